@@ -1,0 +1,1 @@
+"""flowctl: a workflow orchestrator that runs Airflow DAG files."""

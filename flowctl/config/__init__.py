@@ -1,0 +1,1 @@
+"""Settings and the home folder."""

@@ -1,0 +1,166 @@
+"""Every setting, with its default and meaning. `{home}` stands for the home folder."""
+
+from typing import NamedTuple
+
+
+class Option(NamedTuple):
+    kind: type  # str, int, float or bool; an empty default means unset
+    default: str
+    help: str
+    secret: bool = False
+
+
+def _text(default: str, help: str) -> Option:
+    return Option(str, default, help)
+
+
+def _secret(default: str, help: str) -> Option:
+    return Option(str, default, help, secret=True)
+
+
+def _count(default: int | str, help: str) -> Option:
+    return Option(int, str(default), help)
+
+
+def _seconds(default: float, help: str) -> Option:
+    return Option(float, str(default), help)
+
+
+def _switch(default: bool | str, help: str) -> Option:
+    return Option(bool, str(default), help)
+
+
+OPTIONS: dict[str, dict[str, Option]] = {
+    "core": {
+        "dags_folder": _text("{home}/dags", "Where DAG files are."),
+        "plugins_folder": _text("{home}/plugins", "Where plugins and their helper modules are."),
+        "load_examples": _switch(False, "Also load the example DAGs."),
+        "executor": _text(
+            "LocalExecutor",
+            "LocalExecutor, SequentialExecutor, CeleryExecutor, or the dotted path of a class.",
+        ),
+        "airflow_version": _count("", "Treat every file as Airflow 2 or 3. Unset: by file."),
+        "parallelism": _count(32, "Tasks that run at once, in all. 0 is no limit."),
+        "max_active_tasks_per_dag": _count(16, "The default of a DAG's `max_active_tasks`."),
+        "max_active_runs_per_dag": _count(16, "The default of a DAG's `max_active_runs`."),
+        "max_consecutive_failed_dag_runs_per_dag": _count(
+            0, "Pause a DAG after this many failed runs in a row. 0 is never."
+        ),
+        "dags_are_paused_at_creation": _switch(True, "Pause a DAG when it is first seen."),
+        "default_pool_task_slot_count": _count(128, "Slots of `default_pool` when it is made."),
+        "default_timezone": _text("UTC", "The zone of dates that name none."),
+        "default_task_retries": _count(0, "The default of a task's `retries`."),
+        "default_task_retry_delay": _seconds(300, "The default of `retry_delay`, in seconds."),
+        "max_task_retry_delay": _seconds(86400, "The longest backoff, in seconds."),
+        "default_task_execution_timeout": _count("", "The default `execution_timeout`, seconds."),
+        "default_task_weight_rule": _text("downstream", "The default of `weight_rule`."),
+        "dagbag_import_timeout": _seconds(30, "Seconds that a DAG file's top level may take."),
+        "dagbag_import_memory_mb": _count(2048, "Memory that reading a DAG file may take."),
+        "dag_discovery_safe_mode": _switch(True, "Skip files that do not look like DAG files."),
+        "dag_ignore_file_syntax": _text("", "`glob` or `regexp`. Unset: a line may be either."),
+        "dag_run_conf_overrides_params": _switch(True, "A run's conf overrides params."),
+        "killed_task_cleanup_time": _seconds(10, "Seconds from SIGTERM to SIGKILL."),
+        "max_map_length": _count(100_000, "The most instances that one expansion may make."),
+        "max_xcom_mb": _count(16, "The largest XCom, in MB of JSON."),
+        "max_templated_field_length": _count(4096, "Characters kept of each rendered field."),
+        "sensitive_var_conn_names": _text("", "More words that mark a name as secret."),
+        "fernet_key": _secret("", "Keys for stored secrets, newest first. Unset: one is made."),
+    },
+    "database": {
+        "sql_alchemy_conn": _secret("sqlite:///{home}/flowctl.db", "The metadata database."),
+    },
+    "logging": {
+        "base_log_folder": _text("{home}/logs", "Where task logs are."),
+        "logging_level": _text("INFO", "The lowest level that is logged."),
+        "json_logs": _switch(False, "Write service logs as JSON lines."),
+    },
+    "scheduler": {
+        "catchup_by_default": _switch("", "The default of `catchup`. Unset: by Airflow version."),
+        "create_cron_data_intervals": _switch(
+            "", "Whether a cron string means an interval. Unset: by Airflow version."
+        ),
+        "create_delta_data_intervals": _switch(
+            "", "Whether a timedelta means an interval. Unset: by Airflow version."
+        ),
+        "leader_lease": _seconds(6, "Seconds of silence before a standby takes over."),
+        "runner_lease": _seconds(90, "Seconds of silence before a remote runner counts as lost."),
+        "sweep_interval": _seconds(60, "Seconds between checks of memory against the database."),
+        "retention_days": _count(0, "Delete runs and logs older than this. 0 keeps all."),
+    },
+    "dag_processor": {
+        "parsing_processes": _count(2, "DAG files that are read at once."),
+        "min_file_process_interval": _seconds(
+            30, "Seconds between readings of a file that uses the clock or the outside world."
+        ),
+        "refresh_interval": _seconds(3600, "Seconds between readings of any other file."),
+    },
+    "operators": {
+        "default_queue": _text("default", "The queue of a task that names none."),
+        "default_owner": _text("airflow", "The owner of a task that names none."),
+        "default_deferrable": _switch(False, "The default of `deferrable`."),
+    },
+    "sensors": {
+        "default_timeout": _seconds(604800, "The default of a sensor's `timeout`, in seconds."),
+    },
+    "celery": {
+        "broker_url": _secret("redis://127.0.0.1:6379/0", "A Redis or RabbitMQ URL."),
+        "worker_concurrency": _count(16, "Tasks that a worker runs at once."),
+    },
+    "secrets": {
+        "backend": _text("", "The dotted path of a secrets backend, asked first."),
+        "backend_kwargs": _secret("", "Its arguments, as a JSON object."),
+    },
+    "email": {
+        "email_backend": _text("", "The dotted path of a function to use instead of SMTP."),
+        "email_conn_id": _text("smtp_default", "A connection that overrides `[smtp]`."),
+        "from_email": _text("", "The sender. Unset: `[smtp] smtp_mail_from`."),
+        "default_email_on_failure": _switch(True, "The default of `email_on_failure`."),
+        "default_email_on_retry": _switch(True, "The default of `email_on_retry`."),
+    },
+    "smtp": {
+        "smtp_host": _text("localhost", "The mail server."),
+        "smtp_port": _count(25, "Its port."),
+        "smtp_starttls": _switch(True, "Upgrade the connection with STARTTLS."),
+        "smtp_ssl": _switch(False, "Connect with TLS from the start."),
+        "smtp_user": _text("", "The login, if the server needs one."),
+        "smtp_password": _secret("", "Its password."),
+        "smtp_mail_from": _text("flowctl@localhost", "The sender."),
+        "smtp_timeout": _seconds(30, "Seconds to wait for the server."),
+    },
+    "webserver": {
+        "web_server_host": _text("127.0.0.1", "The address to listen on."),
+        "web_server_port": _count(8080, "The port to listen on."),
+        "base_url": _text("http://localhost:8080", "The address in links, with any path prefix."),
+        "workers": _count(2, "Web server processes."),
+        "enable_proxy_fix": _switch(False, "Trust the X-Forwarded headers of one proxy."),
+        "secret_key": _secret("", "Signs session cookies. Unset: one is made."),
+        "session_lifetime_minutes": _count(43200, "How long a login lasts."),
+    },
+    "api": {
+        "maximum_page_limit": _count(1000, "The most items in one page."),
+        "fallback_page_limit": _count(50, "Items in a page when the request names no limit."),
+    },
+    "api_auth": {
+        "jwt_expiration_time": _count(86400, "Seconds that a token from `/auth/token` lasts."),
+    },
+    "metrics": {
+        "prometheus_host": _text("127.0.0.1", "The address of the scheduler's `/metrics`."),
+        "prometheus_port": _count(0, "Its port. 0 is off."),
+    },
+}
+
+# Where other Airflow versions keep the same setting.
+MOVED: dict[tuple[str, str], tuple[str, str]] = {
+    ("core", "sql_alchemy_conn"): ("database", "sql_alchemy_conn"),
+    ("core", "dag_concurrency"): ("core", "max_active_tasks_per_dag"),
+    ("core", "base_log_folder"): ("logging", "base_log_folder"),
+    ("core", "logging_level"): ("logging", "logging_level"),
+    ("celery", "default_queue"): ("operators", "default_queue"),
+    ("scheduler", "parsing_processes"): ("dag_processor", "parsing_processes"),
+    ("scheduler", "min_file_process_interval"): ("dag_processor", "min_file_process_interval"),
+    ("api", "base_url"): ("webserver", "base_url"),
+    ("api", "host"): ("webserver", "web_server_host"),
+    ("api", "port"): ("webserver", "web_server_port"),
+    ("api", "workers"): ("webserver", "workers"),
+    ("api", "secret_key"): ("webserver", "secret_key"),
+}

@@ -1,0 +1,1 @@
+"""How a ready attempt reaches a runner."""

@@ -1,0 +1,1 @@
+"""Tables, queries and state transitions: the only SQL."""

@@ -1,0 +1,1 @@
+"""Starts hosts, supervises attempts, answers their requests, and stores their logs."""

@@ -1,0 +1,1 @@
+"""Plain data that both sides share: states, the description of a DAG, and host messages."""

@@ -1,0 +1,168 @@
+"""The description of a DAG: all that the platform knows of it. Durations are in seconds."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct, field
+
+from flowctl.spec.states import TriggerRule
+
+DEFAULT_POOL = "default_pool"
+RETURN_KEY = "return_value"
+MAX_ID_LENGTH = 250
+
+
+class Data(Struct, omit_defaults=True, kw_only=True):
+    """Defaults are left out of the stored form, so a changed default is a changed format."""
+
+
+class AssetRef(Data, frozen=True):
+    """An asset, or an alias. A reference may give only the name or only the URI."""
+
+    name: str = ""
+    uri: str = ""
+    alias: bool = False
+    group: str = "asset"
+    extra: str = "{}"  # JSON
+
+
+class AssetCondition(Data):
+    """Either one asset, or `all` or `any` of its parts."""
+
+    op: Literal["asset", "all", "any"]
+    asset: AssetRef | None = None
+    parts: list[AssetCondition] = []
+
+
+class TimetableSpec(Data):
+    """`rules.timetables.build` reads this. A "custom" timetable answers only in a host."""
+
+    kind: Literal["never", "once", "continuous", "cron", "delta", "events", "custom"] = "never"
+    summary: str = "None"  # as the author wrote it: "@daily", "0 6 * * *", "1 day, 0:00:00"
+    description: str = ""  # the author's own words, if any
+    crons: list[str] = []
+    timezone: str = "UTC"  # an IANA name, or an offset such as "+05:30"
+    # True: a run covers the time between two ticks and starts at the second.
+    # False: a run starts at its tick and covers the `interval` before it.
+    data_intervals: bool = False
+    delta: dict[str, float] = {}  # {"seconds": n}, or relativedelta's arguments
+    interval: dict[str, float] = {}
+    run_immediately: bool | float = False
+    events: list[datetime] = []
+    restrict_to_events: bool = False
+
+
+class Schedule(Data):
+    timetable: TimetableSpec = field(default_factory=TimetableSpec)
+    assets: AssetCondition | None = None
+    start_date: datetime | None = None  # the earliest among the DAG and its tasks
+    end_date: datetime | None = None
+    catchup: bool = False
+    timezone: str = "UTC"
+
+
+class Length(Data):
+    """How many instances a mapped task or group has."""
+
+    op: Literal["literal", "xcom", "product", "shortest", "longest", "sum"]
+    count: int = 0  # literal
+    task_id: str = ""  # xcom
+    key: str = RETURN_KEY
+    parts: list[Length] = []
+
+
+class ParamSpec(Data):
+    default: str | None = None  # JSON; None when the param has no default
+    description: str | None = None
+    schema: str = "{}"  # JSON Schema, as JSON
+
+
+class RetryPolicy(Data):
+    retries: int = 0
+    delay: float = 300
+    backoff: float = 0  # the multiplier; 0 is off
+    max_delay: float | None = None
+
+
+class TaskSpec(Data):
+    task_id: str
+    operator: str = ""  # the name to show: "BashOperator", "@task"
+    class_path: str = ""  # text to show; the platform never imports it
+    display_name: str | None = None
+    group_id: str | None = None  # the innermost group
+    owner: str = "airflow"
+    doc_md: str | None = None
+    ui_color: str | None = None
+    template_fields: list[str] = []
+    link_names: list[str] = []
+    params: dict[str, ParamSpec] = {}  # only those that differ from the DAG's
+
+    trigger_rule: TriggerRule = TriggerRule.ALL_SUCCESS
+    depends_on_past: bool = False
+    ignore_first_depends_on_past: bool = False
+    wait_for_downstream: bool = False
+    is_setup: bool = False
+    is_teardown: bool = False
+    on_failure_fail_dagrun: bool = False
+    start_date: datetime | None = None  # only if later than the schedule's
+    end_date: datetime | None = None  # only if earlier than the schedule's
+    # Nothing to execute, and no callback or outlet: it succeeds without a process.
+    is_empty: bool = False
+
+    expand: Length | None = None  # a task in a mapped group takes the group's instead
+    mapped_keys: list[str] = []  # XCom keys of this task that something expands over
+
+    pool: str = DEFAULT_POOL
+    pool_slots: int = 1
+    queue: str | None = None  # None is [operators] default_queue
+    priority_weight: int = 1
+    weight_rule: Literal["downstream", "upstream", "absolute"] = "downstream"
+    max_active_tis_per_dag: int | None = None
+    max_active_tis_per_dagrun: int | None = None
+
+    retry: RetryPolicy = field(default_factory=RetryPolicy)
+    execution_timeout: float | None = None
+    sla: float | None = None
+    callbacks: list[str] = []  # of "success", "failure", "retry", "skipped"
+    email: list[str] = []
+    email_on_failure: bool = True
+    email_on_retry: bool = True
+    inlets: list[AssetRef] = []
+    outlets: list[AssetRef] = []
+    clears: tuple[str, str, str] | None = None  # ExternalTaskMarker: DAG, task, date template
+
+
+class GroupSpec(Data):
+    group_id: str
+    parent_id: str | None = None
+    label: str = ""
+    tooltip: str = ""
+    expand: Length | None = None
+
+
+class DagSpec(Data):
+    dag_id: str
+    airflow_version: int = 3
+    display_name: str | None = None
+    description: str | None = None
+    doc_md: str | None = None
+    tags: list[str] = []
+    owners: list[str] = []
+    owner_links: dict[str, str] = {}
+    params: dict[str, ParamSpec] = {}
+    schedule: Schedule = field(default_factory=Schedule)
+
+    tasks: list[TaskSpec] = []  # upstream tasks come before their downstream ones
+    downstream: dict[str, list[str]] = {}  # only tasks that have any; each list is sorted
+    edge_labels: list[tuple[str, str, str]] = []  # upstream task, downstream task, text
+    groups: list[GroupSpec] = []  # parents come first
+
+    paused_at_creation: bool | None = None  # None is [core] dags_are_paused_at_creation
+    max_active_runs: int = 16
+    max_active_tasks: int = 16
+    max_consecutive_failed_dag_runs: int = 0
+    dagrun_timeout: float | None = None
+    fail_fast: bool = False
+    callbacks: list[str] = []  # of "success", "failure", "sla_miss"

@@ -1,0 +1,165 @@
+"""The work that a runner gives to a host, and what comes back."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Literal
+
+from flowctl.spec.dag import DagSpec, Data, TaskSpec
+from flowctl.spec.records import AssetUpdate, RunInfo, TaskInfo, Tick, XCom
+from flowctl.spec.states import TaskState
+
+
+class Message(Data, tag=True):
+    """Anything that crosses a socket."""
+
+
+class DagFile(Data, frozen=True):
+    """`path` is relative to the dags folder, so that each machine finds its own copy, or absolute.
+
+    A zip archive is one file.
+    """
+
+    path: str
+    airflow_version: int
+
+
+class Resume(Data):
+    """How to go on with a try that gave up its process. Stored encrypted."""
+
+    # "poke" is a built-in sensor in poke mode: like "reschedule", but still the same execution,
+    # so execution_timeout runs on and on_execute_callback does not fire again.
+    kind: Literal["defer", "reschedule", "poke"]
+    count: int = 1  # how often this try has left so far
+    method: str = ""
+    kwargs: str = "{}"  # JSON
+    trigger: str = ""  # the trigger's class path
+    trigger_kwargs: str = "{}"  # JSON
+    event: str | None = None  # JSON, once the trigger has fired
+    error: str | None = None  # why the trigger ended with no event
+    # With neither an event nor an error, a resumed deferral has timed out.
+    secrets: list[str] = []  # filled in by the runner, so that masking carries over
+
+
+class AttemptJob(Message):
+    attempt_id: int
+    file: DagFile
+    run: RunInfo
+    ti: TaskInfo
+    task: TaskSpec
+    resume: Resume | None = None
+    map_length: int | None = None  # how many instances a mapped task has in this run
+
+
+class Started(Message):
+    """Sent once templates are rendered, and only if there is something to show."""
+
+    rendered: str | None = None  # a JSON object of template fields; the runner masks it
+    map_label: str | None = None
+
+
+class Result(Message):
+    """How an attempt ended. A failure becomes a retry in the runner, if tries are left."""
+
+    state: TaskState  # success, failed, skipped, deferred or up_for_reschedule
+    reason: str | None = None  # one line: "ValueError: no rows (sales.py:14)", or what it waits for
+    may_retry: bool = True
+    xcoms: list[XCom] = []  # the return value, committed with the state
+    skip: list[str] = []  # tasks that a branch or a short circuit rules out
+    assets: list[AssetUpdate] = []
+    resume: Resume | None = None
+    wake_at: datetime | None = None  # the next poke, or the deferral's timeout
+    links: dict[str, str] = {}
+    map_label: str | None = None
+    # "done": the host has already run the callback for this ending, or there is none.
+    # "next": it runs it once the result is committed; if it dies first, another host does.
+    # "due": it cannot run it, so another host must.
+    callback: Literal["done", "next", "due"] = "done"
+
+
+class CallbackJob(Message):
+    """A task's callback when `ti` is set, or else the DAG's."""
+
+    file: DagFile
+    event: str  # "success", "failure", "retry", "skipped" or "sla_miss"
+    run: RunInfo
+    reason: str
+    ti: TaskInfo | None = None  # for "sla_miss", the late task
+
+
+class MailJob(Message):
+    event: str  # "failure", "retry" or "sla_miss"
+    to: list[str]
+    run: RunInfo
+    ti: TaskInfo
+    reason: str
+    log_tail: str
+
+
+class TicksJob(Message):
+    """Asks a custom timetable for the ticks after `last`, at most `limit` of them."""
+
+    file: DagFile
+    dag_id: str
+    last: Tick | None
+    earliest: datetime | None
+    latest: datetime | None
+    catchup: bool
+    limit: int = 1
+
+
+class Done(Message):
+    """The end of a callback, a mail or a `TicksJob`."""
+
+    error: str | None = None
+    ticks: list[Tick] = []
+
+
+class ParseJob(Message):
+    path: str
+    # The version stored for this file. It stands unless the file or a setting says otherwise.
+    stored_version: int | None = None
+    check: bool = False  # also look for what only `flowctl check` reports
+
+
+class Parsed(Message):
+    """A file with an error still lists the DAGs that were sound."""
+
+    dags: list[DagSpec] = []
+    airflow_version: int = 2
+    version_reason: str = ""
+    source: str = ""
+    error: str | None = None  # "dags/sales.py:14: task 'load' has no argument 'retry'. ..."
+    traceback: str | None = None  # the user's frames only
+    warnings: list[str] = []  # each in the same "file:line: text" form
+    # Only for `check`: what the file names, by kind ("provider", "pool", "connection", "variable").
+    needs: dict[str, list[str]] = {}
+
+
+class Watch(Message):
+    """Tells the trigger host to run a deferred task's trigger. `key` is the attempt's id."""
+
+    key: int
+    file: DagFile
+    run: RunInfo
+    ti: TaskInfo
+    resume: Resume
+
+
+class Unwatch(Message):
+    key: int
+
+
+class Fired(Message):
+    """From the trigger host: the trigger's event, or why there will be none."""
+
+    key: int
+    event: str | None = None  # JSON
+    error: str | None = None
+
+
+class TriggerLog(Message):
+    """From the trigger host: text for the deferred task's log."""
+
+    key: int
+    text: str

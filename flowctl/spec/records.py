@@ -1,0 +1,97 @@
+"""Rows as a host sees them. Users' values travel as JSON text, which only a host decodes."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from flowctl.spec.dag import DEFAULT_POOL, AssetRef, Data
+from flowctl.spec.states import RunState, RunType, TaskState
+
+
+class Tick(Data, frozen=True):
+    """One run that a timetable asks for. Its logical date is `start`."""
+
+    start: datetime
+    end: datetime
+    run_after: datetime
+
+
+class RunInfo(Data):
+    dag_id: str
+    run_id: str
+    run_type: RunType
+    run_after: datetime
+    state: RunState = RunState.RUNNING
+    pk: int = 0
+    logical_date: datetime | None = None
+    # None with a logical date means a custom timetable: the host infers the interval.
+    data_interval_start: datetime | None = None
+    data_interval_end: datetime | None = None
+    queued_at: datetime | None = None
+    start_date: datetime | None = None
+    end_date: datetime | None = None
+    conf: str = "{}"  # JSON
+    triggering_user_name: str | None = None
+    clear_number: int = 0
+
+
+class TaskInfo(Data):
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: int = -1
+    pk: int = 0
+    state: TaskState | None = None
+    try_number: int = 0  # from 1 once started; clearing never resets it
+    max_tries: int = 0  # a failed try is retried while try_number <= max_tries
+    logical_date: datetime | None = None
+    start_date: datetime | None = None  # of the try, however often it is resumed
+    end_date: datetime | None = None
+    pool: str = DEFAULT_POOL
+    queue: str = "default"
+    operator: str = ""
+
+
+class XCom(Data):
+    key: str
+    value: str  # JSON
+    length: int | None = None  # of a list or dict, for expansion
+
+
+class StoredXCom(Data):
+    run_id: str
+    task_id: str
+    map_index: int
+    key: str
+    value: str  # JSON
+    created_at: datetime
+
+
+class ConnectionInfo(Data):
+    conn_id: str
+    conn_type: str | None = None
+    description: str | None = None
+    host: str | None = None
+    login: str | None = None
+    password: str | None = None
+    schema: str | None = None
+    port: int | None = None
+    extra: str | None = None
+
+
+class AssetUpdate(Data):
+    asset: AssetRef
+    extra: str = "{}"  # JSON
+    aliases: list[str] = []  # the names of the aliases that it was sent through
+
+
+class AssetEventInfo(Data):
+    id: int
+    asset: AssetRef
+    timestamp: datetime
+    extra: str = "{}"  # JSON
+    aliases: list[str] = []
+    source_dag_id: str | None = None
+    source_run_id: str | None = None
+    source_task_id: str | None = None
+    source_map_index: int = -1

@@ -1,0 +1,136 @@
+"""What user code may ask of its runner. The type argument of each is the reply's type.
+
+A refusal arrives as one of the errors in `spec.errors`. Only the current attempt may write.
+"""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from flowctl.spec.dag import AssetRef, DagSpec
+from flowctl.spec.jobs import Message
+from flowctl.spec.records import AssetEventInfo, ConnectionInfo, RunInfo, StoredXCom, TaskInfo, XCom
+from flowctl.spec.states import RunState, TaskState
+
+Reply = TypeVar("Reply")
+
+
+class Request(Message, Generic[Reply]):
+    pass
+
+
+class Mask(Request[None]):
+    """Once this returns, the secrets are hidden in all that the process writes."""
+
+    secrets: list[str]
+
+
+class ReleaseSlot(Request[None]):
+    """A built-in sensor that must keep its process stops counting against limits."""
+
+    reason: str
+
+
+class GetVariable(Request[str | None]):
+    key: str
+
+
+class SetVariable(Request[None]):
+    key: str
+    value: str | None  # None deletes it
+    description: str | None = None
+
+
+class GetConnection(Request[ConnectionInfo | None]):
+    conn_id: str
+
+
+class PushXCom(Request[None]):
+    xcom: XCom
+
+
+class PullXComs(Request[list[StoredXCom]]):
+    """None matches anything. Newest run first, then by task id and map index."""
+
+    dag_id: str
+    run_id: str
+    task_ids: list[str] | None
+    key: str | None
+    map_indexes: list[int] | None = None
+    include_prior_dates: bool = False  # the newest value of each task, index and key
+
+
+class PullItem(Request[str | None]):
+    """One element of an unmapped task's XCom, so that a wide expansion does not copy it whole.
+
+    None if the stored value is not a plain JSON array.
+    """
+
+    task_id: str
+    key: str
+    index: int
+
+
+class GetStore(Request[str]):
+    """The JSON object that this task instance keeps across its tries."""
+
+
+class SetStore(Request[None]):
+    value: str
+
+
+class GetDag(Request[DagSpec | None]):
+    dag_id: str
+
+
+class TriggerRun(Request[RunInfo]):
+    """Refused with NotFound, Conflict (the run exists, and `reset` is off) or Invalid."""
+
+    dag_id: str
+    run_id: str | None = None
+    logical_date: datetime | None = None
+    run_after: datetime | None = None
+    conf: str = "{}"  # JSON
+    note: str | None = None
+    reset: bool = False
+    fail_if_paused: bool = False
+
+
+class FindRuns(Request[list[RunInfo]]):
+    """Newest first, by logical date or, for a run without one, by `run_after`."""
+
+    dag_id: str | None
+    run_ids: list[str] | None = None
+    logical_dates: list[datetime] | None = None
+    states: list[RunState] | None = None
+    before: datetime | None = None  # exclusive
+    since: datetime | None = None  # inclusive
+    limit: int = 10_000
+
+
+class FindTasks(Request[list[TaskInfo]]):
+    dag_id: str
+    run_ids: list[str] | None = None
+    logical_dates: list[datetime] | None = None
+    task_ids: list[str] | None = None
+
+
+class MarkTask(Request[None]):
+    """`ti.set_state`. No state clears the task."""
+
+    pk: int
+    state: TaskState | None
+
+
+class MarkRun(Request[None]):
+    pk: int
+    state: RunState
+
+
+class FindAssetEvents(Request[list[AssetEventInfo]]):
+    """Oldest first: those of an asset or alias, or those that started a run."""
+
+    asset: AssetRef | None = None
+    run_pk: int | None = None
+    limit: int = 10_000  # the newest are kept
