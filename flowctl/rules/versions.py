@@ -1,0 +1,111 @@
+"""Every way in which Airflow 2 and 3 disagree. Version 2 includes 1.10."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from flowctl.config import settings
+from flowctl.spec.errors import Invalid
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    version: int
+
+    # Schedules
+    catchup_by_default: bool
+    default_schedule: timedelta | None
+    cron_data_intervals: bool  # a cron string means an interval, not a moment
+    delta_data_intervals: bool  # and so does a timedelta
+
+    # Runs
+    asset_run_prefix: str
+    runs_need_logical_date: bool  # manual and asset runs get one too
+    run_id_from_run_after: bool
+    active_tasks_per_run: bool  # max_active_tasks counts in each run, not across the DAG
+
+    # Graphs
+    ignore_first_depends_on_past: bool  # the default
+
+    # Tasks
+    legacy_context: bool  # execution_date, next_ds, yesterday_ds, conf and their kin
+    exit_zero_succeeds: bool  # sys.exit(0) in a task
+    missing_variable_is_key_error: bool
+
+    # XComs
+    pull_searches_all_tasks: bool  # with no task_ids; otherwise it means the task itself
+    pull_keeps_gaps: bool  # a list of task_ids gives None for each that pushed nothing
+    pull_applies_default: bool  # `default=` is returned when one named task pushed nothing
+    nested_tuples_survive: bool
+    empty_expansion_is_none: bool  # the output of a mapped task that pushed nothing; or else []
+
+
+_DIALECTS = {
+    2: Dialect(
+        version=2,
+        catchup_by_default=True,
+        default_schedule=timedelta(days=1),
+        cron_data_intervals=True,
+        delta_data_intervals=True,
+        asset_run_prefix="dataset_triggered",
+        runs_need_logical_date=True,
+        run_id_from_run_after=False,
+        active_tasks_per_run=False,
+        ignore_first_depends_on_past=True,
+        legacy_context=True,
+        exit_zero_succeeds=True,
+        missing_variable_is_key_error=True,
+        pull_searches_all_tasks=True,
+        pull_keeps_gaps=False,
+        pull_applies_default=True,
+        nested_tuples_survive=False,
+        empty_expansion_is_none=True,
+    ),
+    3: Dialect(
+        version=3,
+        catchup_by_default=False,
+        default_schedule=None,
+        cron_data_intervals=False,
+        delta_data_intervals=False,
+        asset_run_prefix="asset_triggered",
+        runs_need_logical_date=False,
+        run_id_from_run_after=True,
+        active_tasks_per_run=True,
+        ignore_first_depends_on_past=False,
+        legacy_context=False,
+        exit_zero_succeeds=False,
+        missing_variable_is_key_error=False,
+        pull_searches_all_tasks=False,
+        pull_keeps_gaps=True,
+        pull_applies_default=False,
+        nested_tuples_survive=True,
+        empty_expansion_is_none=False,
+    ),
+}
+LATEST = max(_DIALECTS)
+
+_OVERRIDES = {
+    "catchup_by_default": "catchup_by_default",
+    "create_cron_data_intervals": "cron_data_intervals",
+    "create_delta_data_intervals": "delta_data_intervals",
+}
+
+
+def dialect(version: int) -> Dialect:
+    """That version's behaviour, with the `[scheduler]` settings that override it applied."""
+    if version not in _DIALECTS:
+        raise Invalid(f"[core] airflow_version must be 2 or 3, not {version}.")
+    chosen, config = _DIALECTS[version], settings.current()
+    for option, flag in _OVERRIDES.items():
+        if config.is_set("scheduler", option):
+            chosen = replace(chosen, **{flag: config.switch("scheduler", option)})  # type: ignore[arg-type]
+    return chosen
+
+
+def configured_version() -> int | None:
+    """The version that `[core] airflow_version` imposes on every file, if any."""
+    config = settings.current()
+    if not config.is_set("core", "airflow_version"):
+        return None
+    return dialect(config.integer("core", "airflow_version")).version
