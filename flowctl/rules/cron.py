@@ -1,0 +1,157 @@
+"""The instants that a cron expression names in a time zone. Answers are in UTC.
+
+When clocks change, an expression with `*` for the hour follows real time: it fires in both copies
+of a repeated hour and not in a missing one. Any other fires once: in the second copy of a repeated
+hour, and as much later as the clocks jumped when its time is missing.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from croniter import CroniterBadDateError, croniter
+
+from flowctl.spec.errors import Invalid, suggestion
+
+PRESETS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@quarterly": "0 0 1 */3 *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+_EPOCH = datetime(1970, 1, 1)
+_LONGEST_CLOCK_CHANGE = timedelta(hours=3)
+
+
+class NoMoreTicks(Exception):
+    """The expression names years, and they have run out."""
+
+
+def zone(name: str) -> tzinfo:
+    """The zone with an IANA name, or with an offset such as "+05:30"."""
+    if name.upper() == "UTC":
+        return UTC
+    try:
+        if name.startswith(("+", "-")):
+            return datetime.fromisoformat(f"2000-01-01T00:00{name}").tzinfo or UTC
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise Invalid(f"{name!r} is not a time zone. Use a name such as 'Europe/Paris'.") from None
+
+
+def expand(expression: str) -> str:
+    """A preset's five fields; any other expression as it is."""
+    return PRESETS.get(expression.strip().lower(), expression)
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse(expression: str) -> croniter:
+    try:
+        parsed = croniter(expand(expression), _EPOCH)
+        copy.copy(parsed).get_next(datetime)
+    except CroniterBadDateError:
+        raise Invalid(f"The cron schedule {expression!r} names a date that never comes.") from None
+    except ValueError as error:
+        if expression.strip().lower() in ("none", "@none"):
+            hint = " For no schedule, write None without quotes."
+        else:
+            hint = suggestion(expression, [*PRESETS, "@once", "@continuous"])
+        cause = str(error).rstrip(".")
+        raise Invalid(f"{expression!r} is not a valid cron schedule: {cause}.{hint}") from None
+    return parsed
+
+
+def validate(expression: str) -> None:
+    """Raise Invalid unless the expression ever fires. Reads no clock."""
+    _parse(expression)
+
+
+def in_words(expression: str) -> str:
+    from cron_descriptor import FormatException, MissingFieldException, Options, get_description
+
+    fields = expand(expression).split()
+    if len(fields) != 5:  # cron-descriptor would take the first field for the seconds
+        return expression
+    minute, hour, day, month, weekday = fields
+    # Cron fires when either day field matches, which cron-descriptor words as "both".
+    days = [(day, weekday)] if {day, weekday} & {"*", "?"} else [(day, "*"), ("*", weekday)]
+    options = Options()
+    options.use_24hour_time_format = True
+    options.locale_code = "en_US"
+    try:
+        parts = [get_description(f"{minute} {hour} {d} {month} {w}", options) for d, w in days]
+    except (FormatException, MissingFieldException):
+        return expression
+    return either(parts)
+
+
+def either(sentences: list[str]) -> str:
+    first, *rest = sentences
+    return ", or ".join([first, *(text[:1].lower() + text[1:] for text in rest)])
+
+
+class Cron:
+    def __init__(self, expression: str, timezone: tzinfo) -> None:
+        self._parsed = _parse(expression)
+        self._zone = timezone
+        self._follows_real_time = self._parsed.expanded[1] == ["*"]
+
+    def after(self, moment: datetime) -> datetime:
+        return self._nearest(moment.astimezone(UTC), forward=True)
+
+    def before(self, moment: datetime) -> datetime:
+        return self._nearest(moment.astimezone(UTC), forward=False)
+
+    def at_or_after(self, moment: datetime) -> datetime:
+        tick = self.after(moment)
+        return moment if self.before(tick) == moment.astimezone(UTC) else tick
+
+    def at_or_before(self, moment: datetime) -> datetime:
+        tick = self.before(moment)
+        return moment if self.after(tick) == moment.astimezone(UTC) else tick
+
+    def _nearest(self, moment: datetime, forward: bool) -> datetime:
+        offsets = {self._offset(moment)}
+        if self._follows_real_time:  # the wall clock may be about to repeat itself
+            reach = _LONGEST_CLOCK_CHANGE if forward else -_LONGEST_CLOCK_CHANGE
+            offsets.add(self._offset(moment + reach))
+        found = [self._first(moment, offset, forward) for offset in offsets]
+        return min(found) if forward else max(found)
+
+    def _offset(self, moment: datetime) -> timedelta:
+        return moment.astimezone(self._zone).utcoffset() or timedelta()
+
+    def _first(self, moment: datetime, offset: timedelta, forward: bool) -> datetime:
+        """The first tick past `moment`, reading the wall clock from `offset`."""
+        return next(
+            instant
+            for wall in self._wall_times(moment.replace(tzinfo=None) + offset, forward)
+            for instant in sorted(self._instants(wall), reverse=not forward)
+            if (instant > moment if forward else instant < moment)
+        )
+
+    def _wall_times(self, start: datetime, forward: bool) -> Iterator[datetime]:
+        walker = copy.copy(self._parsed)
+        walker.set_current(start, force=True)
+        try:
+            while True:
+                yield walker.get_next(datetime) if forward else walker.get_prev(datetime)
+        except CroniterBadDateError:
+            raise NoMoreTicks from None
+
+    def _instants(self, wall: datetime) -> set[datetime]:
+        first, second = (
+            wall.replace(tzinfo=self._zone, fold=fold).astimezone(UTC) for fold in (0, 1)
+        )
+        if not self._follows_real_time:
+            return {max(first, second)}
+        return {first, second} if first <= second else set()
