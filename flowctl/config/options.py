@@ -82,6 +82,9 @@ OPTIONS: dict[str, dict[str, Option]] = {
         "create_delta_data_intervals": _switch(
             "", "Whether a timedelta means an interval. Unset: by Airflow version."
         ),
+        "batch_asset_events": _switch(
+            "", "Whether waiting asset events share one run. Unset: by Airflow version."
+        ),
         "leader_lease": _seconds(6, "Seconds of silence before a standby takes over."),
         "runner_lease": _seconds(90, "Seconds of silence before a remote runner counts as lost."),
         "sweep_interval": _seconds(60, "Seconds between checks of memory against the database."),

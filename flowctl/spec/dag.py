@@ -52,6 +52,8 @@ class TimetableSpec(Data):
     run_immediately: bool | float = False
     events: list[datetime] = []
     restrict_to_events: bool = False
+    batch_asset_events: bool = True  # False: each event gets a run of its own
+    wait_for_assets: bool = False  # a tick waits for the assets, which start nothing by themselves
 
 
 class Schedule(Data):
@@ -145,6 +147,7 @@ class GroupSpec(Data):
 class DagSpec(Data):
     dag_id: str
     airflow_version: int = 3
+    line: int = 0  # where its file defines it
     display_name: str | None = None
     description: str | None = None
     doc_md: str | None = None

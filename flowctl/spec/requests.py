@@ -62,14 +62,30 @@ class PullXComs(Request[list[StoredXCom]]):
 
 
 class PullItem(Request[str | None]):
-    """One element of an unmapped task's XCom, so that a wide expansion does not copy it whole.
+    """One element of an XCom in this run, so that a wide expansion does not copy it whole.
 
-    None if the stored value is not a plain JSON array.
+    A mapped task's elements are its instances' values. Any other task's value must be a plain
+    JSON array, or the reply is None.
     """
 
     task_id: str
     key: str
     index: int
+    mapped: bool = False
+
+
+class PullLength(Request[int | None]):
+    """How many elements `PullItem` can give, or the length of a stored dict."""
+
+    task_id: str
+    key: str
+    mapped: bool = False
+
+
+class GetAsset(Request[AssetRef | None]):
+    """The asset that has this name or this URI."""
+
+    asset: AssetRef
 
 
 class GetStore(Request[str]):

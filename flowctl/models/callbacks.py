@@ -1,0 +1,96 @@
+"""Callbacks and mails that are owed. Each is committed with the change that caused it."""
+
+from __future__ import annotations
+
+import json
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from flowctl.models.columns import now
+from flowctl.models.database import Conn, Row
+from flowctl.models.tables import attempt, callback
+from flowctl.spec.dag import TaskSpec
+from flowctl.spec.records import TaskInfo
+from flowctl.spec.states import TaskState
+
+_EVENTS = {
+    TaskState.SUCCESS: "success",
+    TaskState.FAILED: "failure",
+    TaskState.UP_FOR_RETRY: "retry",
+    TaskState.SKIPPED: "skipped",
+}
+
+
+def owe(conn: Conn, run_pk: int, event: str, reason: str, **more: Any) -> None:
+    row = {"run_pk": run_pk, "event": event, "reason": reason, "due_at": now()}
+    conn.execute(callback.insert(), row | more)
+
+
+def owe_task(
+    conn: Conn,
+    run_pk: int,
+    ti: TaskInfo,
+    task: TaskSpec,
+    state: TaskState,
+    reason: str,
+    attempt_pk: int,
+    *,
+    called: bool = False,
+    runner_id: str | None = None,
+) -> bool:
+    """Owe what a task's new state calls for. `runner_id` is a runner that is calling it now."""
+    event = _EVENTS.get(state, "")
+    about = {"ti_pk": ti.pk, "try_number": ti.try_number, "attempt_pk": attempt_pk}
+    call = event in task.callbacks and not called
+    if call:
+        owe(conn, run_pk, event, reason, runner_id=runner_id, **about)
+    wanted = {"failure": task.email_on_failure, "retry": task.email_on_retry}
+    mail = bool(task.email and wanted.get(event))
+    if mail:
+        owe(conn, run_pk, event, reason, mail_to=json.dumps(task.email), **about)
+    return mail or (call and not runner_id)
+
+
+_FREE = callback.c.runner_id.is_(None)
+# A stopped task's processes end, and its on_kill runs, before its callback does.
+_STILL_RUNNING = sa.exists().where(attempt.c.id == callback.c.attempt_pk, attempt.c.is_live)
+_DUE = (
+    sa.select(callback)
+    .where(_FREE, callback.c.due_at <= sa.bindparam("now"), ~_STILL_RUNNING)
+    .order_by(callback.c.id)
+    .limit(1000)
+)
+
+
+def due(conn: Conn) -> list[Row]:
+    return list(conn.execute(_DUE, {"now": now()}))
+
+
+def claim(conn: Conn, pk: int, runner_id: str) -> bool:
+    this = (callback.c.id == pk) & (_FREE | (callback.c.runner_id == runner_id))
+    return bool(conn.execute(callback.update().where(this).values(runner_id=runner_id)).rowcount)
+
+
+def settle(conn: Conn, pk: int) -> None:
+    conn.execute(callback.delete().where(callback.c.id == pk))
+
+
+def postpone(conn: Conn, pk: int, seconds: float) -> None:
+    later = now() + timedelta(seconds=seconds)
+    values = {"runner_id": None, "due_at": later, "failures": callback.c.failures + 1}
+    conn.execute(callback.update().where(callback.c.id == pk).values(values))
+
+
+def leave_attempt(conn: Conn, attempt_pk: int, runner_id: str, *, called: bool) -> None:
+    """The attempt's own process has called its callback, or has died before it could."""
+    own = (callback.c.attempt_pk == attempt_pk) & (callback.c.runner_id == runner_id)
+    own &= callback.c.mail_to.is_(None)
+    conn.execute(
+        (callback.delete() if called else callback.update().values(runner_id=None)).where(own)
+    )
+
+
+def release(conn: Conn, runner_id: str) -> None:
+    conn.execute(callback.update().where(callback.c.runner_id == runner_id).values(runner_id=None))

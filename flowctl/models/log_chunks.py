@@ -1,0 +1,32 @@
+"""Logs kept in the database, for tries that ran on a worker."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from flowctl.models.database import Conn
+from flowctl.models.tables import log_chunk, task_instance
+
+_chunk = log_chunk.c
+
+
+def add(conn: Conn, ti_pk: int, try_number: int, token: str, data: bytes) -> None:
+    stored = sa.exists().where(_chunk.token == token)
+    if conn.scalar(sa.select(task_instance.c.id).where(task_instance.c.id == ti_pk, ~stored)):
+        row = {"ti_pk": ti_pk, "try_number": try_number, "token": token, "size": len(data)}
+        conn.execute(log_chunk.insert(), row | {"data": data})
+
+
+def sizes(conn: Conn, ti_pk: int, try_number: int) -> list[tuple[int, int]]:
+    """The key and the size of each chunk, in order."""
+    this = (_chunk.ti_pk == ti_pk) & (_chunk.try_number == try_number)
+    query = sa.select(_chunk.id, _chunk.size).where(this).order_by(_chunk.id)
+    return [(pk, size) for pk, size in conn.execute(query)]
+
+
+def joined(conn: Conn, pks: Sequence[int]) -> bytes:
+    return b"".join(
+        conn.scalars(sa.select(_chunk.data).where(_chunk.id.in_(pks)).order_by(_chunk.id))
+    )

@@ -1,0 +1,111 @@
+"""Opens the database, and brings its schema up to date."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+
+from flowctl.config import settings
+from flowctl.config.home import migrations_folder
+from flowctl.models import database, tables
+from flowctl.models.database import Conn, Database
+from flowctl.spec.dag import DEFAULT_POOL
+from flowctl.spec.errors import Invalid
+
+# Every revision in migrations/, oldest first. Reading them through Alembic would cost 0.4 s.
+REVISIONS = ("0001",)
+VERSION_TABLE = "flowctl_version"
+
+
+def open_database(*, pre_ping: bool = False) -> Database:
+    """The configured database, ready for use. SQLite needs no set-up command."""
+    db = database.configured(pre_ping=pre_ping)
+    found = revision(db)
+    if found != REVISIONS[-1]:
+        _refuse_newer(db, found)
+        if not db.file:
+            state = f"has the older schema {found}" if found else "is not set up"
+            raise Invalid(f"The database {db} {state}. Run `flowctl db migrate`.")
+        migrate(db)
+    return db
+
+
+def revision(db: Database) -> str | None:
+    if db.file and not db.file.exists():
+        return None
+    with db.read() as conn:
+        if not sa.inspect(conn).has_table(VERSION_TABLE):
+            return None
+        found: str | None = conn.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}"))
+        return found
+
+
+def _refuse_newer(db: Database, found: str | None) -> None:
+    if found and found not in REVISIONS:
+        raise Invalid(
+            f"The database {db} has schema {found}, from a newer flowctl than this one "
+            f"(which knows up to {REVISIONS[-1]}). Upgrade flowctl."
+        )
+
+
+def migrate(db: Database) -> None:
+    """Safe to repeat, to kill, and to run from several processes at once."""
+    from alembic import command
+    from alembic.config import Config
+
+    if db.file:
+        db.create_file()
+    _refuse_newer(db, revision(db))
+    config = Config()
+    config.set_main_option("script_location", str(migrations_folder()).replace("%", "%%"))
+    with _changing_schema(db) as conn:
+        config.attributes["connection"] = conn
+        command.upgrade(config, "head")
+
+
+def add_first_rows(conn: Conn) -> None:
+    """Called by the first migration. MySQL commits each table, so this may run twice."""
+    if conn.scalar(sa.select(tables.leader.c.id)) is None:
+        row = {"id": 1, "term": 0, "backfills_only": False, "renewed": 0, "expires": 0}
+        conn.execute(tables.leader.insert(), row)
+    if conn.scalar(sa.select(tables.pool.c.name)) is None:
+        slots = settings.current().integer("core", "default_pool_task_slot_count")
+        pool = {"name": DEFAULT_POOL, "slots": slots, "description": "Default pool"}
+        conn.execute(tables.pool.insert(), pool)
+
+
+def reset(db: Database) -> None:
+    """Drop flowctl's own tables, and make them again."""
+    from flowctl.models import account_tables  # noqa: F401 (adds its tables to the metadata)
+
+    if revision(db):
+        with _changing_schema(db) as conn:
+            tables.metadata.drop_all(conn)
+            conn.exec_driver_sql(f"DROP TABLE {VERSION_TABLE}")
+    migrate(db)
+
+
+@contextmanager
+def _changing_schema(db: Database) -> Iterator[Conn]:
+    with db.write() as conn:
+        if db.kind == "postgresql":
+            conn.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('flowctl schema'))")
+        elif db.kind == "mysql":
+            conn.exec_driver_sql("SELECT get_lock(md5(concat('flowctl', database())), 110)")
+        try:
+            _refuse_foreign(db, conn)
+            yield conn
+        finally:
+            if db.kind == "mysql":
+                conn.exec_driver_sql("SELECT release_lock(md5(concat('flowctl', database())))")
+
+
+def _refuse_foreign(db: Database, conn: Conn) -> None:
+    present = set(sa.inspect(conn).get_table_names())
+    if VERSION_TABLE not in present and (taken := sorted(present & set(tables.metadata.tables))):
+        raise Invalid(
+            f"The database {db} belongs to another program, perhaps Airflow: it already has the "
+            f"table {taken[0]!r}. Give flowctl a database of its own."
+        )

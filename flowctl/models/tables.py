@@ -1,0 +1,360 @@
+"""The schema. `id` is a row's own key, `x_pk` names a row of `x`, and `dag_id` is the author's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from flowctl.models.columns import MYSQL, Key, Moment, Name, Prose
+from flowctl.spec.dag import MAX_ID_LENGTH
+
+metadata = sa.MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ck": "ck_%(table_name)s_%(constraint_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+Id = Name(MAX_ID_LENGTH)
+Word = Name(32)
+_MYSQL_OPTIONS: dict[str, Any] = {"mysql_charset": "utf8mb4", "mysql_collate": "utf8mb4_bin"}
+
+
+def table(name: str, *parts: Any, **options: Any) -> sa.Table:
+    return sa.Table(name, metadata, *parts, **_MYSQL_OPTIONS, **options)
+
+
+def numbered(name: str, *parts: Any) -> sa.Table:
+    """A table whose ids are never used again, so that a late message cannot hit a new row."""
+    return table(name, sa.Column("id", Key, primary_key=True), *parts, sqlite_autoincrement=True)
+
+
+def required(name: str, kind: Any, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False, **options)
+
+
+def owner(name: str, of: str, **options: Any) -> sa.Column[Any]:
+    """Deleting the owner deletes this row."""
+    parent = sa.ForeignKey(f"{of}.id", ondelete="CASCADE")
+    return sa.Column(name, Key, parent, nullable=False, **options)
+
+
+dag_file = table(
+    "dag_file",
+    sa.Column("path", Name(760), primary_key=True),  # as in config.discovery.stored_path
+    required("airflow_version", sa.Integer),
+    required("version_reason", Prose),
+    sa.Column("error", Prose),
+    sa.Column("traceback", Prose),
+    required("warnings", Prose),  # a JSON list
+    required("footprint", Prose),
+    required("parsed_at", Moment),
+    required("parse_seconds", sa.Double),
+)
+
+dag_source = table(
+    "dag_source",
+    sa.Column("digest", Name(64), primary_key=True),
+    required("text", Prose),
+)
+
+dag = numbered(
+    "dag",
+    required("dag_id", Id, unique=True),
+    required("path", Name(760), index=True),
+    sa.Column("version_pk", Key),  # the newest
+    required("is_paused", sa.Boolean),
+    required("is_stale", sa.Boolean),  # its file is gone, is broken or no longer defines it
+    # From the newest spec, so that a list of DAGs reads no spec.
+    sa.Column("display_name", Prose),
+    sa.Column("description", Prose),
+    required("owners", Prose),  # a JSON list
+    required("schedule", Prose),  # spec.dag.Schedule, as JSON
+    # The newest tick that was given a run. Deleting old runs therefore causes no catchup.
+    sa.Column("last_tick", Prose),
+    sa.Column("next_logical_date", Moment),
+    sa.Column("next_interval_end", Moment),
+    sa.Column("next_run_after", Moment),
+    sa.Column("error", Prose),  # what went wrong while scheduling it
+    sa.Column("pause_reason", Prose),  # set when the scheduler paused it
+)
+
+dag_tag = table(
+    "dag_tag",
+    owner("dag_pk", "dag", primary_key=True),
+    sa.Column("name", Id, primary_key=True, index=True),
+)
+
+dag_version = numbered(
+    "dag_version",
+    owner("dag_pk", "dag"),
+    required("number", sa.Integer),
+    required("shape", Name(64)),  # a digest of the source and the graph
+    required("digest", Name(64)),  # of `spec`, which is replaced while the shape stays the same
+    required("spec", Prose),
+    required("source_digest", Name(64)),
+    required("created_at", Moment),
+    sa.UniqueConstraint("dag_pk", "number"),
+)
+
+backfill = numbered(
+    "backfill",
+    owner("dag_pk", "dag", index=True),
+    required("from_date", Moment),
+    required("to_date", Moment),
+    required("reprocess", Word),  # "none", "failed" or "completed"
+    required("backwards", sa.Boolean),
+    required("max_active_runs", sa.Integer),
+    sa.Column("only_tasks", Prose),  # a JSON list
+    required("conf", Prose),
+    required("is_paused", sa.Boolean),
+    sa.Column("created_by", Id),
+    required("created_at", Moment),
+    sa.Column("cancelled_at", Moment),
+    sa.Column("completed_at", Moment),  # the scheduler sets it when its last run ends
+)
+
+dag_run = numbered(
+    "dag_run",
+    owner("dag_pk", "dag"),
+    required("version_pk", Key),
+    required("run_id", Id),
+    required("run_type", Word),
+    required("state", Word),
+    sa.Column("reason", Prose),  # why it waits, or why it failed
+    required("revision", sa.Integer, default=0),  # raised by each clear and mark
+    required("clear_number", sa.Integer, default=0),
+    sa.Column("logical_date", Moment),
+    sa.Column("data_interval_start", Moment),
+    sa.Column("data_interval_end", Moment),
+    required("run_after", Moment, index=True),
+    required("sort_date", Moment),  # the logical date, or else run_after
+    required("conf", Prose),
+    sa.Column("note", Prose),
+    sa.Column("triggered_by", Word),  # "timetable", "cli", "ui", "rest_api", "operator", ...
+    sa.Column("triggering_user_name", Id),
+    # A backfill's runs go ahead while their DAG is paused, in `backfill_order`.
+    sa.Column("backfill_pk", Key, index=True),
+    sa.Column("backfill_order", sa.Integer),
+    sa.Column("only_tasks", Prose),  # a JSON list; the run has no instances of other tasks
+    required("queued_at", Moment),
+    sa.Column("start_date", Moment),
+    sa.Column("end_date", Moment),
+    required("updated_at", Moment),
+    sa.UniqueConstraint("dag_pk", "run_id"),
+    sa.UniqueConstraint("dag_pk", "logical_date"),
+    sa.Index(None, "dag_pk", "sort_date"),
+    sa.Index(None, "state", "id"),
+    sa.CheckConstraint("state IN ('queued', 'running') OR end_date IS NOT NULL", name="ended"),
+)
+
+task_instance = numbered(
+    "task_instance",
+    owner("run_pk", "dag_run"),
+    required("dag_pk", Key),
+    required("task_id", Id),
+    required("map_index", sa.Integer, default=-1),  # also -1 until a mapped task is expanded
+    sa.Column("map_label", Prose),
+    sa.Column("state", Word),
+    # Why it waits or failed. A wait for upstream tasks is derived instead: see rules.waiting.
+    sa.Column("reason", Prose),
+    required("try_number", sa.Integer, default=0),
+    required("max_tries", sa.Integer),
+    required("attempt_pk", Key, default=0),  # the only attempt that may write; 0 is none
+    required("pool", Id),
+    required("pool_slots", sa.Integer),
+    required("queue", Id),
+    required("operator", Id),
+    sa.Column("ready_at", Moment),  # when it began to wait for a slot
+    sa.Column("start_date", Moment),  # of the latest try
+    sa.Column("end_date", Moment),
+    sa.Column("wake_at", Moment),  # the next retry or poke, or a deferral's timeout
+    sa.Column("resume", Prose),  # sealed; while it is set, the next attempt is the same try
+    sa.Column("skips", Prose),  # a JSON list of the tasks that this one ruled out
+    sa.Column("store", Prose),  # a JSON object that outlives a try
+    required("sla_missed", sa.Boolean, default=False),
+    sa.Column("note", Prose),
+    required("updated_at", Moment),
+    sa.UniqueConstraint("run_pk", "task_id", "map_index"),
+    sa.Index(None, "dag_pk", "id"),
+    sa.Index(None, "state", "id"),
+    sa.CheckConstraint(
+        "state NOT IN ('success', 'failed', 'skipped', 'upstream_failed') OR end_date IS NOT NULL",
+        name="ended",
+    ),
+)
+
+# One process. A try that defers or is rescheduled has several, and they share one log.
+attempt = table(
+    "attempt",
+    sa.Column("id", Key, primary_key=True, autoincrement=False),  # the leader's term and a count
+    owner("ti_pk", "task_instance", index=True),
+    required("try_number", sa.Integer),
+    required("is_live", sa.Boolean, index=True),
+    required("holds_slot", sa.Boolean, default=True),
+    sa.Column("runner_id", Word),  # none until a worker claims it
+    sa.Column("stop", Prose),  # set to tell the runner to stop it, and why
+    sa.Column("state", Word),  # what it made of its task; none while it is live
+    sa.Column("reason", Prose),
+    sa.Column("waited_for", Prose),  # the limit that held it between ready_at and queued_at
+    required("ready_at", Moment),
+    required("queued_at", Moment),
+    sa.Column("started_at", Moment),
+    sa.Column("ended_at", Moment),
+    sa.Column("hostname", Id),
+    sa.Column("pid", sa.Integer),
+    sa.Column("cpu_seconds", sa.Double),
+    sa.Column("peak_memory", sa.BigInteger),  # bytes
+    sa.Column("rendered", Prose),  # a JSON object of template fields, masked
+    sa.Column("links", Prose),  # a JSON object of names and addresses
+)
+
+xcom = table(
+    "xcom",
+    owner("ti_pk", "task_instance", primary_key=True),
+    sa.Column("key", Name(512), primary_key=True),
+    required("value", Prose),  # JSON
+    sa.Column("length", sa.Integer),
+    required("created_at", Moment),
+)
+
+# The logs of tries that ran on a worker, which may share no disk with the web server.
+log_chunk = numbered(
+    "log_chunk",
+    owner("ti_pk", "task_instance"),
+    required("try_number", sa.Integer),
+    required("token", Name(64), unique=True),  # makes it safe to store again after a lost reply
+    required("size", sa.Integer),
+    required("data", sa.LargeBinary().with_variant(sa.LargeBinary(2**24 - 1), *MYSQL)),
+    sa.Index(None, "ti_pk", "try_number"),
+)
+
+# A callback or a mail that is owed. The row is deleted once it has been carried out.
+callback = numbered(
+    "callback",
+    owner("run_pk", "dag_run", index=True),
+    sa.Column("ti_pk", Key),
+    sa.Column("attempt_pk", Key),
+    sa.Column("try_number", sa.Integer),
+    required("event", Word),
+    sa.Column("mail_to", Prose),  # a JSON list; set for a mail
+    required("reason", Prose),
+    required("due_at", Moment),
+    required("failures", sa.Integer, default=0),
+    sa.Column("runner_id", Word),
+)
+
+pool = table(
+    "pool",
+    sa.Column("name", Id, primary_key=True),
+    required("slots", sa.Integer),  # -1 is no limit
+    sa.Column("description", Prose),
+    required("include_deferred", sa.Boolean, default=False),
+)
+
+variable = table(
+    "variable",
+    sa.Column("key", Id, primary_key=True),
+    required("value", Prose),  # sealed
+    sa.Column("description", Prose),
+)
+
+connection = table(
+    "connection",
+    sa.Column("conn_id", Id, primary_key=True),
+    sa.Column("conn_type", Prose),
+    sa.Column("description", Prose),
+    sa.Column("host", Prose),
+    sa.Column("login", Prose),
+    sa.Column("password", Prose),  # sealed
+    sa.Column("schema", Prose),
+    sa.Column("port", sa.Integer),
+    sa.Column("extra", Prose),  # sealed
+)
+
+asset = numbered(
+    "asset",
+    required("name", Prose),
+    required("uri", Prose),
+    required("identity", Name(64), unique=True),  # a digest: names and URIs outgrow MySQL's keys
+    required("name_digest", Name(64), index=True),
+    required("uri_digest", Name(64), index=True),
+    required("is_alias", sa.Boolean),
+    required("group", Prose),
+    required("extra", Prose),
+    required("created_at", Moment),
+)
+
+asset_use = table(
+    "asset_use",
+    owner("dag_pk", "dag", primary_key=True),
+    owner("asset_pk", "asset", primary_key=True, index=True),
+    sa.Column("role", Word, primary_key=True),  # "schedule", "inlet" or "outlet"
+    sa.Column("task_id", Id, primary_key=True),  # empty for "schedule"
+)
+
+asset_event = numbered(
+    "asset_event",
+    owner("asset_pk", "asset", index=True),
+    required("extra", Prose),
+    required("aliases", Prose),  # a JSON list of names
+    sa.Column("source_dag_id", Id),
+    sa.Column("source_run_id", Id),
+    sa.Column("source_task_id", Id),
+    required("source_map_index", sa.Integer, default=-1),
+    required("created_at", Moment),
+)
+
+asset_alias_event = table(
+    "asset_alias_event",
+    owner("asset_pk", "asset", primary_key=True),  # the alias
+    owner("event_pk", "asset_event", primary_key=True, index=True),
+)
+
+# An event on its way to a DAG that is scheduled on it. It has a run once it has started one.
+asset_delivery = table(
+    "asset_delivery",
+    owner("dag_pk", "dag", primary_key=True),
+    owner("event_pk", "asset_event", primary_key=True, index=True),
+    sa.Column("run_pk", Key, sa.ForeignKey("dag_run.id", ondelete="CASCADE"), index=True),
+)
+
+inbox = numbered("inbox", required("kind", Word), required("ref", Key))
+
+leader = table(
+    "leader",
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),  # always 1
+    required("term", sa.Integer),
+    sa.Column("holder", Word),
+    required("backfills_only", sa.Boolean),  # a backfill command, standing in for a scheduler
+    sa.Column("hostname", Id),
+    sa.Column("pid", sa.Integer),
+    required("renewed", sa.Double),  # on the database's clock
+    required("expires", sa.Double),
+)
+
+runner = table(
+    "runner",
+    sa.Column("id", Word, primary_key=True),
+    required("hostname", Id),
+    required("pid", sa.Integer),
+    sa.Column("queues", Prose),  # a JSON list; set for a worker
+    sa.Column("concurrency", sa.Integer),
+    required("started_at", Moment),
+    required("renewed", sa.Double),  # on the database's clock
+)
+
+audit = numbered(
+    "audit",
+    required("created_at", Moment, index=True),
+    required("actor", Id),
+    required("via", Word),
+    required("event", Name(64)),
+    sa.Column("dag_id", Id, index=True),
+    sa.Column("run_id", Id),
+    sa.Column("task_id", Id),
+    sa.Column("detail", Prose),  # a JSON object, with no secret in it
+)

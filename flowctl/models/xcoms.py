@@ -1,0 +1,102 @@
+"""XComs: JSON text that only a host decodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from flowctl.models.columns import batches, now
+from flowctl.models.database import Conn
+from flowctl.models.tables import dag, dag_run, task_instance, xcom
+from flowctl.spec.errors import Invalid
+from flowctl.spec.records import StoredXCom, XCom
+from flowctl.spec.requests import PullXComs
+
+MAX_KEY_LENGTH = 512
+
+_ti = task_instance.c
+_INSERT = xcom.insert()
+_FORGET = xcom.delete().where(
+    xcom.c.ti_pk == sa.bindparam("ti"), xcom.c.key.in_(sa.bindparam("keys", expanding=True))
+)
+_STORED = sa.select(
+    dag_run.c.run_id, _ti.task_id, _ti.map_index, *xcom.c["key", "value", "created_at"]
+).select_from(xcom.join(task_instance).join(dag_run).join(dag))
+
+
+def check(key: str) -> None:
+    if not 0 < len(key) <= MAX_KEY_LENGTH:
+        raise Invalid(f"An XCom's key must have 1 to {MAX_KEY_LENGTH} characters.", "key")
+
+
+def put(conn: Conn, ti_pk: int, values: Iterable[XCom], *, may_exist: bool = True) -> None:
+    by_key = {each.key: each for each in values}
+    if not by_key:
+        return
+    for key in by_key:
+        check(key)
+    if may_exist:
+        delete(conn, ti_pk, by_key)
+    shared = {"ti_pk": ti_pk, "created_at": now()}
+    rows = [shared | {"key": x.key, "value": x.value, "length": x.length} for x in by_key.values()]
+    conn.execute(_INSERT, rows)
+
+
+def delete(conn: Conn, ti_pk: int, keys: Iterable[str]) -> int:
+    return sum(
+        conn.execute(_FORGET, {"ti": ti_pk, "keys": batch}).rowcount for batch in batches(keys)
+    )
+
+
+def pull(conn: Conn, wanted: PullXComs) -> list[StoredXCom]:
+    query = _STORED.where(dag.c.dag_id == wanted.dag_id)
+    if wanted.task_ids is not None:
+        query = query.where(_ti.task_id.in_(wanted.task_ids))
+    if wanted.key is not None:
+        query = query.where(xcom.c.key == wanted.key)
+    if wanted.map_indexes is not None:
+        query = query.where(_ti.map_index.in_(wanted.map_indexes))
+    if wanted.include_prior_dates:
+        return _latest(conn, query, wanted)
+    query = query.where(dag_run.c.run_id == wanted.run_id).order_by(_ti.task_id, _ti.map_index)
+    return [StoredXCom(*row) for row in conn.execute(query)]
+
+
+def _latest(
+    conn: Conn, query: sa.Select[tuple[object, ...]], wanted: PullXComs
+) -> list[StoredXCom]:
+    """The newest value of each task, index and key, in this run or an earlier one."""
+    this_run = (dag.c.dag_id == wanted.dag_id) & (dag_run.c.run_id == wanted.run_id)
+    date = conn.scalar(sa.select(dag_run.c.sort_date).join(dag).where(this_run)) or now()
+    age = sa.func.row_number().over(
+        partition_by=(_ti.task_id, _ti.map_index, xcom.c.key), order_by=dag_run.c.sort_date.desc()
+    )
+    ranked = (
+        query.add_columns(dag_run.c.sort_date, age.label("age"))
+        .where(dag_run.c.sort_date <= date)
+        .subquery()
+    )
+    newest = sa.select(*ranked.c[:6]).where(ranked.c.age == 1)
+    order = ranked.c.sort_date.desc(), ranked.c.task_id, ranked.c.map_index
+    return [StoredXCom(*row) for row in conn.execute(newest.order_by(*order))]
+
+
+def _of_task(run_pk: int, task_id: str, key: str) -> sa.ColumnElement[bool]:
+    return (
+        (xcom.c.ti_pk == _ti.id)
+        & (_ti.run_pk == run_pk)
+        & (_ti.task_id == task_id)
+        & (xcom.c.key == key)
+    )
+
+
+def lengths(conn: Conn, run_pk: int, task_id: str, key: str) -> list[int | None]:
+    """The length of each of a task's values under `key`: one for each instance that has one."""
+    return list(conn.scalars(sa.select(xcom.c.length).where(_of_task(run_pk, task_id, key))))
+
+
+def written_at(conn: Conn, run_pk: int, task_id: str, key: str) -> object:
+    """Changes when an unmapped task's value does. None if it has none."""
+    unmapped = _of_task(run_pk, task_id, key) & (_ti.map_index == -1)
+    return conn.scalar(sa.select(xcom.c.created_at).where(unmapped))

@@ -1,0 +1,129 @@
+"""The id, the dates and the tasks of a new run."""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+
+from flowctl.rules import params, timetables
+from flowctl.rules.versions import dialect
+from flowctl.spec.dag import MAX_ID_LENGTH, DagSpec, Data, TaskSpec
+from flowctl.spec.errors import Invalid
+from flowctl.spec.records import AssetEventInfo, RunInfo, Tick
+from flowctl.spec.states import RunState, RunType
+
+MAX_CONF_BYTES = 1_000_000
+_RUN_ID = re.compile(r"(?!\.+$)[\w.~:+@=-]+( [\w.~:+@=-]+)*")
+_RESERVED = ("scheduled__", "backfill__", "asset_triggered__", "dataset_triggered__")
+
+
+class ManualRun(Data):
+    run_id: str | None = None
+    logical_date: datetime | None = None
+    data_interval: tuple[datetime, datetime] | None = None
+    run_after: datetime | None = None
+    conf: str = "{}"  # JSON
+    note: str | None = None
+    triggered_by: str = "cli"
+    user: str | None = None
+
+
+def _run_id(prefix: str, spec: DagSpec, logical_date: datetime | None, run_after: datetime) -> str:
+    if logical_date is None:  # nothing else keeps two such runs apart
+        return f"{prefix}__{run_after.astimezone(UTC).isoformat()}_{secrets.token_hex(4)}"
+    moment = run_after if dialect(spec.airflow_version).run_id_from_run_after else logical_date
+    return f"{prefix}__{moment.astimezone(UTC).isoformat()}"
+
+
+def for_tick(spec: DagSpec, tick: Tick, run_type: RunType = RunType.SCHEDULED) -> RunInfo:
+    return RunInfo(
+        dag_id=spec.dag_id,
+        run_id=_run_id(run_type, spec, tick.start, tick.run_after),
+        run_type=run_type,
+        state=RunState.QUEUED,
+        logical_date=tick.start,
+        data_interval_start=tick.start,
+        data_interval_end=tick.end,
+        run_after=tick.run_after,
+    )
+
+
+def for_events(spec: DagSpec, events: Sequence[AssetEventInfo], now: datetime) -> RunInfo:
+    rules = dialect(spec.airflow_version)
+    dated = rules.runs_need_logical_date
+    moments = [event.timestamp for event in events]
+    return RunInfo(
+        dag_id=spec.dag_id,
+        run_id=_run_id(rules.asset_run_prefix, spec, now if dated else None, now),
+        run_type=RunType.ASSET_TRIGGERED,
+        state=RunState.QUEUED,
+        logical_date=now if dated else None,
+        data_interval_start=min(moments) if dated else None,
+        data_interval_end=max(moments) if dated else None,
+        run_after=now,
+    )
+
+
+def manual(spec: DagSpec, request: ManualRun, now: datetime) -> RunInfo:
+    check_conf(spec, request.conf)
+    if request.run_id is not None:
+        _check_run_id(request.run_id)
+    date, interval = request.logical_date, request.data_interval
+    if date is None and dialect(spec.airflow_version).runs_need_logical_date:
+        date = request.run_after or now
+    if interval and interval[0] > interval[1]:
+        raise Invalid("The data interval ends before it starts.", "data_interval_end")
+    if date and not interval and spec.schedule.timetable.kind != "custom":
+        interval = timetables.build(spec.schedule.timetable).manual_interval(date)
+    # A run for a date still to come waits for it, as in Airflow.
+    run_after = request.run_after or max(now, date or now)
+    return RunInfo(
+        dag_id=spec.dag_id,
+        run_id=request.run_id or _run_id(RunType.MANUAL, spec, date, date or run_after),
+        run_type=RunType.MANUAL,
+        state=RunState.QUEUED,
+        logical_date=date,
+        data_interval_start=interval[0] if interval else None,
+        data_interval_end=interval[1] if interval else None,
+        run_after=run_after,
+        conf=request.conf,
+        triggering_user_name=request.user,
+    )
+
+
+def check_conf(spec: DagSpec, text: str) -> None:
+    if len(text) > MAX_CONF_BYTES:
+        raise Invalid(f"conf has {len(text):,} bytes; the limit is {MAX_CONF_BYTES:,}.", "conf")
+    try:
+        conf = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"conf is not JSON: {error}", "conf") from None
+    if not isinstance(conf, dict):
+        raise Invalid('conf must be a JSON object, such as {"key": "value"}.', "conf")
+    params.validate(spec.params, conf)
+
+
+def _check_run_id(run_id: str) -> None:
+    if len(run_id) > MAX_ID_LENGTH or not _RUN_ID.fullmatch(run_id):
+        raise Invalid(
+            f"A run id has 1 to {MAX_ID_LENGTH} letters, digits and the signs _ . ~ : + @ = -, "
+            f"unlike {run_id[:60]!r}.",
+            "run_id",
+        )
+    if run_id.startswith(_RESERVED):
+        prefix = run_id.partition("__")[0]
+        raise Invalid(f"Run ids that begin with '{prefix}__' are the scheduler's.", "run_id")
+
+
+def tasks_of(spec: DagSpec, run: RunInfo, only: Collection[str] | None = None) -> list[TaskSpec]:
+    """A run started by hand has every task, so that it is never green for running nothing."""
+    date = None if run.run_type is RunType.MANUAL else run.logical_date
+    return [
+        task
+        for task in spec.tasks
+        if (only is None or task.task_id in only)
+        and (date is None or (task.start_date or date) <= date <= (task.end_date or date))
+    ]

@@ -1,0 +1,73 @@
+"""Where the log of a try is, and how to read any part of it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+from pathlib import Path
+from urllib.parse import quote
+
+from flowctl.config import settings
+from flowctl.models import log_chunks
+from flowctl.models.database import Database
+from flowctl.spec.records import TaskInfo
+
+
+def _part(label: str, name: str) -> str:
+    """One path component, whatever the id holds."""
+    part = f"{label}={quote(name, safe=':+@=')}"
+    if len(part) > 200:
+        part = f"{part[:160]}~{hashlib.sha256(name.encode()).hexdigest()[:32]}"
+    return part
+
+
+def folder(dag_id: str, run_id: str | None = None) -> str:
+    below = f"/{_part('run_id', run_id)}" if run_id is not None else ""
+    return f"{settings.current().logs_folder}/{_part('dag_id', dag_id)}{below}"
+
+
+def path(ti: TaskInfo, try_number: int | None = None) -> str:
+    index = f"/map_index={ti.map_index}" if ti.map_index >= 0 else ""
+    task = f"{folder(ti.dag_id, ti.run_id)}/{_part('task_id', ti.task_id)}{index}"
+    return f"{task}/attempt={try_number or ti.try_number}.log"
+
+
+def remove(dag_id: str, run_id: str | None = None) -> None:
+    shutil.rmtree(folder(dag_id, run_id), ignore_errors=True)
+
+
+class StoredLog:
+    """A try's log as it is now. Make another to see what is written later."""
+
+    def __init__(self, db: Database, ti: TaskInfo, try_number: int | None = None) -> None:
+        self._db = db
+        with db.read() as conn:
+            self._chunks = log_chunks.sizes(conn, ti.pk, try_number or ti.try_number)
+        # A task could leave a symbolic link where its log was.
+        self._file = Path(os.path.realpath(path(ti, try_number)))
+        inside = self._file.is_relative_to(os.path.realpath(settings.current().logs_folder))
+        self.exists = bool(self._chunks) or (inside and self._file.is_file())
+        self.size = sum(size for _, size in self._chunks)
+        if self.exists and not self._chunks:
+            self.size = self._file.stat().st_size
+
+    def read(self, offset: int, limit: int) -> bytes:
+        end = min(self.size, offset + limit)
+        if not 0 <= offset < end:
+            return b""
+        if not self._chunks:
+            with self._file.open("rb") as file:
+                return os.pread(file.fileno(), end - offset, offset)
+        wanted, skipped, position = [], 0, 0
+        for pk, size in self._chunks:
+            if position + size <= offset:
+                skipped += size
+            elif position < end:
+                wanted.append(pk)
+            position += size
+        with self._db.read() as conn:
+            return log_chunks.joined(conn, wanted)[offset - skipped : end - skipped]
+
+    def tail(self, limit: int) -> str:
+        return self.read(max(0, self.size - limit), limit).decode(errors="replace")

@@ -1,0 +1,72 @@
+"""What the scheduler and its runner tell each other. All of it is a hint: the database decides."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from flowctl.spec.dag import Data
+from flowctl.spec.jobs import AttemptJob, Done, Message, TicksJob
+from flowctl.spec.states import TaskState
+
+
+class TaskChange(Data):
+    """The columns of a task instance that a runner writes."""
+
+    state: TaskState | None
+    wake_at: datetime | None = None
+    resume: str | None = None  # a sealed Resume
+    skips: list[str] = []
+
+
+class Ended(Data):
+    """An attempt is over. There is no change if a clear or a mark took its task from it."""
+
+    attempt_id: int
+    run_pk: int
+    ti_pk: int
+    change: TaskChange | None
+    started: bool = True  # False gives the try back
+
+
+class News(Message):
+    """From the runner, after a commit."""
+
+    ended: list[Ended] = []
+    released: list[int] = []  # attempts that gave up their slots
+
+
+class TicksFound(Message):
+    dag_id: str
+    serial: int
+    done: Done
+
+
+class Launch(Message):
+    job: AttemptJob
+    resume: str | None = None
+
+
+class WatchTrigger(Message):
+    """Run the trigger of the deferred task that `job` describes."""
+
+    job: AttemptJob
+    resume: str
+
+
+class ForgetTrigger(Message):
+    attempt_id: int
+
+
+class Reconcile(Message):
+    """The database says that the runner holds these. It gives back those that never reached it."""
+
+    attempt_ids: list[int]
+
+
+class FindTicks(Message):
+    serial: int
+    job: TicksJob
+
+
+class Look(Message):
+    """Callbacks may be due, or attempts may have been told to stop."""
