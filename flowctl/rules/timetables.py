@@ -62,10 +62,10 @@ class Every:
     delta: Delta
 
     def after(self, moment: datetime) -> datetime:
-        return _utc(moment) + self.delta
+        return plain_utc(moment) + self.delta
 
     def before(self, moment: datetime) -> datetime:
-        return _utc(moment) - self.delta
+        return plain_utc(moment) - self.delta
 
     def at_or_after(self, moment: datetime) -> datetime:
         return moment
@@ -106,7 +106,9 @@ class Rule:
         now: datetime,
     ) -> Tick | None:
         """The run after `last`, which may lie in the future; None if there will be no more."""
-        window = Window(earliest and _utc(earliest), latest and _utc(latest), catchup, _utc(now))
+        window = Window(
+            earliest and plain_utc(earliest), latest and plain_utc(latest), catchup, plain_utc(now)
+        )
         try:
             return self._next(last, window)
         except (cron.NoMoreTicks, OverflowError):
@@ -175,7 +177,7 @@ class Moments(Rule):
     run_immediately: bool | float = False
 
     def manual_interval(self, run_after: datetime) -> tuple[datetime, datetime]:
-        return _utc(run_after) - self.interval, run_after
+        return plain_utc(run_after) - self.interval, run_after
 
     def _next(self, last: Tick | None, window: Window) -> Tick | None:
         moments = [self._next_in(steps, last, window) for steps in self.series]
@@ -228,14 +230,14 @@ class Events(Rule):
         return _tick(self.dates[index], self.dates[index])
 
 
-def _utc(moment: datetime) -> datetime:
+def plain_utc(moment: datetime) -> datetime:
     """A plain datetime: subclasses bring arithmetic of their own."""
     utc = moment.astimezone(UTC)
     return datetime.combine(utc.date(), utc.time(), UTC)
 
 
 def _tick(start: datetime, end: datetime) -> Tick:
-    return Tick(start=_utc(start), end=_utc(end), run_after=_utc(end))
+    return Tick(start=plain_utc(start), end=plain_utc(end), run_after=plain_utc(end))
 
 
 def _latest(*moments: datetime | None) -> datetime | None:
@@ -252,7 +254,7 @@ def build(spec: TimetableSpec) -> Rule:
         case "continuous":
             return Continuous()
         case "events":
-            return Events(sorted(map(_utc, spec.events)), spec.restrict_to_events)
+            return Events(sorted(map(plain_utc, spec.events)), spec.restrict_to_events)
         case "custom":
             raise Invalid(f"Only the DAG's own code can work out the timetable {spec.summary}.")
         case "cron":
@@ -269,7 +271,7 @@ def ticks_between(spec: TimetableSpec, start: datetime, end: datetime) -> Iterat
     if spec.kind == "continuous":
         return
     rule = build(spec)
-    earliest = _utc(start) + decode_delta(spec.interval)
+    earliest = plain_utc(start) + decode_delta(spec.interval)
     tick = None
     while (tick := rule.next_tick(tick, earliest, None, True, start)) and tick.start <= end:
         if tick.start >= start:

@@ -18,6 +18,7 @@ class Dialect:
     default_schedule: timedelta | None
     cron_data_intervals: bool  # a cron string means an interval, not a moment
     delta_data_intervals: bool  # and so does a timedelta
+    batch_asset_events: bool  # waiting events share a run; otherwise each gets its own
 
     # Runs
     asset_run_prefix: str
@@ -32,6 +33,8 @@ class Dialect:
     legacy_context: bool  # execution_date, next_ds, yesterday_ds, conf and their kin
     exit_zero_succeeds: bool  # sys.exit(0) in a task
     missing_variable_is_key_error: bool
+    skipping_drops_return_value: bool  # a branch that rules tasks out pushes no return value
+    positional_may_shadow_context: bool  # op_args may fill a parameter named `ds`, as in 1.10
 
     # XComs
     pull_searches_all_tasks: bool  # with no task_ids; otherwise it means the task itself
@@ -48,6 +51,7 @@ _DIALECTS = {
         default_schedule=timedelta(days=1),
         cron_data_intervals=True,
         delta_data_intervals=True,
+        batch_asset_events=True,
         asset_run_prefix="dataset_triggered",
         runs_need_logical_date=True,
         run_id_from_run_after=False,
@@ -56,6 +60,8 @@ _DIALECTS = {
         legacy_context=True,
         exit_zero_succeeds=True,
         missing_variable_is_key_error=True,
+        skipping_drops_return_value=False,
+        positional_may_shadow_context=True,
         pull_searches_all_tasks=True,
         pull_keeps_gaps=False,
         pull_applies_default=True,
@@ -68,6 +74,7 @@ _DIALECTS = {
         default_schedule=None,
         cron_data_intervals=False,
         delta_data_intervals=False,
+        batch_asset_events=False,
         asset_run_prefix="asset_triggered",
         runs_need_logical_date=False,
         run_id_from_run_after=True,
@@ -76,6 +83,8 @@ _DIALECTS = {
         legacy_context=False,
         exit_zero_succeeds=False,
         missing_variable_is_key_error=False,
+        skipping_drops_return_value=True,
+        positional_may_shadow_context=False,
         pull_searches_all_tasks=False,
         pull_keeps_gaps=True,
         pull_applies_default=False,
