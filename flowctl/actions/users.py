@@ -1,0 +1,161 @@
+"""Users, their roles and their passwords."""
+
+from __future__ import annotations
+
+import re
+import secrets
+import unicodedata
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from flowctl.actions import audit
+from flowctl.actions.audit import Actor
+from flowctl.config import settings
+from flowctl.config.home import kept_secret
+from flowctl.models import accounts
+from flowctl.models.database import Conn, Database, Row
+from flowctl.spec.dag import MAX_ID_LENGTH
+from flowctl.spec.errors import Conflict, Invalid, NotFound, suggestion
+
+FIRST_ADMIN = "admin"
+MAX_PASSWORD_LENGTH = 1024
+_USERNAME = re.compile(r"\w[\w.@+-]{0,63}")
+
+
+class Role(StrEnum):
+    """Each may do all that the one before it may."""
+
+    VIEWER = "Viewer"
+    OP = "Op"
+    ADMIN = "Admin"
+
+    @classmethod
+    def named(cls, name: str) -> Role:
+        try:
+            return cls(name.strip().title())
+        except ValueError:
+            raise Invalid(
+                f"There is no role {name!r}. The roles are {', '.join(cls)}.", "role"
+            ) from None
+
+    def includes(self, other: Role) -> bool:
+        order = list(Role)
+        return order.index(self) >= order.index(other)
+
+
+class User(NamedTuple):
+    pk: int
+    username: str
+    role: Role
+
+
+def login_of(username: str) -> str:
+    """One spelling for each user, whatever the letter case."""
+    return unicodedata.normalize("NFKC", username).strip().casefold()
+
+
+def random_password() -> str:
+    """With no letters that look alike, as people copy it by eye."""
+    return "".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(20))
+
+
+def hashed(password: str) -> str:
+    from werkzeug.security import generate_password_hash
+
+    if not 0 < len(password) <= MAX_PASSWORD_LENGTH:
+        raise Invalid(f"A password must have 1 to {MAX_PASSWORD_LENGTH} characters.", "password")
+    return generate_password_hash(_plain(password))
+
+
+def matches(password_hash: str, password: str) -> bool:
+    from werkzeug.security import check_password_hash
+
+    return check_password_hash(password_hash, _plain(password))
+
+
+def _plain(password: str) -> str:
+    """Keyboards compose accents in different ways."""
+    return unicodedata.normalize("NFKC", password).encode(errors="replace").decode()
+
+
+def get(conn: Conn, username: str) -> Row:
+    if row := accounts.find(conn, login_of(username)):
+        return row
+    known = [row.username for row in accounts.every(conn)]
+    raise NotFound(f"There is no user {username!r}.{suggestion(username, known)}")
+
+
+def create(
+    db: Database, actor: Actor, username: str, password: str, role: Role, **profile: str | None
+) -> None:
+    """`profile` may hold first_name, last_name and email."""
+    username = unicodedata.normalize("NFKC", username).strip()
+    if not _USERNAME.fullmatch(username):
+        raise Invalid("A username has 1 to 64 letters, digits and the signs _ . @ + -", "username")
+    for field, value in profile.items():
+        if value and len(value) > MAX_ID_LENGTH:
+            raise Invalid(f"{field} must have at most {MAX_ID_LENGTH} characters.", field)
+    values = {"username": username, "role": role, "password_hash": hashed(password), **profile}
+
+    def add(conn: Conn) -> None:
+        if other := accounts.find(conn, login_of(username)):
+            raise Conflict(f"The user {other.username!r} exists already.")
+        accounts.add(conn, login=login_of(username), **values)
+        audit.record(conn, actor, "create_user", detail={"username": username, "role": role})
+
+    db.transact(add)
+
+
+def delete(db: Database, actor: Actor, username: str) -> None:
+    """Their sessions and tokens go with them."""
+    with db.write() as conn:
+        row = get(conn, username)
+        accounts.delete(conn, row.id)
+        audit.record(conn, actor, "delete_user", detail={"username": row.username})
+    _forget_first_password(row)
+
+
+def set_role(db: Database, actor: Actor, username: str, role: Role) -> None:
+    with db.write() as conn:
+        row = get(conn, username)
+        accounts.update(conn, row.id, role=role)
+        audit.record(conn, actor, "set_role", detail={"username": row.username, "role": role})
+
+
+def set_password(db: Database, actor: Actor, username: str, password: str) -> None:
+    """Ends every session and token of the user, and lifts a lockout."""
+    password_hash = hashed(password)
+    with db.write() as conn:
+        row = get(conn, username)
+        accounts.update(conn, row.id, password_hash=password_hash)
+        accounts.delete_credentials_of(conn, row.id)
+        accounts.forget_failures(conn, accounts.digest(row.login))
+        audit.record(conn, actor, "reset_password", detail={"username": row.username})
+    _forget_first_password(row)
+
+
+def first_password_file() -> Path:
+    return settings.current().home / "admin-password.txt"
+
+
+def first_login(db: Database, actor: Actor) -> str | None:
+    """Make an admin if there is no user. Returns its random password until someone changes it."""
+    with db.read() as conn:
+        anyone = accounts.exist(conn)
+    if not anyone:
+        with suppress(Conflict):  # another web server got there first
+            password = kept_secret(first_password_file(), random_password)
+            create(db, actor, FIRST_ADMIN, password, Role.ADMIN)
+    with db.read() as conn:
+        row = accounts.find(conn, FIRST_ADMIN)
+    if row is None or not first_password_file().exists():
+        return None
+    password = first_password_file().read_text().strip()
+    return password if matches(row.password_hash, password) else None
+
+
+def _forget_first_password(row: Row) -> None:
+    if row.login == FIRST_ADMIN:
+        first_password_file().unlink(missing_ok=True)

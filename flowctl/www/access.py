@@ -1,0 +1,149 @@
+"""The one place that decides whether a request may reach its view, page or API alike.
+
+A route needs a login unless it is marked `public`. Reading needs Viewer and writing needs Op,
+unless it is marked with `requires`. A write that rides on a cookie needs the CSRF token.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from flask import abort, current_app, g, request, session
+from flask_wtf.csrf import generate_csrf, validate_csrf
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import TooManyRequests, Unauthorized
+from wtforms import ValidationError
+
+from flowctl.actions import credentials
+from flowctl.actions.audit import Actor
+from flowctl.actions.credentials import Issued, Kind
+from flowctl.actions.users import Role, User
+from flowctl.config import settings
+from flowctl.models.database import Database
+
+T = TypeVar("T")
+
+SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
+CSRF_HEADER = "X-CSRF-Token"
+_MARK = "least_role"
+_UNMARKED = object()
+
+
+def db() -> Database:
+    found: Database = current_app.extensions["database"]
+    return found
+
+
+def user() -> User:
+    found: User = g.user
+    return found
+
+
+def is_api() -> bool:
+    return request.path.startswith(("/api/", "/auth/"))
+
+
+def actor() -> Actor:
+    return Actor(user().username, "rest_api" if is_api() else "ui")
+
+
+def requires(role: Role | None) -> Callable[[T], T]:
+    """Marks a view, a method of a class-based view, such a class, or a whole blueprint."""
+
+    def mark(target: T) -> T:
+        setattr(target, _MARK, role)
+        return target
+
+    return mark
+
+
+def public(target: T) -> T:
+    return requires(None)(target)
+
+
+def least_role(endpoint: str | None, method: str) -> Role | None:
+    """The innermost mark holds. None means that anyone may."""
+    if endpoint is None:  # only someone who has logged in learns which addresses exist
+        return Role.VIEWER
+    view = current_app.view_functions[endpoint]
+    view_class = getattr(view, "view_class", None)
+    handler = getattr(view_class, "get" if method == "HEAD" else method.lower(), None)
+    blueprint = current_app.blueprints.get(endpoint.rpartition(".")[0])
+    for target in handler, view_class, view, blueprint:
+        mark = getattr(target, _MARK, _UNMARKED)
+        if mark is None or isinstance(mark, Role):
+            return mark
+    return Role.VIEWER if method in SAFE_METHODS else Role.OP
+
+
+def guard() -> None:
+    needed = least_role(request.endpoint, request.method)
+    writes = request.method not in SAFE_METHODS
+    if needed is None:
+        if writes and not is_api():
+            _refuse_other_sites()
+        return
+    bearer = _bearer()
+    secret = session.get("secret") if bearer is None else bearer
+    found = secret and credentials.holder(db(), secret, bearer=bearer is not None)
+    if not found:
+        cause = "The token has expired, was revoked or is wrong." if bearer else "Log in first."
+        raise Unauthorized(cause, www_authenticate=WWWAuthenticate("bearer"))
+    g.user = found
+    if not found.role.includes(needed):
+        abort(403, f"This needs the role {needed}, and {found.username} is a {found.role}.")
+    if writes and bearer is None and request.endpoint:
+        _check_csrf()
+
+
+def _bearer() -> str | None:
+    """Another scheme belongs to a proxy in front, and leaves the cookie to decide."""
+    given = request.authorization
+    return (given.token or "") if given and given.type == "bearer" else None
+
+
+def _check_csrf() -> None:
+    try:
+        validate_csrf(request.headers.get(CSRF_HEADER) or request.form.get("csrf_token"))
+    except ValidationError:
+        abort(403, "The CSRF token is missing or out of date. Reload the page and try again.")
+
+
+def _refuse_other_sites() -> None:
+    """The login form has no session to tie a token to, so the browser's own word is checked."""
+    if site := request.headers.get("Sec-Fetch-Site"):
+        local = site in ("same-origin", "none")
+    else:
+        ours = request.host, urlsplit(settings.current().get("webserver", "base_url")).netloc
+        local = request.origin is None or request.origin.partition("://")[2] in ours
+    if not local:
+        abort(403, "This form was sent from another site.")
+
+
+def log_in(username: str, password: str, kind: Kind) -> Issued:
+    """Raises 401 for a wrong password, and 429 after too many."""
+    try:
+        issued = credentials.log_in(db(), username, password, request.remote_addr or "", kind)
+    except credentials.WrongPassword as error:
+        raise Unauthorized(str(error)) from None
+    except credentials.TooManyLogins as error:
+        raise TooManyRequests(str(error), retry_after=error.retry_after) from None
+    if kind is Kind.SESSION:
+        log_out()
+        session.permanent = True
+        # Kept, since a token signed afresh would make every page differ from the last.
+        session.update(secret=issued.secret, signed_csrf=generate_csrf())
+    return issued
+
+
+def log_out() -> None:
+    """End the session or the token that this request came with."""
+    if secret := _bearer() or session.get("secret"):
+        credentials.log_out(db(), secret)
+    session.clear()
+
+
+def csrf_token() -> str:
+    return str(session.get("signed_csrf", ""))
