@@ -1,0 +1,46 @@
+"""Asks a user's own timetable which runs come next."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+
+from flowctl.authoring.dag import DAG
+from flowctl.authoring.timetables import DataInterval, TimeRestriction, Timetable
+from flowctl.authoring.timezone import convert_to_utc
+from flowctl.rules.timetables import plain_utc
+from flowctl.spec.jobs import Done, TicksJob
+from flowctl.spec.records import Tick
+
+
+def run(job: TicksJob, dag: DAG) -> Done:
+    try:
+        return Done(ticks=list(islice(_ticks(job, dag.timetable), job.limit)))
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = "" if place.filename == __file__ else f" ({place.filename}:{place.lineno})"
+        name = type(dag.timetable).__name__
+        return Done(error=f"The timetable {name} failed: {type(error).__name__}: {error}{where}")
+
+
+def _ticks(job: TicksJob, timetable: Timetable) -> Iterator[Tick]:
+    window = TimeRestriction(convert_to_utc(job.earliest), convert_to_utc(job.latest), job.catchup)
+    last = job.last
+    while True:
+        interval = last and DataInterval(convert_to_utc(last.start), convert_to_utc(last.end))
+        info = timetable.next_dagrun_info(last_automated_data_interval=interval, restriction=window)
+        if info is None:
+            return
+        start, end = info.data_interval
+        tick = Tick(start=_aware(start), end=_aware(end), run_after=_aware(info.run_after))
+        if last and tick.start <= last.start:
+            raise ValueError(f"the run after {last.start} must start later, not at {tick.start}")
+        yield (last := tick)
+
+
+def _aware(moment: datetime) -> datetime:
+    if moment.utcoffset() is None:
+        raise ValueError(f"its dates need a time zone, and {moment} has none")
+    return plain_utc(moment)

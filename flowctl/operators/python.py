@@ -1,0 +1,121 @@
+"""Operators that call a Python function in the task's own process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from flowctl.authoring import callables
+from flowctl.authoring.base_operator import BaseOperator
+from flowctl.authoring.branching import BaseBranchOperator, Branches, SkipMixin
+from flowctl.authoring.context import Context, drain
+from flowctl.authoring.exceptions import AirflowException
+from flowctl.authoring.sensor import PokeReturnValue, ResidentSensor
+
+
+def checked_callable(value: Any) -> Callable[..., Any]:
+    if not callable(value):
+        raise AirflowException(
+            f"python_callable must be a function, not {type(value).__name__}. "
+            "Pass the function itself, without calling it."
+        )
+    return value  # type: ignore[no-any-return]
+
+
+class PythonOperator(BaseOperator):
+    """Calls `python_callable`, filling the parameters that name parts of the context."""
+
+    template_fields: Sequence[str] = ("templates_dict", "op_args", "op_kwargs")
+    shallow_copy_attrs: Sequence[str] = ("python_callable", "op_kwargs")
+    ui_color = "#ffefeb"
+
+    def __init__(
+        self,
+        *,
+        python_callable: Callable[..., Any],
+        op_args: Collection[Any] | None = None,
+        op_kwargs: Mapping[str, Any] | None = None,
+        templates_dict: dict[str, Any] | None = None,
+        templates_exts: Sequence[str] | None = None,
+        show_return_value_in_logs: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.python_callable = checked_callable(python_callable)
+        self.op_args = op_args or ()
+        self.op_kwargs = op_kwargs or {}
+        self.templates_dict = templates_dict
+        if templates_exts:
+            self.template_ext = templates_exts
+        self.show_return_value_in_logs = show_return_value_in_logs
+        self._context: Mapping[str, Any] = {}
+
+    def execute(self, context: Context) -> Any:
+        context.update({**self.op_kwargs, "templates_dict": self.templates_dict})
+        self._context = context
+        self.op_kwargs = self.determine_kwargs(context)
+        result = self.execute_callable()
+        if result is not None and self.show_return_value_in_logs:
+            self.log.info("Returned %.2000s", result)
+        return result
+
+    def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:
+        return callables.determine_kwargs(self.python_callable, self.op_args, context)
+
+    def execute_callable(self) -> Any:
+        return drain(self.python_callable(*self.op_args, **self.op_kwargs), self._context)
+
+
+class BranchPythonOperator(BaseBranchOperator, PythonOperator):
+    """Follows the tasks whose ids the function returns, and skips its other children."""
+
+    def choose_branch(self, context: Context) -> Branches:
+        return PythonOperator.execute(self, context)  # type: ignore[no-any-return]
+
+
+class ShortCircuitOperator(PythonOperator, SkipMixin):
+    """Skips what comes after it, but for teardowns, when the function's result is false."""
+
+    def __init__(self, *, ignore_downstream_trigger_rules: bool = True, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.ignore_downstream_trigger_rules = ignore_downstream_trigger_rules
+
+    def execute(self, context: Context) -> Any:
+        condition = super().execute(context)
+        if not condition:
+            if self.ignore_downstream_trigger_rules:
+                later = self.get_flat_relatives(upstream=False)
+            else:
+                later = self.get_direct_relatives(upstream=False)
+            self.skip(tasks=[task for task in later if not task.is_teardown])
+        return self._unless_dropped(condition)
+
+
+class PythonSensor(ResidentSensor):
+    """Waits until the function returns something true, or a PokeReturnValue that is done."""
+
+    template_fields: Sequence[str] = ("templates_dict", "op_args", "op_kwargs")
+
+    def __init__(
+        self,
+        *,
+        python_callable: Callable[..., Any],
+        op_args: Collection[Any] | None = None,
+        op_kwargs: Mapping[str, Any] | None = None,
+        templates_dict: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.python_callable = checked_callable(python_callable)
+        self.op_args = op_args or ()
+        self.op_kwargs = op_kwargs or {}
+        self.templates_dict = templates_dict
+
+    def poke(self, context: Context) -> bool | PokeReturnValue:
+        context.update({**self.op_kwargs, "templates_dict": self.templates_dict})
+        kwargs = callables.determine_kwargs(self.python_callable, self.op_args, context)
+        answer = drain(self.python_callable(*self.op_args, **kwargs), context)
+        return answer if isinstance(answer, PokeReturnValue) else bool(answer)
+
+    def waiting_for(self, context: Context) -> str:
+        return f"{getattr(self.python_callable, '__name__', 'its function')}() to return true"

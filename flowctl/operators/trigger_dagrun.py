@@ -1,0 +1,265 @@
+"""Starting a run of another DAG, and waiting for it."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from flowctl.authoring import link, timezone
+from flowctl.authoring.base_operator import BaseOperator
+from flowctl.authoring.context import Context
+from flowctl.authoring.describe import warn
+from flowctl.authoring.exceptions import (
+    AirflowException,
+    AirflowSkipException,
+    DagNotFound,
+    DagRunAlreadyExists,
+    DagRunNotFound,
+)
+from flowctl.authoring.notset import NOTSET, ArgNotSet
+from flowctl.authoring.sensor import Seconds, as_seconds, is_deferrable, release_slot
+from flowctl.operators.links import TriggerDagRunLink
+from flowctl.operators.polling import PollingTrigger
+from flowctl.operators.temporal import as_moment
+from flowctl.rules.timetables import plain_utc
+from flowctl.spec.errors import Conflict, NotFound
+from flowctl.spec.records import RunInfo
+from flowctl.spec.requests import FindRuns, TriggerRun
+from flowctl.spec.states import RunState
+
+XCOM_RUN_ID = "trigger_run_id"
+XCOM_LOGICAL_DATE_ISO = "trigger_logical_date_iso"
+
+Moment = str | datetime | None
+
+
+class DagIsPaused(AirflowException):
+    pass
+
+
+@dataclass
+class DagRunOrder:
+    """What Airflow 1.10's `python_callable` fills in and returns."""
+
+    run_id: str | None = None
+    payload: Any = None
+
+
+def find_run(dag_id: str, run_id: str) -> RunInfo:
+    runs = link.ask(FindRuns(dag_id=dag_id, run_ids=[run_id]))
+    if not runs:
+        raise DagRunNotFound(f"The run {run_id} of DAG {dag_id} has been deleted.")
+    return runs[0]
+
+
+def run_in_words(run: RunInfo) -> str:
+    return f"run {run.run_id} of DAG {run.dag_id}, which is {run.state}"
+
+
+def polling_delay(waited: float, poke_interval: float) -> float:
+    """Short runs are noticed at once, and long ones within a tenth of their length."""
+    return min(max(waited / 10, 0.05), poke_interval)
+
+
+def conf_as_json(conf: object) -> str:
+    try:
+        value = json.loads(conf) if conf and isinstance(conf, str) else conf or {}
+        text = json.dumps(value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"conf must be JSON, or a dict of JSON values: {error}.") from None
+    if not isinstance(value, dict):
+        raise ValueError(f"conf must be a dict, not {type(value).__name__}.")
+    return text
+
+
+class DagStateTrigger(PollingTrigger):
+    """Fires when each of the runs is in one of `states`."""
+
+    def __init__(
+        self,
+        dag_id: str,
+        states: Collection[str],
+        run_ids: list[str] | None = None,
+        execution_dates: list[datetime] | None = None,
+        poll_interval: float = 5.0,
+    ) -> None:
+        super().__init__(poll_interval)
+        self.dag_id = dag_id
+        self.states = [str(state) for state in states]
+        self.run_ids = run_ids
+        self.execution_dates = execution_dates
+        self.poll_interval = poll_interval
+
+    def check(self) -> Any:
+        if self.run_ids:
+            runs = [find_run(self.dag_id, run_id) for run_id in self.run_ids]
+        else:
+            dates = sorted({plain_utc(date) for date in self.execution_dates or ()})
+            runs = link.ask(FindRuns(dag_id=self.dag_id, logical_dates=dates))
+            if len(runs) < len(dates):
+                return None
+        if any(run.state not in self.states for run in runs):
+            return None
+        path, arguments = self.serialize()
+        return path, arguments | {run.run_id: str(run.state) for run in runs}
+
+
+class TriggerDagRunOperator(BaseOperator):
+    """Triggers `trigger_dag_id`. With `wait_for_completion` it waits, holding no slot."""
+
+    template_fields: Sequence[str] = (
+        "trigger_dag_id",
+        "trigger_run_id",
+        "logical_date",
+        "run_after",
+        "conf",
+        "wait_for_completion",
+        "skip_when_already_exists",
+    )
+    ui_color = "#ffefeb"
+    operator_extra_links = (TriggerDagRunLink(),)
+
+    def __init__(
+        self,
+        *,
+        trigger_dag_id: str,
+        trigger_run_id: str | None = None,
+        conf: dict[str, Any] | str | None = None,
+        logical_date: Moment | ArgNotSet = NOTSET,
+        execution_date: Moment = None,  # the name before Airflow 2.9
+        run_after: Moment = None,
+        reset_dag_run: bool = False,
+        wait_for_completion: bool = False,
+        poke_interval: Seconds = 60,
+        allowed_states: Collection[str] | None = None,
+        failed_states: Collection[str] | None = None,
+        skip_when_already_exists: bool = False,
+        fail_when_dag_is_paused: bool = False,
+        note: str | None = None,
+        deferrable: bool | None = None,
+        durable: bool | None = None,
+        python_callable: Callable[[Context, DagRunOrder], DagRunOrder | None] | None = None,
+        openlineage_inject_parent_info: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.trigger_dag_id = trigger_dag_id
+        self.trigger_run_id = trigger_run_id
+        self.conf = conf
+        self.logical_date = execution_date or logical_date
+        self.run_after = run_after
+        self.reset_dag_run = reset_dag_run
+        self.wait_for_completion = wait_for_completion
+        self.poke_interval = as_seconds("poke_interval", poke_interval)
+        self.allowed_states = [RunState(state) for state in allowed_states or ["success"]]
+        failing = ["failed"] if failed_states is None else failed_states
+        self.failed_states = [RunState(state) for state in failing]
+        self.skip_when_already_exists = skip_when_already_exists
+        self.fail_when_dag_is_paused = fail_when_dag_is_paused
+        self.note = note
+        self.deferrable = is_deferrable(deferrable)
+        self.durable = durable is not False
+        self.python_callable = python_callable
+        if openlineage_inject_parent_info:
+            warn("openlineage_inject_parent_info has no effect: flowctl sends no lineage.")
+
+    def execute(self, context: Context) -> None:
+        waits = _is_on(self.wait_for_completion)
+        run = (waits and self._run_of_lost_try(context)) or self._trigger(context)
+        if run is None:
+            return
+        self.trigger_run_id = run.run_id
+        context["ti"].xcom_push(key=XCOM_RUN_ID, value=run.run_id)
+        if run.logical_date:
+            context["ti"].xcom_push(key=XCOM_LOGICAL_DATE_ISO, value=run.logical_date.isoformat())
+        if waits:
+            if self.durable:
+                context["task_state_store"].set(XCOM_RUN_ID, run.run_id)
+            self._wait(run, context)
+
+    def _run_of_lost_try(self, context: Context) -> RunInfo | None:
+        """A try that ended while it waited has started the run already."""
+        if not self.durable or self.reset_dag_run:
+            return None
+        run_id = context["task_state_store"].get(XCOM_RUN_ID)
+        runs = link.ask(FindRuns(dag_id=self.trigger_dag_id, run_ids=[run_id])) if run_id else []
+        return runs[0] if runs and runs[0].state not in self.failed_states else None
+
+    def _trigger(self, context: Context) -> RunInfo | None:
+        order: DagRunOrder | None = DagRunOrder(self.trigger_run_id, self.conf)
+        logical_date, run_after = self._dates()
+        if self.python_callable:
+            run_id = f"trig__{(logical_date or timezone.utcnow()).isoformat()}"
+            order = self.python_callable(context, DagRunOrder(run_id))
+        if not order:
+            self.log.info("python_callable returned no order, so nothing is triggered.")
+            return None
+        request = TriggerRun(
+            dag_id=self.trigger_dag_id,
+            run_id=str(order.run_id) if order.run_id else None,
+            logical_date=logical_date,
+            run_after=run_after,
+            conf=conf_as_json(order.payload),
+            note=self.note,
+            reset=self.reset_dag_run,
+            fail_if_paused=self.fail_when_dag_is_paused,
+        )
+        try:
+            run = link.ask(request)
+        except NotFound as error:
+            raise DagNotFound(str(error)) from None
+        except Conflict as error:
+            if _is_on(self.skip_when_already_exists):
+                raise AirflowSkipException(str(error)) from None
+            raise DagRunAlreadyExists(f"{error} To run it again, set reset_dag_run.") from None
+        self.log.info("Triggered %s.", run_in_words(run))
+        return run
+
+    def _dates(self) -> tuple[datetime | None, datetime | None]:
+        run_after = _date("run_after", self.run_after)
+        if isinstance(self.logical_date, ArgNotSet):
+            return None if run_after else plain_utc(timezone.utcnow()), run_after
+        return _date("logical_date", self.logical_date), run_after
+
+    def _wait(self, run: RunInfo, context: Context) -> None:
+        endings = [*self.allowed_states, *self.failed_states]
+        if self.deferrable:
+            trigger = DagStateTrigger(run.dag_id, endings, [run.run_id], None, self.poke_interval)
+            trigger.reason = f"waiting for run {run.run_id} of DAG {run.dag_id}"
+            self.defer(trigger=trigger, method_name="execute_complete")
+        started, announced = time.monotonic(), None
+        while run.state not in endings:
+            if run.state != announced:
+                announced = run.state
+                release_slot(f"waiting for {run_in_words(run)}")
+            time.sleep(polling_delay(time.monotonic() - started, self.poke_interval))
+            run = find_run(run.dag_id, run.run_id)
+        self._judge(run.state, context)
+
+    def execute_complete(self, context: Context, event: tuple[str, dict[str, Any]]) -> None:
+        outcome = event[1]
+        self.trigger_run_id = outcome["run_ids"][0]
+        self._judge(outcome[outcome["run_ids"][0]], context)
+
+    def _judge(self, state: str, context: Context) -> None:
+        if self.durable:
+            context["task_state_store"].delete(XCOM_RUN_ID)
+        ending = f"The run {self.trigger_run_id} of DAG {self.trigger_dag_id} ended as {state}."
+        if state in self.failed_states:
+            raise AirflowException(ending)
+        self.log.info(ending)
+
+
+def _date(name: str, value: Moment) -> datetime | None:
+    return plain_utc(as_moment(name, value)) if value else None
+
+
+def _is_on(switch: object) -> bool:
+    """A template gives a switch as text."""
+    if isinstance(switch, str):
+        return switch.strip().lower() not in ("", "false", "0", "no", "none")
+    return bool(switch)
