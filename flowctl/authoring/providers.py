@@ -1,0 +1,96 @@
+"""What the installed provider packages say about themselves."""
+
+from __future__ import annotations
+
+import functools
+import pkgutil
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from flowctl.authoring.exceptions import AirflowException
+from flowctl.spec.providers import how_to_install
+
+# Used when no provider claims the type.
+_BUILT_IN_HOOKS = {
+    "fs": "flowctl.operators.files.FSHook",
+    "http": "flowctl.operators.http.HttpHook",
+    "https": "flowctl.operators.http.HttpHook",
+    "mysql": "flowctl.operators.sql.SqlHook",
+    "postgres": "flowctl.operators.sql.SqlHook",
+    "sqlite": "flowctl.operators.sql.SqlHook",
+}
+
+# Connection types and decorators that are not named after their provider.
+_OWNERS = {
+    "amazon": ("aws", "athena", "emr", "redshift", "chime"),
+    "apache-hdfs": ("webhdfs",),
+    "apache-hive": ("hive_cli", "hive_metastore", "hiveserver2"),
+    "apache-kafka": ("kafka",),
+    "apache-spark": ("pyspark", "spark", "spark_connect", "spark_jdbc", "spark_sql"),
+    "cncf-kubernetes": ("kubernetes", "kubernetes_cmd"),
+    "common-sql": ("sql",),
+    "google": ("gcpbigquery", "gcpcloudsql", "google_cloud_platform"),
+    "microsoft-azure": ("adls", "azure", "wasb"),
+    "microsoft-mssql": ("mssql",),
+    "microsoft-winrm": ("winrm",),
+    "slack": ("slackwebhook",),
+    "snowflake": ("snowpark",),
+}
+DECORATORS = frozenset({"docker", "kubernetes", "kubernetes_cmd", "pyspark", "snowpark", "sql"})
+
+
+class Provider(NamedTuple):
+    version: str
+    data: dict[str, Any]
+
+
+@functools.cache
+def installed() -> dict[str, Provider]:
+    """Each provider, by the name of its package."""
+    from importlib.metadata import entry_points
+
+    return {
+        point.dist.name: Provider(point.dist.version, point.load()())
+        for point in entry_points(group="apache_airflow_provider")
+        # flowctl is the standard provider, even where that wheel is installed.
+        if point.dist and not point.dist.name.endswith("providers-standard")
+    }
+
+
+def declared(section: str) -> Iterator[tuple[str, Any]]:
+    """Each item that any provider lists under `section`, with the provider's package name."""
+    for package, provider in installed().items():
+        for item in provider.data.get(section) or ():
+            yield package, item
+
+
+def owner(name: str) -> str:
+    """The provider that is likely to supply a connection type or a decorator."""
+    return next((provider for provider, names in _OWNERS.items() if name in names), name)
+
+
+def hook_class(conn_type: str | None) -> tuple[Any, str]:
+    """The hook of a connection type, and the name of its argument for the connection's id."""
+    paths = _BUILT_IN_HOOKS | {
+        item["connection-type"]: item["hook-class-name"] for _, item in declared("connection-types")
+    }
+    if not conn_type:
+        raise AirflowException("The connection has no type, so it has no hook.")
+    if conn_type not in paths:
+        raise AirflowException(
+            f"No installed provider has a hook for connections of type {conn_type!r}. "
+            + how_to_install(owner(conn_type))
+        )
+    hook = pkgutil.resolve_name(paths[conn_type])
+    return hook, hook.conn_name_attr
+
+
+def task_decorator(name: str) -> Callable[..., Any] | None:
+    """`@task.NAME`. Raises ImportError for one of Apache's whose provider is not installed."""
+    for _, item in declared("task-decorators"):
+        if item["name"] == name:
+            found: Callable[..., Any] = pkgutil.resolve_name(item["class-name"])
+            return found
+    if name in DECORATORS:
+        raise ImportError(f"@task.{name} comes with a provider. {how_to_install(owner(name))}")
+    return None

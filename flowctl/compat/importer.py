@@ -1,0 +1,138 @@
+"""The import hook. It makes Airflow's modules from the table, and fills them on demand."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+from flowctl.compat import catalogue, old_arguments, plugin_names, table
+from flowctl.compat.refusals import not_installed, refusal
+from flowctl.spec.providers import PROVIDERS, provider_of
+
+_ABSENT = object()
+
+
+def _lookup(path: str, name: str) -> Any:
+    entry = catalogue.modules()[path]
+    if targets := entry.names.get(name):
+        if not (target := catalogue.usable(targets)):
+            raise not_installed(f"{path}.{name}", str(targets[0].provider))
+        found = getattr(importlib.import_module(target.module), target.name)
+        return old_arguments.accepted(name, found) if targets[0].provider else found
+    if f"{path}.{name}" in catalogue.modules():
+        return importlib.import_module(f"{path}.{name}")
+    for mirror in entry.mirrors:
+        value = getattr(importlib.import_module(mirror), name, _ABSENT)
+        if value is not _ABSENT and not name.startswith("_"):
+            return value
+    if name == "__all__":
+        return _public_names(path)
+    return _ABSENT if name.startswith("_") else plugin_names.attribute(path, name, _ABSENT)
+
+
+def _public_names(path: str) -> list[str]:
+    entry = catalogue.modules()[path]
+    names = [name for name, targets in entry.names.items() if not targets[0].provider]
+    for mirror in entry.mirrors:
+        names += vars(importlib.import_module(mirror))
+    return [name for name in names if not name.startswith("_")]
+
+
+def _fill(module: ModuleType, otherwise: Any, name: str) -> Any:
+    """A module's `__getattr__`. What it finds is kept, so each name is looked up once."""
+    if name == "__all__" and hasattr(module, "__file__"):
+        value = _ABSENT  # a provider's own module knows best what it exports
+    else:
+        value = _lookup(module.__name__, name)
+    if value is not _ABSENT:
+        setattr(module, name, value)
+        return value
+    if otherwise:
+        return otherwise(name)
+    raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+
+
+class _ProviderPath:
+    """`airflow.providers.__path__`, which follows `sys.path`."""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(catalogue.provider_folders())
+
+
+class _WithOldNames(SourceFileLoader):
+    """Loads a provider's real module, and adds the names that the provider has dropped."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        vars(module)["__getattr__"] = partial(_fill, module, vars(module).get("__getattr__"))
+
+
+class _Hook:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name.partition(".")[0] != "airflow":
+            return None
+        known = name in catalogue.modules()
+        if name.startswith(f"{PROVIDERS}.") and name.split(".")[2] != "standard":
+            spec = PathFinder.find_spec(name, path)
+            if spec and known and isinstance(spec.loader, SourceFileLoader):
+                spec.loader = _WithOldNames(name, spec.loader.path)
+            provider = provider_of(name)
+            if provider and not catalogue.is_installed(provider):
+                known = False
+            elif spec:
+                return spec
+            elif not provider:
+                known = True  # a family such as `apache`: the next part names the provider
+        if known or plugin_names.module(name) is not None:
+            # As a package, so that `from module import unknown` comes here to be explained.
+            return ModuleSpec(name, self, origin="flowctl", is_package=True)  # type: ignore[arg-type]
+        # An import statement gets the explanation. `importlib.util.find_spec` must get None.
+        if sys._getframe(2).f_code.co_name == "_find_and_load_unlocked":
+            raise refusal(name)
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        name = module.__name__
+        if name in catalogue.modules():
+            vars(module)["__getattr__"] = partial(_fill, module, None)
+        else:
+            vars(module).update(plugin_names.module(name) or {})
+        if name == PROVIDERS:
+            vars(module)["__path__"] = _ProviderPath()
+
+
+_HOOK = _Hook()
+
+
+def install() -> None:
+    """Answer for `airflow` in this process from now on."""
+    if _HOOK not in sys.meta_path:
+        sys.meta_path.insert(0, _HOOK)
+
+
+def preload() -> None:
+    """Make every module of flowctl's own whose code is loaded already or is commonly used.
+
+    Top levels run again for attempts, and after this their imports are dictionary look-ups.
+    """
+    install()
+    for source in table.COMMON:
+        importlib.import_module(source)
+    for path, entry in catalogue.modules().items():
+        if provider_of(path):
+            continue
+        names = [name for name, targets in entry.names.items() if targets[0].module in sys.modules]
+        if names or any(mirror in sys.modules for mirror in entry.mirrors):
+            module = importlib.import_module(path)
+            for name in names:
+                getattr(module, name, None)

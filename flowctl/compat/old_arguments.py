@@ -1,0 +1,2 @@
+def accepted(name, found):
+    return found

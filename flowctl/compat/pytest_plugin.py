@@ -1,0 +1,5 @@
+"""Lets a user's tests import `airflow`. Pytest loads this before any conftest."""
+
+from flowctl.compat import install
+
+install()

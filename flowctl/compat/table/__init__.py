@@ -1,0 +1,62 @@
+"""Every `airflow` name that flowctl answers for. Nothing else knows Airflow's module paths.
+
+The table is the text files beside this one. Each block is a real module, and under it the names
+that it supplies to modules of `airflow` (`.` is `airflow` itself):
+
+    flowctl.authoring.dag
+        DAG: . models models.dag
+
+A name may be `OldName=Name`, or `*` for all the module's public names. A block's first line may
+add the provider that it needs, when that is not the module's own. Of two blocks that supply one
+name, the first that is installed wins.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+_FILES = ("authoring", "standard", "helpers", "moved", "moved_amazon", "moved_google")
+
+
+class Row(NamedTuple):
+    source: str
+    provider: str
+    names: list[str]
+    places: list[str]
+
+
+def rows() -> Iterator[Row]:
+    source = provider = ""
+    for name in _FILES:
+        for line in Path(__file__).with_name(f"{name}.txt").read_text().splitlines():
+            if line.startswith(" "):
+                names, _, places = line.partition(":")
+                yield Row(source, provider, names.split(), places.split())
+            elif line and not line.startswith("#"):
+                source, _, provider = line.partition(" ")
+
+
+# Adapters that most DAG files use, loaded ahead of a fork.
+COMMON = [
+    "flowctl.authoring.dates",
+    "flowctl.compat.adapters.decorators",
+    "flowctl.compat.adapters.helpers",
+    "flowctl.compat.adapters.state",
+]
+
+_REST = "Use flowctl's REST API or its commands."
+_WEB = "Airflow's web server and its plugins have no counterpart in flowctl."
+
+# What to use in place of whole parts of Airflow.
+INSTEAD = {
+    "api": _REST,
+    "api_connexion": _REST,
+    "api_fastapi": _REST,
+    "bin": _REST,
+    "cli": _REST,
+    "executors": "Choose flowctl's executor with [core] executor.",
+    "www": _WEB,
+    "www_rbac": _WEB,
+    "example_dags": "Airflow's examples are not shipped. [core] load_examples shows flowctl's.",
+    "providers.standard.operators.hitl": "Tasks that wait for a person's answer are not supported.",
+}
