@@ -5,7 +5,6 @@ leaves `result` or `error` behind.
 """
 
 from __future__ import annotations
-import __future__
 
 import importlib
 import importlib.util
@@ -39,8 +38,8 @@ def run(folder: Path) -> None:
     # A class that the function defines is pickled by the name of its module.
     module = sys.modules[call["module"]] = types.ModuleType(call["module"])
     vars(module).update(sys=sys, os=sys.modules["os"], virtualenv_string_args=call["string_args"])
-    flags = __future__.annotations.compiler_flag
-    exec(compile(call["source"], call["file"], "exec", flags), vars(module))
+    # It inherits this file's postponed annotations, which may name things it never imports.
+    exec(compile(call["source"], call["file"], "exec"), vars(module))
 
     serializer: Any = importlib.import_module(call["serializer"])
     reader = type(

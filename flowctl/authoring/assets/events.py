@@ -18,7 +18,6 @@ from flowctl.authoring.assets.definitions import (
     Metadata,
     extra_as_json,
 )
-from flowctl.authoring.dag_run import DagRun
 from flowctl.spec.dag import AssetRef
 from flowctl.spec.records import AssetEventInfo, AssetUpdate
 from flowctl.spec.requests import FindAssetEvents
@@ -68,7 +67,9 @@ class AssetEvent:
         self.source_map_index = info.source_map_index
 
     @functools.cached_property
-    def source_dag_run(self) -> DagRun | None:
+    def source_dag_run(self) -> Any:
+        from flowctl.authoring.dag_run import DagRun  # it imports this package
+
         if self.source_dag_id is None:
             return None
         runs = DagRun.find(dag_id=self.source_dag_id, run_id=self.source_run_id)
