@@ -7,6 +7,7 @@ hour, and as much later as the clocks jumped when its time is missing.
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 from collections.abc import Iterator
@@ -28,12 +29,11 @@ PRESETS = {
     "@annually": "0 0 1 1 *",
 }
 
-_EPOCH = datetime(1970, 1, 1)
+# The answers before the first tick and after the last, when a seventh field names years.
+BEGINNING = datetime(1969, 1, 1, microsecond=1, tzinfo=UTC)
+END = datetime(2101, 1, 1, microsecond=1, tzinfo=UTC)
+
 _LONGEST_CLOCK_CHANGE = timedelta(hours=3)
-
-
-class NoMoreTicks(Exception):
-    """The expression names years, and they have run out."""
 
 
 def zone(name: str) -> tzinfo:
@@ -56,7 +56,11 @@ def expand(expression: str) -> str:
 @functools.lru_cache(maxsize=1024)
 def _parse(expression: str) -> croniter:
     try:
-        parsed = croniter(expand(expression), _EPOCH)
+        parsed = croniter(
+            expand(expression),
+            BEGINNING.replace(tzinfo=None),
+            max_years_between_matches=END.year - BEGINNING.year,
+        )
         copy.copy(parsed).get_next(datetime)
     except CroniterBadDateError:
         raise Invalid(f"The cron schedule {expression!r} names a date that never comes.") from None
@@ -132,21 +136,20 @@ class Cron:
 
     def _first(self, moment: datetime, offset: timedelta, forward: bool) -> datetime:
         """The first tick past `moment`, reading the wall clock from `offset`."""
-        return next(
+        ticks = (
             instant
             for wall in self._wall_times(moment.replace(tzinfo=None) + offset, forward)
             for instant in sorted(self._instants(wall), reverse=not forward)
             if (instant > moment if forward else instant < moment)
         )
+        return next(ticks, END if forward else BEGINNING)
 
     def _wall_times(self, start: datetime, forward: bool) -> Iterator[datetime]:
         walker = copy.copy(self._parsed)
         walker.set_current(start, force=True)
-        try:
+        with contextlib.suppress(CroniterBadDateError):
             while True:
                 yield walker.get_next(datetime) if forward else walker.get_prev(datetime)
-        except CroniterBadDateError:
-            raise NoMoreTicks from None
 
     def _instants(self, wall: datetime) -> set[datetime]:
         first, second = (

@@ -110,9 +110,10 @@ class Rule:
             earliest and plain_utc(earliest), latest and plain_utc(latest), catchup, plain_utc(now)
         )
         try:
-            return self._next(last, window)
-        except (cron.NoMoreTicks, OverflowError):
+            tick = self._next(last, window)
+        except OverflowError:
             return None
+        return None if tick and tick.end in (cron.BEGINNING, cron.END) else tick
 
     def manual_interval(self, run_after: datetime) -> tuple[datetime, datetime]:
         """The data interval of a run that was triggered by hand."""
