@@ -41,6 +41,7 @@ class Dialect:
     pull_keeps_gaps: bool  # a list of task_ids gives None for each that pushed nothing
     pull_applies_default: bool  # `default=` is returned when one named task pushed nothing
     nested_tuples_survive: bool
+    pushes_before_post_execute: bool
     empty_expansion_is_none: bool  # the output of a mapped task that pushed nothing; or else []
 
 
@@ -66,6 +67,7 @@ _DIALECTS = {
         pull_keeps_gaps=False,
         pull_applies_default=True,
         nested_tuples_survive=False,
+        pushes_before_post_execute=True,
         empty_expansion_is_none=True,
     ),
     3: Dialect(
@@ -89,6 +91,7 @@ _DIALECTS = {
         pull_keeps_gaps=True,
         pull_applies_default=False,
         nested_tuples_survive=True,
+        pushes_before_post_execute=False,
         empty_expansion_is_none=False,
     ),
 }

@@ -1,0 +1,183 @@
+"""What each key of the context holds, by Airflow version. Nothing is worked out until it is read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import cached_property
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from flowctl.authoring import assets, macros, params, secrets
+from flowctl.authoring.configuration import Configuration
+from flowctl.authoring.connection import ConnectionAccessor
+from flowctl.authoring.context import DATE_FORMATS, Context, Lazy
+from flowctl.authoring.state_store import TaskStateStore
+from flowctl.authoring.timezone import coerce_datetime
+from flowctl.authoring.variable import VariableAccessor
+from flowctl.spec.states import RunState
+
+if TYPE_CHECKING:
+    from flowctl.authoring.dag import DAG
+    from flowctl.authoring.dag_run import DagRun
+    from flowctl.authoring.task_instance import TaskInstance
+
+
+class _Facts:
+    """What the lazy values are made from. It remembers whatever several of them share."""
+
+    def __init__(self, dag: DAG, run: DagRun, ti: TaskInstance | None) -> None:
+        self.dag, self.run, self.ti = dag, run, ti
+
+    @property
+    def task(self) -> Any:
+        return self.ti and self.ti.task
+
+    @cached_property
+    def logical_date(self) -> Any:
+        return coerce_datetime(self.run.logical_date or self.run.run_after)
+
+    @cached_property
+    def interval(self) -> tuple[Any, Any]:
+        return self._interval_of(self.run)
+
+    def _interval_of(self, run: DagRun) -> tuple[Any, Any]:
+        if run.data_interval_start or not run.logical_date:
+            start, end = run.data_interval_start, run.data_interval_end
+            if start is None and self.dag.dialect.legacy_context:
+                start = end = run.run_after
+            return coerce_datetime(start), coerce_datetime(end)
+        moment = coerce_datetime(run.logical_date)
+        start, end = self.dag.timetable.infer_manual_data_interval(run_after=moment)
+        return coerce_datetime(start), coerce_datetime(end)
+
+    @cached_property
+    def last_success(self) -> DagRun | None:
+        return self.run.get_previous_dagrun(RunState.SUCCESS)
+
+    def of_last_success(self, name: str) -> datetime | None:
+        return coerce_datetime(getattr(self.last_success, name, None))
+
+    @cached_property
+    def last_success_interval(self) -> tuple[Any, Any]:
+        return self._interval_of(self.last_success) if self.last_success else (None, None)
+
+    @cached_property
+    def next_date(self) -> datetime | None:
+        if self.run.external_trigger:
+            return coerce_datetime(self.logical_date)
+        return coerce_datetime(self.dag.following_schedule(self.logical_date))
+
+    @cached_property
+    def previous_date(self) -> datetime | None:
+        if self.run.external_trigger:
+            return coerce_datetime(self.logical_date)
+        return coerce_datetime(self.dag.previous_schedule(self.logical_date))
+
+    def params(self) -> dict[str, Any]:
+        found: dict[str, Any] = params.process_params(self.dag, self.task, self.run.conf)
+        secrets.mask_sensitive(found)
+        return found
+
+    def key_text(self) -> str:
+        date = self.run.logical_date
+        when = DATE_FORMATS["ds_nodash"](date) if date else self.run.run_id
+        return f"{self.run.dag_id}__{self.task.task_id}__{when}"
+
+
+def _lazy(**makers: Callable[[_Facts], Any]) -> dict[str, Any]:
+    return {key: Lazy(make) for key, make in makers.items()}
+
+
+def _formatted(format: str, moment: Callable[[_Facts], datetime | None]) -> Lazy:
+    return Lazy(lambda facts: (found := moment(facts)) and DATE_FORMATS[format](found))
+
+
+_ALWAYS = {
+    "macros": macros,
+    "conn": ConnectionAccessor(),
+    **_lazy(
+        var=lambda _: {"value": VariableAccessor(False), "json": VariableAccessor(True)},
+        params=_Facts.params,
+        prev_start_date_success=lambda facts: facts.of_last_success("start_date"),
+        prev_end_date_success=lambda facts: facts.of_last_success("end_date"),
+    ),
+}
+
+_DATED = {
+    **{name: _formatted(name, attrgetter("logical_date")) for name in DATE_FORMATS},
+    **_lazy(
+        logical_date=attrgetter("logical_date"),
+        data_interval_start=lambda facts: facts.interval[0],
+        data_interval_end=lambda facts: facts.interval[1],
+        prev_data_interval_start_success=lambda facts: facts.last_success_interval[0],
+        prev_data_interval_end_success=lambda facts: facts.last_success_interval[1],
+    ),
+}
+
+_OF_TASK = _lazy(
+    inlets=attrgetter("task.inlets"),
+    outlets=attrgetter("task.outlets"),
+    map_index_template=attrgetter("task.map_index_template"),
+    inlet_events=lambda facts: assets.InletEvents(facts.task),
+    outlet_events=lambda facts: assets.OutletEvents(facts.task),
+    task_instance_key_str=_Facts.key_text,
+)
+
+_NEIGHBOURS: dict[str, Callable[[_Facts], datetime | None]] = {
+    "next": attrgetter("next_date"),
+    "prev": attrgetter("previous_date"),
+    "yesterday": lambda facts: facts.logical_date - timedelta(days=1),
+    "tomorrow": lambda facts: facts.logical_date + timedelta(days=1),
+}
+
+_LEGACY = {
+    **_ALWAYS,
+    **_DATED,
+    **{
+        f"{name}_{format}": _formatted(format, moment)
+        for name, moment in _NEIGHBOURS.items()
+        for format in ("ds", "ds_nodash")
+    },
+    "conf": Configuration(shows_secrets=False),
+    **_lazy(
+        execution_date=attrgetter("logical_date"),
+        next_execution_date=_NEIGHBOURS["next"],
+        prev_execution_date=_NEIGHBOURS["prev"],
+        prev_execution_date_success=lambda facts: facts.of_last_success("logical_date"),
+        expanded_ti_count=lambda facts: facts.ti and facts.ti.map_length,
+        test_mode=lambda facts: bool(facts.ti and facts.ti.test_mode),
+        triggering_dataset_events=lambda facts: assets.TriggeringEvents(facts.run.pk, True),
+    ),
+}
+
+_UNDATED = {
+    **_ALWAYS,
+    "partition_key": None,
+    "partition_date": None,
+    **_lazy(
+        task_reschedule_count=lambda facts: facts.ti.reschedule_count if facts.ti else 0,
+        task_state_store=lambda _: TaskStateStore(),
+        triggering_asset_events=lambda facts: assets.TriggeringEvents(facts.run.pk, False),
+    ),
+}
+
+
+def build(dag: DAG, run: DagRun, ti: TaskInstance | None) -> Context:
+    if dag.dialect.legacy_context:
+        context = Context(_LEGACY)
+    else:
+        context = Context(_UNDATED)
+        if run.logical_date:
+            context.update(_DATED)
+    context.update(dag=dag, dag_run=run, run_id=run.run_id)
+    if ti is not None:
+        context.update(_OF_TASK, task=ti.task, ti=ti, task_instance=ti)
+    context.source = _Facts(dag, run, ti)
+    if run.conf:
+        secrets.mask_sensitive(run.conf)
+    return context
+
+
+def was_read(context: Context, key: str) -> bool:
+    return type(dict.get(context, key)) is not Lazy

@@ -1,0 +1,74 @@
+"""Hiding secrets: what user code calls, and what Variables and Connections call for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from flowctl.authoring import link
+from flowctl.config import settings
+from flowctl.rules import masking
+from flowctl.spec.requests import Mask
+
+_MAX_DEPTH = 20
+
+_known: set[str] = set()  # every secret that this process has seen, for `redact`
+
+
+def extra_words() -> list[str]:
+    return settings.current().get("core", "sensitive_var_conn_names").split(",")
+
+
+def remember(secrets: Iterable[str]) -> None:
+    """Note secrets that the runner already hides, because it served them."""
+    _known.update(secrets)
+
+
+def hide(secrets: list[str]) -> None:
+    if secrets:
+        link.ask(Mask(secrets=[str.__str__(secret) for secret in secrets]))
+        remember(secrets)
+
+
+def mask_sensitive(value: object, name: str | None = None) -> None:
+    """Hide whatever stands under a sensitive name in `value`."""
+    if value:
+        hide(masking.secrets_in(value, name, extra_words()))
+
+
+def mask_secret(secret: Any, name: str | None = None) -> None:
+    """Hide a string, or each of several, in this task's log. In a dict, the keys decide."""
+    if name is not None or isinstance(secret, dict):
+        mask_sensitive(secret, name)
+    elif isinstance(secret, str):
+        hide([secret])
+    elif isinstance(secret, Iterable):
+        for each in secret:
+            mask_secret(each)
+
+
+def should_hide_value_for_key(name: object) -> bool:
+    return masking.is_sensitive(name, extra_words())
+
+
+def redact(value: Any, name: str | None = None, max_depth: int | None = None) -> Any:
+    """A copy of `value` with known secrets, and text under sensitive names, replaced."""
+    masker, words = masking.Masker(), extra_words()
+    masker.add(_known)
+
+    def clean(item: Any, hidden: bool, depth: int) -> Any:
+        if isinstance(item, str):
+            return masking.MASK if hidden else masker.text(item)
+        if not isinstance(item, dict | list | tuple | set):
+            return item
+        if depth < 0:
+            return masking.MASK
+        if isinstance(item, dict):
+            return {
+                key: clean(part, hidden or masking.is_sensitive(key, words), depth - 1)
+                for key, part in item.items()
+            }
+        parts = [clean(part, hidden, depth - 1) for part in item]
+        return parts if isinstance(item, list) else tuple(parts)
+
+    return clean(value, masking.is_sensitive(name, words), max_depth or _MAX_DEPTH)

@@ -1,0 +1,144 @@
+"""The steps of one attempt, from the DAG's operator to a return value."""
+
+from __future__ import annotations
+
+import copy
+from inspect import CO_VARARGS, CO_VARKEYWORDS
+from typing import TYPE_CHECKING, Any
+
+from flowctl.authoring import context_values, link, serde, triggers
+from flowctl.authoring.base_operator import BaseOperator
+from flowctl.authoring.context import Context, drain
+from flowctl.authoring.dag_run import DagRun
+from flowctl.authoring.exceptions import (
+    AirflowFailException,
+    AirflowSkipException,
+    DownstreamTasksSkipped,
+    TaskDeferred,
+)
+from flowctl.authoring.task_instance import TaskInstance
+from flowctl.host import callbacks, outputs
+from flowctl.spec.jobs import AttemptJob, Resume
+from flowctl.spec.records import XCom
+from flowctl.spec.requests import PushXCom
+from flowctl.spec.states import TaskState
+
+if TYPE_CHECKING:
+    from flowctl.authoring.dag import DAG
+
+
+class Execution:
+    def __init__(self, job: AttemptJob, dag: DAG, test_mode: bool = False) -> None:
+        self.job, self.dag = job, dag
+        run = DagRun.of(job.run, dag)
+        self.ti = ti = TaskInstance.of(job.ti, dag.task_dict[job.ti.task_id], run)
+        ti.state, ti.test_mode, ti.map_length = TaskState.RUNNING, test_mode, job.map_length
+        if job.resume:
+            ti.reschedule_count, ti.next_method = job.resume.count, job.resume.method or None
+        self.context: Context = context_values.build(dag, run, ti)
+        self.xcoms: list[XCom] = []
+
+    @property
+    def operator(self) -> Any:
+        """The DAG's own until `prepare`, and then this attempt's copy."""
+        return self.ti.task
+
+    def prepare(self) -> None:
+        own = self.operator
+        operator = own.unmap(self.context)
+        self.ti.task = self.context["task"] = copy.copy(own) if operator is own else operator
+        self.operator.resolve_template_files()
+        self.operator.render_template_fields(self.context)
+
+    def execute(self) -> None:
+        operator, context, resume = self.operator, self.context, self.job.resume
+        if not (resume and resume.kind == "poke"):
+            if operator._pre_execute_hook:
+                drain(operator._pre_execute_hook(context), context)
+            drain(operator.pre_execute(context), context)
+            callbacks.call_each(operator.on_execute_callback, "on_execute_callback", context)
+        value = self._value(resume)
+        # Links and Airflow 2's post_execute may pull what the task has just returned.
+        post_execute_pulls = self.dag.dialect.pushes_before_post_execute and _has_post(operator)
+        if post_execute_pulls:
+            self._keep(value, now=True)
+        if operator._post_execute_hook:
+            drain(operator._post_execute_hook(context, value), context)
+        drain(_post_execute(operator, context, value), context)
+        if not post_execute_pulls:
+            self._keep(value, now=bool(self.job.task.link_names))
+
+    def _keep(self, value: Any, now: bool) -> None:
+        mapped_keys = self.job.task.mapped_keys if self.ti.map_index < 0 else []
+        self.xcoms = outputs.returned(self.operator, value, mapped_keys, self.dag.dialect)
+        while now and self.xcoms:
+            link.ask(PushXCom(xcom=self.xcoms.pop(0)))
+
+    def _value(self, resume: Resume | None) -> Any:
+        operator = self.operator
+        try:
+            if resume and resume.kind == "defer":
+                return drain(self._resume(resume), self.context)
+            if getattr(operator, "start_from_trigger", False) and operator.start_trigger_args:
+                raise self._first_deferral(operator.start_trigger_args)
+            return drain(operator.execute(context=self.context), self.context)
+        except DownstreamTasksSkipped as skip:
+            self.ti.skip(each if isinstance(each, str) else each[0] for each in skip.tasks)
+        except SystemExit as exit:
+            if exit.code not in (None, 0) or not self.dag.dialect.exit_zero_succeeds:
+                raise
+        return None
+
+    def _first_deferral(self, start: triggers.StartTriggerArgs) -> TaskDeferred:
+        arguments = dict(start.trigger_kwargs or {})
+        fields = outputs.template_values(self.operator)
+        arguments |= {name: fields[name] for name in arguments.keys() & fields.keys()}
+        return TaskDeferred(
+            trigger=triggers.trigger_class(start.trigger_cls)(**arguments),
+            method_name=start.next_method,
+            kwargs=start.next_kwargs,
+            timeout=start.timeout,
+        )
+
+    def _resume(self, resume: Resume) -> Any:
+        method, arguments = resume.method, serde.loads(resume.kwargs)
+        if resume.event is None:
+            method = triggers.TRIGGER_FAIL_REPR
+            arguments = {"error": resume.error or triggers.TRIGGER_TIMEOUT}
+        elif isinstance(event := serde.loads(resume.event), triggers.BaseTaskEndEvent):
+            return self._end_as(event)
+        else:
+            arguments["event"] = event
+        return self.operator.resume_execution(
+            next_method=method, next_kwargs=arguments, context=self.context
+        )
+
+    def _end_as(self, event: triggers.BaseTaskEndEvent) -> None:
+        for key, value in (event.xcoms or {}).items():
+            self.ti.xcom_push(key, value)
+        if event.task_instance_state == TaskState.FAILED:
+            raise AirflowFailException("the trigger ended the task as failed")
+        if event.task_instance_state == TaskState.SKIPPED:
+            raise AirflowSkipException("the trigger ended the task as skipped")
+
+    def map_label(self) -> str | None:
+        template = self.operator.map_index_template
+        if template is None:
+            return None
+        from flowctl.authoring import jinja
+
+        env = self.dag.get_template_env(force_sandboxed=True)
+        return str(jinja.render(env, template, False, self.context))
+
+
+def _has_post(operator: Any) -> bool:
+    overridden = type(operator).post_execute is not BaseOperator.post_execute
+    return overridden or bool(operator._post_execute_hook)
+
+
+def _post_execute(operator: Any, context: Context, value: Any) -> Any:
+    """Airflow 3 passes no result, so an override written for it may not take one."""
+    code = getattr(operator.post_execute, "__code__", None)
+    if code and code.co_argcount == 2 and not code.co_flags & (CO_VARARGS | CO_VARKEYWORDS):
+        return operator.post_execute(context)
+    return operator.post_execute(context=context, result=value)

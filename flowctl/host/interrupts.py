@@ -1,0 +1,51 @@
+"""Turns the runner's signals into exceptions in the task: SIGALRM is the timeout, SIGTERM a stop."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, Self
+
+from flowctl.authoring.exceptions import AirflowTaskTerminated, AirflowTaskTimeout
+
+_SIGNALS = (signal.SIGALRM, signal.SIGTERM)
+
+
+class Interrupts:
+    """A signal raises only while `armed`, so none can cut short the sending of a result."""
+
+    def __init__(self, timeout: float | None, on_kill: Callable[[], None]) -> None:
+        self.armed = False
+        self.stopped = False
+        self._timeout, self._on_kill = timeout, on_kill
+        self._pid = os.getpid()
+        self._previous: dict[signal.Signals, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            self._previous = {each: signal.signal(each, self._handle) for each in _SIGNALS}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, handler)
+
+    @property
+    def in_child(self) -> bool:
+        """Whether this is a process that the task has forked."""
+        return os.getpid() != self._pid
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        if self.in_child:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        elif self.armed and number == signal.SIGALRM:
+            limit = f" of {self._timeout:g} s" if self._timeout else ""
+            raise AirflowTaskTimeout(f"the task ran past its execution_timeout{limit}")
+        elif self.armed and not self.stopped:
+            self.stopped = True
+            self._on_kill()  # before unwinding, while what it has to stop is still in reach
+            raise AirflowTaskTerminated("the task was stopped by SIGTERM")

@@ -1,0 +1,47 @@
+"""Finds a trigger's class in a long-lived host, as the user's files have it now."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import sys
+
+from flowctl.authoring.exceptions import TaskDeferralError
+from flowctl.authoring.triggers import BaseTrigger, trigger_class
+from flowctl.config import settings
+from flowctl.host import loading
+from flowctl.spec.footprint import Stamp, stamp
+from flowctl.spec.jobs import DagFile
+
+
+class TriggerClasses:
+    def __init__(self) -> None:
+        self._stamps: dict[str, Stamp] = {}  # of each trigger module's file, when it was imported
+        self._importing = asyncio.Lock()
+
+    async def find(self, path: str, file: DagFile) -> type[BaseTrigger]:
+        module = path.rpartition(".")[0]
+        async with self._importing:
+            if module in self._stamps and self._stamps[module] != _stamp_of(module):
+                del self._stamps[module]
+                sys.modules.pop(module, None)
+            if module not in self._stamps:
+                await asyncio.to_thread(_import, module, file)  # a provider can take seconds
+                self._stamps[module] = _stamp_of(module)
+            return trigger_class(path)
+
+
+def _stamp_of(module: str) -> Stamp:
+    return stamp(getattr(sys.modules.get(module), "__file__", None) or "")
+
+
+def _import(module: str, file: DagFile) -> None:
+    importlib.invalidate_caches()
+    try:
+        importlib.import_module(module)
+    except ModuleNotFoundError:
+        # It is the DAG file itself, or a module that only the DAG file puts within reach.
+        loaded = loading.load(settings.current().dags_folder / file.path, file.airflow_version)
+        if loaded.error and module not in sys.modules:
+            raise TaskDeferralError(loaded.error) from None
+        importlib.import_module(module)
