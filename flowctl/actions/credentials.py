@@ -9,11 +9,11 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
-from flowctl.actions import audit, users
-from flowctl.actions.audit import Actor
+from flowctl.actions import users
 from flowctl.actions.users import Role, User
 from flowctl.config import settings
-from flowctl.models import accounts
+from flowctl.models import accounts, audit
+from flowctl.models.audit import Actor
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
 from flowctl.spec.dag import MAX_ID_LENGTH
@@ -137,7 +137,7 @@ def issue_token(
 
     def issue(conn: Conn) -> Issued:
         row = users.get(conn, username)
-        audit.record(conn, actor, "create_token", detail={"username": row.username, "name": name})
+        audit.record(conn, actor, "create_token", username=row.username, name=name)
         return _issue(conn, row.id, Kind.TOKEN, name.strip(), lifetime)
 
     return db.transact(issue)
@@ -156,6 +156,4 @@ def revoke_token(db: Database, actor: Actor, token_id: int) -> None:
         raise NotFound(f"There is no token {token_id}. See `flowctl tokens list`.")
     with db.write() as conn:
         accounts.delete_credential(conn, row.id)
-        audit.record(
-            conn, actor, "revoke_token", detail={"username": row.username, "name": row.name}
-        )
+        audit.record(conn, actor, "revoke_token", username=row.username, name=row.name)

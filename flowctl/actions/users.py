@@ -10,11 +10,10 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from flowctl.actions import audit
-from flowctl.actions.audit import Actor
 from flowctl.config import settings
 from flowctl.config.home import kept_secret
-from flowctl.models import accounts
+from flowctl.models import accounts, audit
+from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database, Row
 from flowctl.spec.dag import MAX_ID_LENGTH
 from flowctl.spec.errors import Conflict, Invalid, NotFound, suggestion
@@ -103,7 +102,7 @@ def create(
         if other := accounts.find(conn, login_of(username)):
             raise Conflict(f"The user {other.username!r} exists already.")
         accounts.add(conn, login=login_of(username), **values)
-        audit.record(conn, actor, "create_user", detail={"username": username, "role": role})
+        audit.record(conn, actor, "create_user", username=username, role=role)
 
     db.transact(add)
 
@@ -113,7 +112,7 @@ def delete(db: Database, actor: Actor, username: str) -> None:
     with db.write() as conn:
         row = get(conn, username)
         accounts.delete(conn, row.id)
-        audit.record(conn, actor, "delete_user", detail={"username": row.username})
+        audit.record(conn, actor, "delete_user", username=row.username)
     _forget_first_password(row)
 
 
@@ -121,7 +120,7 @@ def set_role(db: Database, actor: Actor, username: str, role: Role) -> None:
     with db.write() as conn:
         row = get(conn, username)
         accounts.update(conn, row.id, role=role)
-        audit.record(conn, actor, "set_role", detail={"username": row.username, "role": role})
+        audit.record(conn, actor, "set_role", username=row.username, role=role)
 
 
 def set_password(db: Database, actor: Actor, username: str, password: str) -> None:
@@ -132,7 +131,7 @@ def set_password(db: Database, actor: Actor, username: str, password: str) -> No
         accounts.update(conn, row.id, password_hash=password_hash)
         accounts.delete_credentials_of(conn, row.id)
         accounts.forget_failures(conn, accounts.digest(row.login))
-        audit.record(conn, actor, "reset_password", detail={"username": row.username})
+        audit.record(conn, actor, "reset_password", username=row.username)
     _forget_first_password(row)
 
 

@@ -17,10 +17,10 @@ from werkzeug.exceptions import TooManyRequests, Unauthorized
 from wtforms import ValidationError
 
 from flowctl.actions import credentials
-from flowctl.actions.audit import Actor
 from flowctl.actions.credentials import Issued, Kind
 from flowctl.actions.users import Role, User
 from flowctl.config import settings
+from flowctl.models.audit import Actor
 from flowctl.models.database import Database
 
 T = TypeVar("T")
