@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -20,6 +21,8 @@ _ABSENT = object()
 def _lookup(path: str, name: str) -> Any:
     entry = catalogue.modules()[path]
     if targets := entry.names.get(name):
+        if targets[0].provider and (own := plugin_names.attribute(path, name, None)):
+            return own  # a plugin's copy of an operator comes before the provider's
         if not (target := catalogue.usable(targets)):
             raise not_installed(f"{path}.{name}", str(targets[0].provider))
         found = getattr(importlib.import_module(target.module), target.name)
@@ -64,11 +67,19 @@ class _ProviderPath:
         return iter(catalogue.provider_folders())
 
 
+def _supply_mysql_driver() -> None:
+    """The provider asks for mysqlclient, which needs a compiler. PyMySQL can take its name."""
+    if "MySQLdb" not in sys.modules and not find_spec("MySQLdb") and find_spec("pymysql"):
+        importlib.import_module("pymysql").install_as_MySQLdb()
+
+
 class _WithOldNames(SourceFileLoader):
     """Loads a provider's real module, and adds the names that the provider has dropped."""
 
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
+        if module.__name__ == f"{PROVIDERS}.mysql":
+            _supply_mysql_driver()
         vars(module)["__getattr__"] = partial(_fill, module, vars(module).get("__getattr__"))
 
 

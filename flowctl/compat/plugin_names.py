@@ -1,4 +1,4 @@
-"""Airflow 1.10 showed a plugin's classes as `airflow.operators.X` and `airflow.operators.NAME.X`."""
+"""Airflow 1.10 offered a plugin's classes as `airflow.operators.[PLUGIN.]Class`."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from flowctl.authoring.exceptions import AirflowException
-from flowctl.authoring.notset import ArgNotSet
+from flowctl.authoring.notset import ArgNotSet, is_arg_set
 
 T = TypeVar("T")
 
@@ -23,10 +23,6 @@ class _SetDuringExecution(ArgNotSet):
 
 
 SET_DURING_EXECUTION = _SetDuringExecution()
-
-
-def is_arg_set(value: object) -> bool:
-    return not isinstance(value, ArgNotSet)
 
 
 def validate_key(k: object, max_length: int = 250) -> None:

@@ -1,0 +1,48 @@
+"""Constants of `airflow.settings`, and `airflow.configuration` as Airflow 1.10 offered it."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import logging
+from typing import Any, NamedTuple
+
+from flowctl.authoring import timezone
+from flowctl.authoring.configuration import conf
+from flowctl.config import settings
+
+AIRFLOW_HOME = str(settings.current().home)
+DAGS_FOLDER = str(settings.current().dags_folder)
+PLUGINS_FOLDER = str(settings.current().plugins_folder)
+TIMEZONE = timezone.default_timezone()
+LOGGING_LEVEL = logging.getLevelName(conf.get("logging", "logging_level").upper())
+LOG_FORMAT = "[%(asctime)s] {%(filename)s:%(lineno)d} %(levelname)s - %(message)s"
+SIMPLE_LOG_FORMAT = "%(asctime)s %(levelname)s - %(message)s"
+
+get = conf.get
+getboolean = conf.getboolean
+getint = conf.getint
+getfloat = conf.getfloat
+has_option = conf.has_option
+
+
+def get_airflow_home() -> str:
+    return AIRFLOW_HOME
+
+
+def pod_mutation_hook(pod: Any) -> None:
+    """Calls the function of this name in `airflow_local_settings.py`, if there is one."""
+    if importlib.util.find_spec("airflow_local_settings"):
+        local = importlib.import_module("airflow_local_settings")
+        if hook := getattr(local, "pod_mutation_hook", None):
+            hook(pod)
+
+
+class AirflowParsingContext(NamedTuple):
+    dag_id: str | None
+    task_id: str | None
+
+
+def get_parsing_context() -> AirflowParsingContext:
+    """Always that of a full reading: one reading of a file may serve any of its tasks."""
+    return AirflowParsingContext(None, None)
