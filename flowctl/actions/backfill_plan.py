@@ -1,0 +1,173 @@
+"""What a backfill would do for each date in its range."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from flowctl.actions import wording
+from flowctl.actions.relatives import Relatives
+from flowctl.models import dags, listings
+from flowctl.models.columns import now
+from flowctl.models.database import Conn, Database, Row
+from flowctl.models.paging import Between
+from flowctl.rules import new_runs, timetables
+from flowctl.spec.dag import DagSpec
+from flowctl.spec.errors import Conflict, Invalid, NotFound, suggestion
+from flowctl.spec.records import Tick
+from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
+
+MAX_RUNS = 100_000
+REPROCESS = ("none", "failed", "completed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    dag_id: str
+    start: datetime  # logical dates, both included
+    end: datetime
+    reprocess: str = "none"  # which existing runs go again: one of REPROCESS
+    keep_successes: bool = False  # "failed" reruns a run's failures only, not all of it
+    backwards: bool = False
+    max_active_runs: int | None = None  # None is the DAG's own
+    task_ids: tuple[str, ...] | None = None
+    upstream: bool = False  # also what `task_ids` depend on
+    conf: str = "{}"  # JSON
+    mark_success: bool = False  # record the runs as done without running them
+
+
+class Step(NamedTuple):
+    tick: Tick
+    action: Literal["create", "rerun", "extend", "skip"]  # "extend" adds tasks that a run lacks
+    run: Row | None = None  # the one that exists
+    reason: str = ""
+
+
+@dataclass
+class Plan:
+    request: Request
+    dag: Row
+    spec: DagSpec
+    only_tasks: list[str] | None
+    steps: list[Step]  # in the order they would run
+    ahead: bool  # the range goes on past the present, and that part is left out
+
+    @property
+    def work(self) -> list[Step]:
+        return [step for step in self.steps if step.action != "skip"]
+
+    @property
+    def sentence(self) -> str:
+        made = sum(step.action == "create" for step in self.steps)
+        again, left = len(self.work) - made, len(self.steps) - len(self.work)
+        parts = [f"{wording.count(made, 'run')} to create"]
+        parts += [f"{again:,} to run again"] if again else []
+        parts += [f"{left:,} to leave alone"] if left else []
+        ahead = " Dates still to come are left out." if self.ahead else ""
+        return f"{wording.some(parts)}.{ahead}"
+
+
+def plan(db: Database, request: Request) -> Plan:
+    with db.read() as conn:
+        dag = dags.get(conn, request.dag_id)
+        spec = dags.spec(conn, dag.version_pk)
+    only_tasks = _tasks(spec, request)
+    _check(dag, spec, request, only_tasks)
+    ticks = _ticks(db, dag, spec, request.start, min(request.end, now()))
+    if request.backwards:
+        ticks.reverse()
+    with db.read() as conn:
+        found = steps(conn, dag, request, only_tasks, ticks)
+    return Plan(request, dag, spec, only_tasks, found, ahead=request.end.date() > now().date())
+
+
+def _tasks(spec: DagSpec, request: Request) -> list[str] | None:
+    if request.task_ids is None:
+        return None
+    graph = Relatives(spec)
+    if not request.task_ids:
+        raise Invalid("A backfill needs at least one task.", "task_ids")
+    for task_id in sorted(set(request.task_ids) - graph.tasks.keys()):
+        hint = suggestion(task_id, graph.tasks)
+        raise NotFound(f"DAG {spec.dag_id!r} has no task {task_id!r}.{hint}")
+    nodes: set[tuple[str, int | None]] = {(task_id, None) for task_id in request.task_ids}
+    if request.upstream:
+        nodes = graph.upstream(nodes)
+    chosen = sorted({task_id for task_id, _ in nodes | graph.scaffolding(nodes)})
+    return chosen if len(chosen) < len(graph.tasks) else None
+
+
+def _check(dag: Row, spec: DagSpec, request: Request, only_tasks: list[str] | None) -> None:
+    if dag.is_stale:
+        raise Conflict(f"DAG {dag.dag_id!r} cannot run: {dag.path} is gone or has an import error.")
+    if request.start > request.end:
+        raise Invalid("The end date is before the start date.", "to_date")
+    if request.start > now():
+        raise Invalid("The start date is still to come, so there is nothing to fill.", "from_date")
+    if request.reprocess not in REPROCESS:
+        raise Invalid("reprocess must be none, failed or completed.", "reprocess_behavior")
+    if request.max_active_runs is not None:
+        check_limit(request.max_active_runs)
+    new_runs.check_conf(spec, request.conf)
+    if request.backwards:
+        for task in spec.tasks:
+            if task.depends_on_past and (only_tasks is None or task.task_id in only_tasks):
+                raise Invalid(
+                    f"The backfill cannot run backwards: {task.task_id!r} has depends_on_past.",
+                    "run_backwards",
+                )
+
+
+def check_limit(max_active_runs: int) -> None:
+    if not 1 <= max_active_runs <= MAX_RUNS:
+        raise Invalid(f"max_active_runs must be from 1 to {MAX_RUNS:,}.", "max_active_runs")
+
+
+def _ticks(db: Database, dag: Row, spec: DagSpec, start: datetime, end: datetime) -> list[Tick]:
+    timetable = spec.schedule.timetable
+    if timetable.kind in ("never", "continuous"):  # no ticks: one run stands for the whole range
+        return [Tick(start=start, end=end, run_after=end)]
+    if timetable.kind == "custom":
+        from flowctl.runner import oneshot
+
+        found = iter(oneshot.custom_ticks(db, dag, start, end, MAX_RUNS + 1))
+    else:
+        found = timetables.ticks_between(timetable, start, end)
+    ticks = list(islice(found, 2000))
+    # Working out every tick of a range that is plainly too long would take many seconds.
+    likely = len(ticks) == 2000 and (end - start) / (ticks[-1].start - ticks[0].start) * 2000
+    if likely < 10 * MAX_RUNS:
+        ticks += islice(found, MAX_RUNS)
+        if len(ticks) <= MAX_RUNS:
+            return ticks
+    raise Invalid(f"A backfill may have {MAX_RUNS:,} runs. Split the range.", "to_date")
+
+
+def steps(
+    conn: Conn, dag: Row, request: Request, only_tasks: list[str] | None, ticks: list[Tick]
+) -> list[Step]:
+    if not ticks:
+        return []
+    dates = [tick.start for tick in ticks]
+    where = {"dag_pk": dag.id, "logical_date": Between(min(dates), max(dates))}
+    existing = {run.logical_date: run for run in listings.RUNS.rows(conn, where, ["logical_date"])}
+    return [_step(tick, existing.get(tick.start), request, only_tasks) for tick in ticks]
+
+
+def _step(tick: Tick, run: Row | None, request: Request, only_tasks: list[str] | None) -> Step:
+    if run is None:
+        return Step(tick, "create")
+    if run.state in ACTIVE_RUN_STATES:
+        return Step(tick, "skip", run, f"its run is {run.state}")
+    failed = run.state == RunState.FAILED
+    if failed and run.backfill_pk and not run.start_date:
+        return Step(tick, "rerun", run, "its run was cancelled before it began")
+    outcome = "its run failed" if failed else "its run succeeded"
+    if request.reprocess == "completed" or (failed and request.reprocess == "failed"):
+        return Step(tick, "rerun", run, outcome)
+    if run.only_tasks and not (only_tasks and set(only_tasks) <= set(json.loads(run.only_tasks))):
+        return Step(tick, "extend", run, "its run lacks some of the tasks")
+    return Step(tick, "skip", run, outcome)

@@ -1,0 +1,259 @@
+"""Starting, following, pausing and cancelling backfills. The scheduler runs them."""
+
+from __future__ import annotations
+
+import json
+from functools import partial
+from typing import Any, NamedTuple
+
+from flowctl.actions import backfill_plan, wording
+from flowctl.actions.backfill_plan import Plan, Request, Step, plan
+from flowctl.actions.relatives import Relatives
+from flowctl.models import audit, backfills, changes, inbox, listings, runs
+from flowctl.models.audit import Actor
+from flowctl.models.columns import batches, now
+from flowctl.models.database import Conn, Database, Row
+from flowctl.models.paging import Between
+from flowctl.rules import new_runs
+from flowctl.spec.errors import Conflict
+from flowctl.spec.states import ACTIVE_RUN_STATES, PASSED_STATES, RunState, RunType, TaskState
+
+__all__ = ["Plan", "Progress", "Request", "cancel", "create", "plan", "progress", "set_paused"]
+
+# A commit holds SQLite's lock, so it must end well within the scheduler's lease.
+_TASKS_PER_COMMIT = 10_000
+_RUNS_PER_COMMIT = 500
+
+
+class Progress(NamedTuple):
+    backfill: Row
+    queued: int
+    running: int
+    success: int
+    failed: int
+
+    @property
+    def done(self) -> int:
+        return self.success + self.failed
+
+    @property
+    def total(self) -> int:
+        return self.done + self.queued + self.running
+
+    @property
+    def state(self) -> str:
+        """One of "running", "paused", "cancelled", "success" and "failed"."""
+        if self.backfill.cancelled_at:
+            return "cancelled"
+        if self.backfill.is_paused and not self.backfill.completed_at:
+            return "paused"
+        if self.done < self.total:
+            return "running"
+        return "failed" if self.failed else "success"
+
+    @property
+    def sentence(self) -> str:
+        counts = {"failed": self.failed, "running": self.running, "queued": self.queued}
+        rest = "".join(f", {number:,} {name}" for name, number in counts.items() if number)
+        return f"{self.success:,} of {wording.count(self.total, 'run')} succeeded{rest}."
+
+
+def progress(conn: Conn, pk: int) -> Progress:
+    row, counts = backfills.get(conn, pk), backfills.run_counts(conn, pk)
+    return Progress(row, counts["queued"], counts["running"], counts["success"], counts["failed"])
+
+
+def unfinished(conn: Conn, planned: Plan) -> Row | None:
+    """The backfill that this plan would resume. Raises if a different one is in its way."""
+    request = planned.request
+    overlapping = {
+        "dag_pk": planned.dag.id,
+        "active": True,
+        "from_date": Between(lte=request.end),
+        "to_date": Between(gte=request.start),
+    }
+    for row in backfills.BACKFILLS.rows(conn, overlapping):
+        asked = request.start, request.end, _listed(planned.only_tasks), request.reprocess
+        same = (row.from_date, row.to_date, row.only_tasks, row.reprocess) == asked
+        if same and json.loads(row.conf) == json.loads(request.conf):
+            return row
+        if progress(conn, row.id).state in ("running", "paused"):
+            raise Conflict(
+                f"Backfill {row.id} of {row.dag_id!r} covers some of these dates and has not "
+                "ended. Let it finish, or cancel it."
+            )
+    return None
+
+
+def create(db: Database, actor: Actor, planned: Plan, *, resume: bool = False) -> Row:
+    """Store a plan's runs. With `resume`, the same unfinished backfill goes on instead."""
+    size = max(1, min(_RUNS_PER_COMMIT, _TASKS_PER_COMMIT // max(1, len(planned.spec.tasks))))
+    first, *rest = list(batches(enumerate(planned.steps), size)) or [[]]
+
+    def begin(conn: Conn) -> Row:
+        backfills.lock_dag(conn, planned.dag.id)
+        row = unfinished(conn, planned)
+        if row and not resume:
+            raise Conflict(f"Backfill {row.id} of {row.dag_id!r} is doing this already.")
+        event = "resume_backfill" if row else "create_backfill"
+        row = row or backfills.get(conn, _insert(conn, actor, planned))
+        span = {"from_date": row.from_date, "to_date": row.to_date}
+        audit.record(conn, actor, event, row.dag_id, backfill=row.id, **span)
+        return store(row, first, not rest, conn)
+
+    def store(row: Row, batch: list[tuple[int, Step]], last: bool, conn: Conn) -> Row:
+        _add_runs(conn, actor, planned, row, batch)
+        # It is held back until every run is stored, and a kill before then leaves it paused.
+        limit = planned.request.max_active_runs or row.max_active_runs
+        idle = last and not _active_runs(conn, row, limit=1)
+        ended = now() if idle else None
+        backfills.update(conn, row, is_paused=not last, max_active_runs=limit, completed_at=ended)
+        return backfills.get(conn, row.id)
+
+    row = db.transact(begin)
+    for batch in rest:
+        row = db.transact(partial(store, row, batch, batch is rest[-1]))
+    return row
+
+
+def _listed(task_ids: list[str] | None) -> str | None:
+    return json.dumps(task_ids) if task_ids else None
+
+
+def _insert(conn: Conn, actor: Actor, planned: Plan) -> int:
+    request = planned.request
+    return backfills.create(
+        conn,
+        planned.dag.id,
+        from_date=request.start,
+        to_date=request.end,
+        reprocess=request.reprocess,
+        backwards=request.backwards,
+        max_active_runs=request.max_active_runs or max(1, planned.spec.max_active_runs),
+        only_tasks=_listed(planned.only_tasks),
+        conf=request.conf,
+        is_paused=True,
+        created_by=actor.name,
+    )
+
+
+def _add_runs(
+    conn: Conn, actor: Actor, planned: Plan, row: Row, batch: list[tuple[int, Step]]
+) -> None:
+    request, dag, spec = planned.request, planned.dag, planned.spec
+    # Judged afresh, since the scheduler may have made or ended runs while a person read the plan.
+    ticks = [step.tick for _, step in batch]
+    current = backfill_plan.steps(conn, dag, request, planned.only_tasks, ticks)
+    for (order, _), step in zip(batch, current, strict=True):
+        place = {"backfill_pk": row.id, "backfill_order": order}
+        if step.run is None:
+            run = new_runs.for_tick(spec, step.tick, RunType.BACKFILL)
+            run.conf, run.triggering_user_name = request.conf, actor.name
+            run.run_after = min(run.run_after, now())
+            origin = {"only_tasks": row.only_tasks, "triggered_by": "backfill"}
+            pk = runs.create(conn, dag.id, dag.version_pk, spec, run, **place, **origin)
+            inbox.post(conn, "run", [pk])
+        elif step.action == "skip" or step.run.backfill_pk == row.id:
+            continue
+        else:
+            pk = step.run.id
+            _reuse(conn, planned, step.run, step.action == "rerun", place)
+        if request.mark_success:
+            _mark_success(conn, planned, pk, f"marked success by {actor.name}")
+
+
+def _reuse(conn: Conn, planned: Plan, run: Row, rerun: bool, place: dict[str, Any]) -> None:
+    changes.lock(conn, run.id)
+    only, conf = planned.only_tasks, planned.request.conf
+    wider = sorted({*only, *json.loads(run.only_tasks)}) if only and run.only_tasks else None
+    conf = conf if json.loads(conf) else run.conf
+    backfills.adopt(conn, run.id, only_tasks=_listed(wider), conf=conf, **place)
+    tasks = listings.TASKS.rows(conn, {"run_pk": run.id}) if rerun else []
+    if planned.request.keep_successes and planned.request.reprocess == "failed":
+        tasks = _spoilt(planned, run, tasks)
+    pks = [task.id for task in tasks if only is None or task.task_id in only]
+    changes.clear(conn, run.id, pks, f"rerun by backfill {place['backfill_pk']}")
+
+
+def _spoilt(planned: Plan, run: Row, tasks: list[Row]) -> list[Row]:
+    """What failed or was cut short by the run's end, with the setups that it needs."""
+    graph = Relatives(planned.spec)
+    unfinished = {
+        (task.task_id, task.map_index if task.map_index >= 0 else None)
+        for task in tasks
+        if task.task_id in graph.tasks
+        if task.state not in PASSED_STATES
+        or (task.state == TaskState.SKIPPED and task.reason == run.reason)
+    }
+    nodes = unfinished | graph.scaffolding(unfinished)
+    return [
+        task for task in tasks if {(task.task_id, None), (task.task_id, task.map_index)} & nodes
+    ]
+
+
+def _mark_success(conn: Conn, planned: Plan, run_pk: int, reason: str) -> None:
+    tasks = listings.TASKS.rows(conn, {"run_pk": run_pk})
+    chosen = [t.id for t in tasks if planned.only_tasks is None or t.task_id in planned.only_tasks]
+    if len(chosen) == len(tasks):
+        changes.mark_run(conn, run_pk, RunState.SUCCESS, reason)
+    else:
+        changes.mark(conn, run_pk, chosen, TaskState.SUCCESS, reason)
+
+
+def _active_runs(
+    conn: Conn, row: Row, states: tuple[RunState, ...] = ACTIVE_RUN_STATES, *, limit: int
+) -> list[Row]:
+    return listings.RUNS.rows(conn, {"backfill_pk": row.id, "state": states}, ["id"], limit)
+
+
+def _open(conn: Conn, pk: int) -> Row:
+    row = backfills.get(conn, pk)
+    if row.cancelled_at or row.completed_at:
+        raise Conflict(f"Backfill {pk} has {'been cancelled' if row.cancelled_at else 'ended'}.")
+    return row
+
+
+def set_paused(db: Database, actor: Actor, pk: int, paused: bool) -> Row:
+    """A paused backfill starts no more runs."""
+    return _change(
+        db, actor, pk, "pause_backfill" if paused else "resume_backfill", is_paused=paused
+    )
+
+
+def set_max_active_runs(db: Database, actor: Actor, pk: int, limit: int) -> Row:
+    backfill_plan.check_limit(limit)
+    return _change(db, actor, pk, "update_backfill", max_active_runs=limit)
+
+
+def _change(db: Database, actor: Actor, pk: int, event: str, **values: Any) -> Row:
+    def work(conn: Conn) -> Row:
+        row = _open(conn, pk)
+        backfills.update(conn, row, **values)
+        audit.record(conn, actor, event, row.dag_id, backfill=pk, **values)
+        return backfills.get(conn, pk)
+
+    return db.transact(work)
+
+
+def cancel(db: Database, actor: Actor, pk: int, *, stop_running: bool = False) -> Row:
+    """Fail the runs that have not begun. Those under way finish, unless `stop_running`."""
+    states = ACTIVE_RUN_STATES if stop_running else (RunState.QUEUED,)
+
+    def fail_some(conn: Conn) -> bool:
+        row = backfills.get(conn, pk)
+        found = _active_runs(conn, row, states, limit=100)
+        for run in found:
+            if changes.lock(conn, run.id).state in states:
+                reason = f"backfill {pk} was cancelled by {actor.name}"
+                changes.mark_run(conn, run.id, RunState.FAILED, reason)
+        if not found:
+            ended = None if _active_runs(conn, row, limit=1) else now()
+            backfills.update(conn, row, is_paused=False, cancelled_at=now(), completed_at=ended)
+        return bool(found)
+
+    # Paused first, so that no run begins meanwhile, and a kill leaves it ready to cancel again.
+    _change(db, actor, pk, "cancel_backfill", is_paused=True)
+    while db.transact(fail_some):
+        pass
+    with db.read() as conn:
+        return backfills.get(conn, pk)

@@ -1,0 +1,63 @@
+"""How many runs a schedule owes, without working out each of a long backlog."""
+
+from __future__ import annotations
+
+import math
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from croniter import croniter
+
+from flowctl.rules import cron, timetables
+from flowctl.spec.dag import Schedule, TimetableSpec
+from flowctl.spec.records import Tick
+
+WALKED = 400
+_DAY = timedelta(days=1)
+
+
+class Backlog(NamedTuple):
+    first: list[Tick]  # up to WALKED of them
+    more: int  # an estimate of those after
+
+
+def upcoming(schedule: Schedule, last: Tick | None, now: datetime) -> Tick | None:
+    rule = timetables.build(schedule.timetable)
+    return rule.next_tick(last, schedule.start_date, schedule.end_date, schedule.catchup, now)
+
+
+def owed(schedule: Schedule, last: Tick | None, now: datetime) -> Backlog:
+    ticks: list[Tick] = []
+    while (last := upcoming(schedule, last, now)) and last.run_after <= now:
+        if len(ticks) == WALKED:
+            return Backlog(ticks, _estimate(schedule, ticks, now))
+        ticks.append(last)
+        if schedule.timetable.kind == "continuous":  # its next run waits for this one
+            break
+    return Backlog(ticks, 0)
+
+
+def _estimate(schedule: Schedule, ticks: list[Tick], now: datetime) -> int:
+    timetable, last = schedule.timetable, ticks[-1]
+    end = min(now, schedule.end_date + (last.end - last.start)) if schedule.end_date else now
+    if timetable.kind == "events":
+        return sum(last.run_after < event <= end for event in timetable.events)
+    if timetable.kind == "cron":
+        rate = sum(_daily_rate(timetable, text, last.run_after, end) for text in timetable.crons)
+    else:
+        rate = (len(ticks) - 1) / ((last.run_after - ticks[0].run_after) / _DAY)
+    return max(1, int((end - last.run_after) / _DAY * rate))
+
+
+def _daily_rate(timetable: TimetableSpec, text: str, start: datetime, end: datetime) -> float:
+    """Ticks on a day that has any, times the share of such days in up to a year."""
+    fields = cron.expand(text).split()
+    minutes, hours, _, _, _, *rest = croniter(" ".join(fields)).expanded
+    clock = [(minutes, 60), (hours, 24), *((seconds, 60) for seconds in rest[:1])]
+    a_day = math.prod(every if values == ["*"] else len(values) for values, every in clock)
+    noons = cron.Cron(f"0 12 {' '.join(fields[2:5])}", cron.zone(timetable.timezone))
+    days = min(math.ceil((end - start) / _DAY), 364)
+    matching, moment = 0, start
+    while (moment := noons.after(moment)) <= start + days * _DAY:
+        matching += 1
+    return a_day * matching / days

@@ -1,0 +1,103 @@
+"""Pausing, unpausing and deleting a DAG."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import NamedTuple
+
+from flowctl.actions import backlog, wording
+from flowctl.models import audit, changes, dags, listings
+from flowctl.models.audit import Actor
+from flowctl.models.columns import now
+from flowctl.models.database import Conn, Database, Row
+from flowctl.runner import log_store
+from flowctl.spec.errors import Conflict
+from flowctl.spec.records import Tick
+from flowctl.spec.states import TaskState
+
+_RUNS_PER_DELETE = 20
+
+
+class Owed(NamedTuple):
+    """The scheduled runs that are due already, which unpausing therefore creates."""
+
+    runs: int
+    precision: str = ""  # or "about", or "at least"
+    since: datetime | None = None  # the first one's logical date
+
+    @property
+    def sentence(self) -> str:
+        if not (self.runs and self.since):
+            return "Unpausing creates no run now."
+        number = f"{self.precision} {wording.count(self.runs, 'run')}".strip()
+        dated = "for" if self.runs == 1 else "to catch up from"
+        return f"Unpausing creates {number}, {dated} {wording.moment(self.since)}."
+
+
+def owed(db: Database, dag_id: str) -> Owed:
+    with db.read() as conn:
+        row = dags.get(conn, dag_id)
+    if row.is_stale:
+        return Owed(0)
+    schedule = dags.schedule(row)
+    if schedule.timetable.kind == "custom":
+        ticks, more = _custom_backlog(db, row), 0
+        precision = "at least" if len(ticks) == backlog.WALKED else ""
+    else:
+        ticks, more = backlog.owed(schedule, dags.last_tick(row), now())
+        precision = "about" if more else ""
+    with db.read() as conn:
+        where = {"dag_pk": row.id, "logical_date": [tick.start for tick in ticks]}
+        made = {run.logical_date for run in listings.RUNS.rows(conn, where)}
+    missing = [tick.start for tick in ticks if tick.start not in made]
+    return Owed(len(missing) + more, precision, missing[0] if missing else row.next_logical_date)
+
+
+def _custom_backlog(db: Database, row: Row) -> list[Tick]:
+    from flowctl.runner import oneshot
+
+    schedule, last, moment = dags.schedule(row), dags.last_tick(row), now()
+    start = (last.start if last else schedule.start_date) or moment
+    found = oneshot.custom_ticks(db, row, start, schedule.end_date or moment, backlog.WALKED + 1)
+    due = [t for t in found if t.run_after <= moment and not (last and t.start <= last.start)]
+    return due[: backlog.WALKED] if schedule.catchup else due[-1:]
+
+
+def set_paused(db: Database, actor: Actor, dag_id: str, paused: bool) -> bool:
+    """Whether that was a change. Ask `owed` first, to say what unpausing creates."""
+    return db.transact(lambda conn: switch(conn, actor, dags.get(conn, dag_id), paused))
+
+
+def switch(conn: Conn, actor: Actor, row: Row, paused: bool) -> bool:
+    if row.is_paused == paused:
+        return False
+    dags.set_paused(conn, row.id, paused)
+    audit.record(conn, actor, "pause_dag" if paused else "unpause_dag", row.dag_id)
+    return True
+
+
+def delete(db: Database, actor: Actor, dag_id: str) -> int:
+    """Delete a DAG's history and logs, and say how many runs it had. Its file is left alone."""
+
+    def begin(conn: Conn) -> Row:
+        row = dags.get(conn, dag_id)
+        if task := listings.TASKS.first(conn, {"dag_id": dag_id, "state": TaskState.RUNNING}):
+            raise Conflict(
+                f"DAG {dag_id!r} is running the task {task.task_id!r} of the run {task.run_id!r}. "
+                "Wait for that run, or cancel it first."
+            )
+        dags.set_paused(conn, row.id, True, "it is being deleted")
+        audit.record(conn, actor, "delete_dag", dag_id)
+        return row
+
+    def delete_some(conn: Conn) -> int:
+        found = listings.RUNS.rows(conn, {"dag_pk": row.id}, ["sort_date"], _RUNS_PER_DELETE)
+        changes.delete_runs(conn, [run.id for run in found])
+        return len(found)
+
+    row, deleted = db.transact(begin), 0
+    while number := db.transact(delete_some):  # short transactions let the scheduler write between
+        deleted += number
+    log_store.remove(dag_id)
+    db.transact(lambda conn: changes.delete_dag(conn, row.id))
+    return deleted

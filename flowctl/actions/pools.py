@@ -1,0 +1,68 @@
+"""Reading and changing pools."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from flowctl.actions.saving import OnExisting, Saved, sort_out
+from flowctl.models import audit, pools
+from flowctl.models.audit import Actor
+from flowctl.models.database import Conn, Database, Row
+from flowctl.spec.dag import DEFAULT_POOL
+from flowctl.spec.errors import Invalid, NotFound, suggestion
+
+MAX_SLOTS = 2**31 - 1
+
+
+class Pool(NamedTuple):
+    name: str
+    slots: int  # -1 is no limit
+    description: str | None = None
+    include_deferred: bool = False
+
+
+def get(conn: Conn, name: str) -> Row:
+    if row := pools.find(conn, name):
+        return row
+    raise NotFound(f"There is no pool {name!r}.{suggestion(name, _names(conn))}")
+
+
+def _names(conn: Conn) -> set[str]:
+    return {row.name for row in pools.POOLS.rows(conn)}
+
+
+def save(
+    db: Database, actor: Actor, given: Sequence[Pool], on_existing: OnExisting = "overwrite"
+) -> Saved:
+    """All of them or none."""
+    for pool in given:
+        if not -1 <= pool.slots <= MAX_SLOTS:
+            raise Invalid(
+                f"The pool {pool.name!r} can have 0 to {MAX_SLOTS:,} slots, or -1 for no limit, "
+                f"not {pool.slots}.",
+                "slots",
+            )
+
+    def work(conn: Conn) -> Saved:
+        saved = sort_out("pool", "name", (pool.name for pool in given), _names(conn), on_existing)
+        written = saved.written
+        for pool in given:
+            if pool.name in written:
+                pools.put(conn, *pool)
+                audit.record(conn, actor, "set_pool", pool=pool.name, slots=pool.slots)
+        return saved
+
+    return db.transact(work)
+
+
+def delete(db: Database, actor: Actor, name: str) -> None:
+    """Tasks that name it then wait, and say why."""
+    if name == DEFAULT_POOL:
+        raise Invalid(f"{DEFAULT_POOL} cannot be deleted: every task that names no pool uses it.")
+
+    def work(conn: Conn) -> None:
+        pools.delete(conn, get(conn, name).name)
+        audit.record(conn, actor, "delete_pool", pool=name)
+
+    db.transact(work)

@@ -1,0 +1,225 @@
+"""Turns "these tasks in those runs" into task instances."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from flowctl.actions.relatives import Node, Relatives
+from flowctl.models import dags, listings, runs
+from flowctl.models.columns import batches
+from flowctl.models.database import Conn, Row
+from flowctl.models.paging import Between
+from flowctl.spec.errors import Invalid, NotFound, suggestion
+from flowctl.spec.states import FAILED_STATES, TaskState
+
+_SUB_DAG = "SubDagOperator"
+_OWN_DATE = re.compile(r"\{\{\s*(ts|(logical|execution)_date(\.isoformat\(\))?)\s*\}\}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """With no run and no date it means every run, and with no task or group every task."""
+
+    dag_id: str
+    run_id: str | None = None
+    start: datetime | None = None  # logical dates, both included; a run with none has run_after
+    end: datetime | None = None
+    past: bool = False  # also the runs before `run_id`
+    future: bool = False
+
+    task_ids: Sequence[str | tuple[str, int]] | None = None  # a pair is one index of a task
+    group_ids: Sequence[str] = ()
+    map_indexes: Sequence[int] | None = None  # of each task that is named without one
+    upstream: bool = False
+    downstream: bool = False
+    only_failed: bool = False  # failed or upstream_failed
+    only_running: bool = False
+
+    # What else a clear reaches. A mark changes only what is selected.
+    setups: bool = True  # the setups that the tasks need, and their teardowns
+    markers: bool = True  # the tasks that an ExternalTaskMarker names, and their downstream
+    sub_dags: bool = True
+    parent_dag: bool = True
+
+    def admits(self, state: str | None) -> bool:
+        if not (self.only_failed or self.only_running):
+            return True
+        return (self.only_failed and state in FAILED_STATES) or (
+            self.only_running and state == TaskState.RUNNING
+        )
+
+
+@dataclass
+class Selected:
+    tasks: list[Row] = field(default_factory=list)  # of listings.TASKS, oldest run first
+    notes: list[str] = field(default_factory=list)  # what could not be followed, in sentences
+
+    def by_run(self) -> dict[int, list[Row]]:
+        found = defaultdict(list)
+        for task in self.tasks:
+            found[task.run_pk].append(task)
+        return found
+
+
+class Selector:
+    """A clear follows the newest graph, which its runs move to. A mark follows each run's own."""
+
+    def __init__(self, conn: Conn, *, clearing: bool) -> None:
+        self._conn = conn
+        self._clearing = clearing
+        self._graphs: dict[int, Relatives] = {}
+        self._notes: list[str] = []
+
+    def select(self, selection: Selection) -> Selected:
+        found: dict[int, Row] = {}
+        pending = [selection]
+        while pending:
+            current = pending.pop()
+            dag = dags.get(self._conn, current.dag_id)
+            fresh = [task for task in self._tasks(dag, current) if task.id not in found]
+            found |= {task.id: task for task in fresh}
+            if self._clearing:
+                pending += self._linked(dag, current, fresh)
+        tasks = sorted(found.values(), key=lambda task: (task.sort_date, task.run_pk, task.id))
+        return Selected(tasks, self._notes)
+
+    def _graph(self, version_pk: int) -> Relatives:
+        if version_pk not in self._graphs:
+            self._graphs[version_pk] = Relatives(dags.spec(self._conn, version_pk))
+        return self._graphs[version_pk]
+
+    def _runs(self, dag: Row, selection: Selection) -> list[Row]:
+        start, end = selection.start, selection.end
+        if start and end and start > end:
+            raise Invalid("The end date is before the start date.", "end_date")
+        if selection.run_id is not None:
+            if start or end:
+                raise Invalid("Name a run or give dates, not both.", "run_id")
+            run = runs.get(self._conn, dag.id, selection.run_id)
+            if not (selection.past or selection.future):
+                return [run]
+            start = end = run.sort_date
+        span = Between(None if selection.past else start, None if selection.future else end)
+        return listings.RUNS.rows(self._conn, {"dag_pk": dag.id, "sort_date": span}, ["sort_date"])
+
+    def _tasks(self, dag: Row, selection: Selection) -> Iterator[Row]:
+        chosen = self._runs(dag, selection)
+        versions = {run.version_pk for run in chosen}
+        named = self._named(selection, [self._graph(pk) for pk in {dag.version_pk, *versions}])
+        wanted = {
+            pk: self._widened(named, selection, dag.version_pk if self._clearing else pk)
+            for pk in versions
+            if named is not None
+        }
+        for batch in batches(chosen, 500):
+            where = {"run_pk": [run.id for run in batch]}
+            for task in listings.TASKS.rows(self._conn, where):
+                nodes = wanted.get(task.version_pk, set())
+                if selection.admits(task.state) and (
+                    named is None
+                    or (task.task_id, None) in nodes
+                    or (task.task_id, task.map_index) in nodes
+                ):
+                    yield task
+
+    def _named(self, selection: Selection, graphs: list[Relatives]) -> set[Node] | None:
+        """None is every instance of every task."""
+        known = {task_id for graph in graphs for task_id in graph.tasks}
+        names = list(selection.task_ids or ())
+        for group_id in selection.group_ids:
+            groups = {name for graph in graphs for name in graph.groups}
+            _must_exist("task group", group_id, groups, selection.dag_id)
+            names += [task_id for graph in graphs for task_id in graph.members(group_id)]
+        if selection.task_ids is None and not selection.group_ids:
+            if selection.map_indexes is None:
+                return None
+            names += known
+        indexes = [None] if selection.map_indexes is None else selection.map_indexes
+        nodes: set[Node] = set()
+        for name in names:
+            nodes |= {(name, index) for index in indexes} if isinstance(name, str) else {name}
+        if missing := {task_id for task_id, _ in nodes} - known:
+            # A task that has left the DAG still has instances.
+            where = {"dag_id": selection.dag_id, "run_id": selection.run_id}
+            for task_id in sorted(missing):
+                if not listings.TASKS.first(self._conn, where | {"task_id": task_id}):
+                    _must_exist("task", task_id, known, selection.dag_id)
+        return nodes
+
+    def _widened(self, named: set[Node], selection: Selection, version_pk: int) -> set[Node]:
+        graph = self._graph(version_pk)
+        seeds = {node for node in named if node[0] in graph.tasks}
+        nodes = set(seeds)
+        if selection.downstream:
+            nodes |= graph.downstream(seeds)
+        if selection.upstream:
+            nodes |= graph.upstream(seeds)
+        if self._clearing and selection.setups:
+            nodes |= graph.scaffolding(nodes)
+        return nodes | named
+
+    def _linked(self, dag: Row, selection: Selection, tasks: list[Row]) -> Iterator[Selection]:
+        """What a clear of these tasks reaches in other DAGs."""
+        specs = self._graph(dag.version_pk).tasks
+        onward = Selection(
+            dag_id=dag.dag_id,
+            only_failed=selection.only_failed,
+            only_running=selection.only_running,
+            markers=selection.markers,
+            sub_dags=selection.sub_dags,
+            downstream=True,
+        )
+        for task in tasks:
+            spec = specs.get(task.task_id)
+            if spec and spec.clears and selection.markers:
+                other, task_id, template = spec.clears
+                date = self._marked_date(task, template)
+                if date and self._has_task(other, task_id):
+                    yield replace(onward, dag_id=other, task_ids=[task_id], start=date, end=date)
+                else:
+                    cause = (
+                        "it does not exist" if date else "the marker has not worked out its date"
+                    )
+                    self._notes.append(
+                        f"{task.task_id} in {task.run_id} points at {other}.{task_id}, which is "
+                        f"not cleared: {cause}."
+                    )
+            child = f"{dag.dag_id}.{task.task_id}"
+            if task.operator == _SUB_DAG and selection.sub_dags and dags.find(self._conn, child):
+                date = task.sort_date
+                yield replace(onward, dag_id=child, start=date, end=date, parent_dag=False)
+        parent, _, task_id = dag.dag_id.rpartition(".")
+        if selection.parent_dag and parent and self._has_task(parent, task_id, _SUB_DAG):
+            onward = replace(onward, dag_id=parent, task_ids=[task_id], sub_dags=False)
+            for date in {task.sort_date for task in tasks}:
+                yield replace(onward, start=date, end=date)
+
+    def _has_task(self, dag_id: str, task_id: str, operator: str | None = None) -> bool:
+        dag = dags.find(self._conn, dag_id)
+        task = self._graph(dag.version_pk).tasks.get(task_id) if dag else None
+        return task is not None and operator in (None, task.operator)
+
+    def _marked_date(self, marker: Row, template: str) -> datetime | None:
+        """A template is the user's code, so it is read from what the marker's attempt rendered."""
+        if _OWN_DATE.fullmatch(template.strip()):
+            own: datetime = marker.sort_date
+            return own
+        if "{" in template:
+            attempt = listings.ATTEMPTS.first(self._conn, {"ti_pk": marker.id}, ["-id"])
+            rendered = json.loads(attempt.rendered or "{}") if attempt else {}
+            template = str(rendered.get("logical_date") or rendered.get("execution_date"))
+        try:
+            date = datetime.fromisoformat(template.strip())
+        except ValueError:
+            return None
+        return date if date.tzinfo else date.replace(tzinfo=UTC)
+
+
+def _must_exist(kind: str, name: str, known: set[str], dag_id: str) -> None:
+    if name not in known:
+        raise NotFound(f"DAG {dag_id!r} has no {kind} {name!r}.{suggestion(name, known)}")

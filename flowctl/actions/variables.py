@@ -1,0 +1,79 @@
+"""Reading and changing Variables."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from flowctl.actions.saving import OnExisting, Saved, sort_out
+from flowctl.config import settings
+from flowctl.models import audit, listings, variables
+from flowctl.models.audit import Actor
+from flowctl.models.database import Conn, Database, Row
+from flowctl.rules import masking
+from flowctl.spec.errors import NotFound, suggestion
+
+
+class Variable(NamedTuple):
+    key: str
+    value: str
+    description: str | None = None  # when saving, None keeps the one that is there
+
+    def masked(self) -> Variable:
+        """Safe to show: a sensitive key hides its value, here and inside JSON."""
+        words = settings.current().get("core", "sensitive_var_conn_names").split(",")
+        if masking.is_sensitive(self.key, words):
+            return self._replace(value=masking.MASK)
+        secrets = masking.secrets_in(self.value, None, words)
+        if not secrets:
+            return self
+        masker = masking.Masker()
+        masker.add(secrets)
+        return self._replace(value=masker.json(json.dumps(json.loads(self.value))))
+
+
+def opened(conn: Conn, rows: Sequence[Row]) -> list[Variable]:
+    """Rows of `listings.VARIABLES`, with their values in the clear."""
+    values = variables.values(conn, (row.key for row in rows))
+    return [Variable(row.key, values.get(row.key, ""), row.description) for row in rows]
+
+
+def get(db: Database, key: str) -> Variable:
+    with db.read() as conn:
+        return opened(conn, [_row(conn, key)])[0]
+
+
+def _row(conn: Conn, key: str) -> Row:
+    if row := listings.VARIABLES.first(conn, {"key": key}):
+        return row
+    raise NotFound(f"There is no variable {key!r}.{suggestion(key, _keys(conn))}")
+
+
+def _keys(conn: Conn) -> set[str]:
+    return {row.key for row in listings.VARIABLES.rows(conn)}
+
+
+def save(
+    db: Database, actor: Actor, given: Sequence[Variable], on_existing: OnExisting = "overwrite"
+) -> Saved:
+    """All of them or none."""
+
+    def work(conn: Conn) -> Saved:
+        saved = sort_out("variable", "key", (each.key for each in given), _keys(conn), on_existing)
+        written = saved.written
+        for each in given:
+            if each.key in written:
+                variables.put(conn, *each)
+                audit.record(conn, actor, "set_variable", key=each.key)
+        return saved
+
+    return db.transact(work)
+
+
+def delete(db: Database, actor: Actor, key: str) -> None:
+    def work(conn: Conn) -> None:
+        variables.delete(conn, _row(conn, key).key)
+        audit.record(conn, actor, "delete_variable", key=key)
+
+    db.transact(work)

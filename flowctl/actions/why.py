@@ -1,0 +1,273 @@
+"""One sentence on why a DAG, a run or a task is where it is. It names what is in the way."""
+
+from __future__ import annotations
+
+import functools
+import json
+
+from flowctl.actions import backlog, runs, wording
+from flowctl.config import settings
+from flowctl.models import assets, backfills, dags, listings, pools, services
+from flowctl.models.columns import now
+from flowctl.models.database import Conn, Row
+from flowctl.rules import asset_conditions
+from flowctl.rules.waiting import upstream_wait
+from flowctl.spec.dag import Schedule
+from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, TaskState
+
+_NO_SCHEDULER = "no scheduler is running (start one with `flowctl scheduler`)"
+# The task that best explains a run that has not ended: what is stuck, before what is working.
+_TELLING = (
+    TaskState.SCHEDULED,
+    TaskState.QUEUED,
+    TaskState.UP_FOR_RETRY,
+    TaskState.UP_FOR_RESCHEDULE,
+    TaskState.DEFERRED,
+    TaskState.RUNNING,
+    None,
+)
+_ENDINGS = {
+    TaskState.SUCCESS: "succeeded",
+    TaskState.FAILED: "failed",
+    TaskState.SKIPPED: "was skipped",
+    TaskState.UPSTREAM_FAILED: "did not run",
+    TaskState.REMOVED: "was removed",
+}
+
+
+class Why:
+    """Takes rows of the listings. One instance serves a whole list, and remembers what it read."""
+
+    def __init__(self, conn: Conn) -> None:
+        self._conn = conn
+        self._dag = functools.cache(lambda dag_id: dags.get(conn, dag_id))
+        self._run = functools.cache(lambda pk: listings.RUNS.rows(conn, {"id": pk})[0])
+        self._tasks = functools.cache(lambda pk: listings.TASKS.rows(conn, {"run_pk": pk}, ["id"]))
+        self._states = functools.cache(
+            lambda pk: {
+                (task.task_id, task.map_index): task.state and TaskState(task.state)
+                for task in self._tasks(pk)
+            }
+        )
+        self._pool_wait = functools.cache(self._read_pool)
+
+    def dag(self, dag: Row) -> str:
+        """When its next run comes, or why none does."""
+        return _sentence(f"DAG {dag.dag_id} {self._dag_status(dag)}")
+
+    def run(self, run: Row) -> str:
+        return _sentence(f"Run {run.run_id} {self._run_status(run)}")
+
+    def task(self, task: Row) -> str:
+        return _sentence(f"Task {self._task_clause(task)}")
+
+    def mapped(self, instances: list[Row]) -> str:
+        """All the instances of one task, through the one that says most."""
+        telling = _most_telling(instances, (TaskState.FAILED, *_TELLING)) or instances[0]
+        if len(instances) == 1:
+            return self.task(telling)
+        alike = sum(task.state == telling.state for task in instances)
+        share = f"{alike:,} of its {len(instances):,} instances are in that state"
+        return f"{self.task(telling)[:-1]} ({share})."
+
+    @functools.cached_property
+    def _lease(self) -> Row:
+        return services.lease(self._conn)
+
+    def _scheduler_wait(self, for_backfill: bool = False) -> str | None:
+        lease = self._lease
+        return (
+            _NO_SCHEDULER if lease.expired or (lease.backfills_only and not for_backfill) else None
+        )
+
+    def _dag_wait(self, dag: Row, for_backfill: bool = False) -> str | None:
+        """What holds back everything in a DAG."""
+        waits = []
+        if dag.is_stale:
+            file = listings.FILES.first(self._conn, {"path": dag.path})
+            if file and file.error:
+                return f"its file has an import error: {file.error}"
+            return f"{dag.path} is gone or no longer defines the DAG"
+        if dag.is_paused and not for_backfill:
+            cause = f", since {dag.pause_reason}" if dag.pause_reason else ""
+            waits.append(f"the DAG is paused{cause} (`flowctl dags unpause {dag.dag_id}`)")
+        if absent := self._scheduler_wait(for_backfill):
+            waits.append(absent)
+        if dag.error and not waits:
+            return f"the scheduler cannot handle the DAG: {dag.error}"
+        return ", and ".join(waits) or None
+
+    def _dag_status(self, dag: Row) -> str:
+        schedule = dags.schedule(dag)
+        timetable = schedule.timetable
+        if timetable.kind == "never" and not schedule.assets and not dag.is_stale:
+            paused = ", and it is paused" if dag.is_paused else ""
+            return f"has no schedule, so it runs only when it is triggered{paused}"
+        if wait := self._dag_wait(dag):
+            return f"gets no new run: {wait}"
+        due = dag.next_run_after
+        if due is None and timetable.kind != "custom":
+            tick = backlog.upcoming(schedule, dags.last_tick(dag), now())
+            due = tick.run_after if tick else None
+        if due and due > now():
+            return f"is due to run at {wording.moment(due)}{self._start_note(schedule)}"
+        if wait := self._run_limit(dag):
+            return f"gets no new run yet: {wait}"
+        if schedule.assets and (due is None or timetable.wait_for_assets):
+            events = assets.pending(self._conn, dag.id)
+            leaves = asset_conditions.leaves(schedule.assets)
+            missing = [r.name or r.uri for r in leaves if not asset_conditions.updated(r, events)]
+            if not asset_conditions.met(schedule.assets, events):
+                which = "any of " if schedule.assets.op == "any" else ""
+                return f"waits for an update of {which}{wording.some(missing)}"
+        elif due is None:
+            if schedule.end_date:
+                return f"gets no more runs: its end_date is {wording.moment(schedule.end_date)}"
+            return f"gets no more runs: its schedule, {timetable.summary}, asks for no other"
+        return "is due, and is about to get a run"
+
+    @staticmethod
+    def _start_note(schedule: Schedule) -> str:
+        if schedule.start_date and schedule.start_date > now():
+            return f", since its start_date is {wording.moment(schedule.start_date)}"
+        return ", when its data interval ends" if schedule.timetable.data_intervals else ""
+
+    def _run_limit(self, dag: Row) -> str | None:
+        limit = dags.spec(self._conn, dag.version_pk).max_active_runs
+        where = {"dag_pk": dag.id, "state": RunState.RUNNING, "backfill_pk": [None]}
+        names = [run.run_id for run in listings.RUNS.rows(self._conn, where, ["id"])]
+        if len(names) < limit:
+            return None
+        return f"max_active_runs is {limit}" + f", taken by {wording.some(names)}" * bool(names)
+
+    def _run_wait(self, run: Row) -> str | None:
+        """What holds back everything in a run."""
+        backfill = backfills.get(self._conn, run.backfill_pk) if run.backfill_pk else None
+        if backfill and backfill.completed_at:
+            backfill = None
+        dag = self._dag(run.dag_id)
+        if wait := self._dag_wait(dag, for_backfill=backfill is not None):
+            return wait
+        if run.state != RunState.QUEUED:
+            return None
+        if run.run_after > now():
+            return f"the run is not due until {wording.moment(run.run_after)}"
+        if backfill is None:
+            return self._run_limit(dag) or run.reason or None
+        if backfill.is_paused:
+            return f"backfill {backfill.id} is paused (`flowctl backfill resume {backfill.id}`)"
+        at_once = wording.count(backfill.max_active_runs, "run")
+        return f"backfill {backfill.id} keeps to {at_once} at once"
+
+    def _run_status(self, run: Row) -> str:
+        if run.state == RunState.SUCCESS:
+            return _because("succeeded", run.reason)
+        if run.state == RunState.FAILED:
+            failed = [t for t in self._tasks(run.id) if t.state == TaskState.FAILED]
+            # A run that was stopped gave its own reason to its tasks.
+            own = [task for task in failed if task.reason != run.reason]
+            if not own or len(own) < len(failed):
+                return _because("failed", run.reason)
+            first = min(own, key=lambda task: task.end_date)
+            others = f" ({wording.count(len(own) - 1, 'other task')} failed too)" * (len(own) > 1)
+            return f"failed because task {self._task_clause(first)}{others}"
+        if wait := self._run_wait(run):
+            return f"is waiting: {wait}"
+        if run.state == RunState.QUEUED:
+            return "is about to start"
+        telling = _most_telling(self._tasks(run.id), _TELLING)
+        return f"is under way, and task {self._task_clause(telling)}" if telling else "is ending"
+
+    def _task_clause(self, task: Row) -> str:
+        return f"{wording.task_name(task.task_id, task.map_index)} {self._task_status(task)}"
+
+    def _task_status(self, task: Row) -> str:
+        state = task.state and TaskState(task.state)
+        if state in FINISHED_STATES:
+            return _because(_ENDINGS[state], task.reason)
+        if state == TaskState.RUNNING:
+            return _because(
+                f"has been running since {wording.moment(task.start_date or now())}", task.reason
+            )
+        run = self._run(task.run_pk)
+        if run.state not in ACTIVE_RUN_STATES:
+            return _because(f"will not run, since its run has ended as {run.state}", run.reason)
+        if state == TaskState.QUEUED:
+            return _because("is queued", self._worker_wait(task) or task.reason)
+        if wait := self._run_wait(run):
+            return f"is waiting: {wait}"
+        at = f" at {wording.moment(task.wake_at)}" if task.wake_at else ""
+        if state == TaskState.UP_FOR_RETRY:
+            return _because(f"will be retried{at}, since try {task.try_number} failed", task.reason)
+        if state == TaskState.UP_FOR_RESCHEDULE:
+            return _because(f"will check again{at}", task.reason)
+        if state == TaskState.DEFERRED:
+            return _because("is deferred", task.reason)
+        if state == TaskState.SCHEDULED:
+            wait = self._pool_wait(task.pool, task.pool_slots) or task.reason
+        else:
+            wait = self._upstream_wait(run, task) or task.reason or self._old_attempt(task)
+        return _because("is waiting", wait) if wait else "is about to start"
+
+    def _upstream_wait(self, run: Row, task: Row) -> str | None:
+        spec = dags.spec(self._conn, run.version_pk)
+        return upstream_wait(spec, task.task_id, task.map_index, self._states(run.id))
+
+    def _old_attempt(self, task: Row) -> str | None:
+        live = listings.ATTEMPTS.first(self._conn, {"ti_pk": task.id, "is_live": True})
+        return "its previous attempt is being stopped" if live else None
+
+    def _read_pool(self, name: str, needed: int) -> str | None:
+        pool = pools.find(self._conn, name)
+        if pool is None:
+            return f"there is no pool `{name}` (`flowctl pools set {name} SLOTS`)"
+        if pool.slots < 0:
+            return None
+        if needed > pool.slots:
+            slots = wording.count(needed, "slot")
+            return f"it needs {slots}, and pool `{name}` has only {pool.slots}"
+        holders = pools.holders(self._conn, pool)
+        used = sum(holder.pool_slots for holder in holders)
+        if used + needed <= pool.slots:
+            return None
+        names = [
+            f"{holder.dag_id}.{wording.task_name(holder.task_id, holder.map_index)}"
+            f" in {holder.run_id}"
+            for holder in holders
+        ]
+        full = "is full" if used >= pool.slots else f"has fewer than {needed} slots free"
+        return f"pool `{name}` {full} ({used} of {pool.slots}), held by {wording.some(names)}"
+
+    @functools.cached_property
+    def _workers(self) -> list[Row]:
+        lease = settings.current().seconds("scheduler", "runner_lease")
+        return [row for row in services.runners(self._conn) if row.queues and row.silence < lease]
+
+    def _worker_wait(self, task: Row) -> str | None:
+        attempt = listings.ATTEMPTS.first(self._conn, {"id": task.attempt_pk})
+        if attempt and attempt.runner_id:
+            return self._scheduler_wait(for_backfill=True) or "its process is starting"
+        listening = [row.hostname for row in self._workers if task.queue in json.loads(row.queues)]
+        if listening:
+            return f"the workers of queue `{task.queue}` ({wording.some(listening)}) are busy"
+        start = f"`flowctl celery worker -q {task.queue}`"
+        return f"no worker listens to queue `{task.queue}` (start one with {start})"
+
+
+def latest(conn: Conn, dag_id: str) -> str:
+    """A DAG's latest run, unless that went well or there is none: then the DAG itself."""
+    dag, run, why = dags.get(conn, dag_id), runs.latest(conn, dag_id), Why(conn)
+    return why.run(run) if run and run.state != RunState.SUCCESS else why.dag(dag)
+
+
+def _most_telling(tasks: list[Row], states: tuple[TaskState | None, ...]) -> Row | None:
+    candidates = (task for task in tasks if task.state in states)
+    return min(candidates, key=lambda task: states.index(task.state), default=None)
+
+
+def _because(status: str, reason: str | None) -> str:
+    return f"{status}: {reason.rstrip('.')}" if reason else status
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "?")) else f"{text}."
