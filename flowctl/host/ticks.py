@@ -9,8 +9,7 @@ from itertools import islice
 
 from flowctl.authoring.dag import DAG
 from flowctl.authoring.timetables import DataInterval, TimeRestriction, Timetable
-from flowctl.authoring.timezone import convert_to_utc
-from flowctl.rules.timetables import plain_utc
+from flowctl.authoring.timezone import convert_to_utc, plain_utc
 from flowctl.spec.jobs import Done, TicksJob
 from flowctl.spec.records import Tick
 
@@ -29,7 +28,7 @@ def _ticks(job: TicksJob, timetable: Timetable) -> Iterator[Tick]:
     window = TimeRestriction(convert_to_utc(job.earliest), convert_to_utc(job.latest), job.catchup)
     last = job.last
     while True:
-        interval = last and DataInterval(convert_to_utc(last.start), convert_to_utc(last.end))
+        interval = DataInterval(*map(convert_to_utc, (last.start, last.end))) if last else None
         info = timetable.next_dagrun_info(last_automated_data_interval=interval, restriction=window)
         if info is None:
             return

@@ -9,7 +9,7 @@ from typing import Any
 from flowctl.authoring import link
 from flowctl.authoring.assets import Asset, AssetAll, AssetWatcher, BaseAsset
 from flowctl.authoring.dag import DAG
-from flowctl.authoring.decorators.base import TaskDecorator
+from flowctl.authoring.decorators.base import TaskFactory
 from flowctl.authoring.exceptions import AirflowNotFoundException
 from flowctl.operators.python import PythonOperator
 from flowctl.spec.dag import AssetRef
@@ -69,7 +69,7 @@ def _make_dag(
 ) -> None:
     dag_id = options.get("dag_id") or default_id
     with DAG(**{"catchup": False, **options, "dag_id": dag_id}):
-        if isinstance(function, TaskDecorator):
+        if isinstance(function, TaskFactory):
             function.override(outlets=list(outlets))()
         else:
             _AssetOperator(

@@ -6,7 +6,7 @@ import functools
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from flowctl.authoring.base_operator import BaseOperator
@@ -17,7 +17,13 @@ from flowctl.authoring.exceptions import (
     AirflowSkipException,
 )
 from flowctl.authoring.sensor import ResidentSensor
-from flowctl.operators.subprocess_hook import SubprocessHook, SubprocessResult, ending, exit_codes
+from flowctl.operators.subprocess_hook import (
+    SubprocessHook,
+    SubprocessResult,
+    ending,
+    environment,
+    exit_codes,
+)
 
 # Found here, because a task's own `env` may have no PATH.
 _BASH = shutil.which("bash") or "bash"
@@ -34,11 +40,6 @@ def _run(hook: SubprocessHook, script: object, **options: Any) -> SubprocessResu
         file.write(script)
         file.flush()
         return hook.run_command(command=[_BASH, file.name], **options)
-
-
-def _as_text(env: Mapping[str, object]) -> dict[str, str]:
-    """Native rendering and XComs put numbers here."""
-    return {name: str(value) for name, value in env.items()}
 
 
 class BashOperator(BaseOperator):
@@ -77,11 +78,7 @@ class BashOperator(BaseOperator):
         return SubprocessHook()
 
     def get_env(self, context: Context) -> dict[str, str]:
-        inherited = dict(os.environ)
-        if self.env is None:
-            return inherited
-        about_task = {k: v for k, v in inherited.items() if k.startswith("AIRFLOW_CTX_")}
-        return (inherited if self.append_env else {}) | _as_text(self.env) | about_task
+        return environment(self.env, inherit=self.env is None or self.append_env)
 
     def execute(self, context: Context) -> Any:
         if self.cwd is not None and not os.path.isdir(self.cwd):
@@ -134,7 +131,7 @@ class BashSensor(ResidentSensor):
         self.retry_exit_code = retry_exit_code
 
     def poke(self, context: Context) -> bool:
-        env = None if self.env is None else _as_text(self.env)
+        env = None if self.env is None else environment(self.env, inherit=False)
         code, _ = _run(
             SubprocessHook(), self.bash_command, env=env, output_encoding=self.output_encoding
         )

@@ -15,8 +15,13 @@ class EmptyOperator(BaseOperator):
 
     def describe(self, spec: TaskSpec) -> None:
         super().describe(spec)
-        acts = self.on_execute_callback or self.on_success_callback or self.outlets
-        spec.is_empty = not acts and type(self).execute is EmptyOperator.execute
+        hooks = (self._pre_execute_hook, self._post_execute_hook)
+        callbacks = (self.on_execute_callback, self.on_success_callback)
+        overridden = any(
+            getattr(type(self), step) is not getattr(EmptyOperator, step)
+            for step in ("pre_execute", "execute", "post_execute")
+        )
+        spec.is_empty = not (overridden or self.outlets or any(hooks) or any(callbacks))
 
 
 class DummyOperator(EmptyOperator):

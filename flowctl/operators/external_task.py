@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from flowctl.authoring import link
 from flowctl.authoring.callables import determine_kwargs
 from flowctl.authoring.context import Context
-from flowctl.authoring.describe import warn
 from flowctl.authoring.exceptions import AirflowException, AirflowSkipException
+from flowctl.authoring.scope import warn
 from flowctl.authoring.sensor import StatelessSensor, is_deferrable
+from flowctl.authoring.timezone import plain_utc
 from flowctl.operators.empty import EmptyOperator
 from flowctl.operators.links import ExternalDagLink
 from flowctl.operators.polling import PollingTrigger
 from flowctl.operators.temporal import as_moment, run_date
-from flowctl.rules.timetables import plain_utc
 from flowctl.spec.dag import DagSpec, TaskSpec
 from flowctl.spec.errors import suggestion
 from flowctl.spec.requests import FindRuns, FindTasks, GetDag
@@ -25,6 +25,7 @@ from flowctl.spec.states import RunState, TaskState
 States = Collection[str | None]
 
 _DEFAULT_RECURSION_DEPTH = 10
+_SAME_DATE = "{{ logical_date.isoformat() }}"
 
 
 class AirflowExternalTaskSensorException(AirflowException): ...
@@ -303,7 +304,7 @@ class ExternalTaskMarker(EmptyOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        date = logical_date or execution_date or "{{ logical_date.isoformat() }}"
+        date = logical_date or execution_date or _SAME_DATE
         if not isinstance(date, str | datetime):
             raise TypeError(f"logical_date must be a datetime or text, not {date!r}.")
         if recursion_depth != _DEFAULT_RECURSION_DEPTH:
@@ -316,3 +317,5 @@ class ExternalTaskMarker(EmptyOperator):
     def describe(self, spec: TaskSpec) -> None:
         super().describe(spec)
         spec.clears = (self.external_dag_id, self.external_task_id, self.logical_date)
+        if any("{" in text and text != _SAME_DATE for text in spec.clears):
+            spec.is_empty = False  # a clear reads what its attempt rendered

@@ -10,10 +10,10 @@ from flowctl.authoring.context import Context
 from flowctl.authoring.dag import DAG
 from flowctl.authoring.exceptions import AirflowException
 from flowctl.authoring.sensor import ResidentSensor
-from flowctl.authoring.timetables.simple import SubDagTimetable
+from flowctl.authoring.timetables import NullTimetable
+from flowctl.authoring.timezone import plain_utc
 from flowctl.operators.temporal import run_date
 from flowctl.operators.trigger_dagrun import conf_as_json, find_run, polling_delay, run_in_words
-from flowctl.rules.timetables import plain_utc
 from flowctl.spec.records import RunInfo
 from flowctl.spec.requests import FindRuns, FindTasks, MarkTask, TriggerRun
 from flowctl.spec.states import ACTIVE_RUN_STATES, FAILED_STATES, RunState, TaskState
@@ -48,8 +48,9 @@ class SubDagOperator(ResidentSensor):
         self.subdag = subdag
         self.conf = conf
         self.propagate_skipped_state = propagate_skipped_state
-        subdag.timetable = SubDagTimetable(subdag.timetable)
+        subdag.timetable = NullTimetable()  # only this task starts its runs
         subdag.is_paused_upon_creation = False
+        subdag.is_subdag, subdag.parent_dag = True, self.dag
 
     def execute(self, context: Context) -> None:
         self._run = self._start(context)

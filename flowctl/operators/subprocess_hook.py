@@ -17,6 +17,8 @@ from flowctl.authoring.hook import BaseHook
 from flowctl.config import settings
 
 _CHUNK = 1 << 16
+# What names the task, and the mark by which the runner finds its stray processes.
+_ALWAYS_PASSED = ("AIRFLOW_CTX_", "FLOWCTL_ATTEMPT")
 
 
 class SubprocessResult(NamedTuple):
@@ -26,6 +28,14 @@ class SubprocessResult(NamedTuple):
 
 def exit_codes(given: int | Container[int] | None) -> Container[int]:
     return [given] if isinstance(given, int) else given or []
+
+
+def environment(given: Mapping[str, object] | None, inherit: bool) -> dict[str, str]:
+    """For a child process. Values become text, since native rendering and XComs give numbers."""
+    ours = dict(os.environ)
+    fixed = {name: value for name, value in ours.items() if name.startswith(_ALWAYS_PASSED)}
+    theirs = {name: str(value) for name, value in (given or {}).items()}
+    return (ours if inherit else {}) | theirs | fixed
 
 
 def ending(exit_code: int) -> str:

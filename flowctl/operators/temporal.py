@@ -30,7 +30,8 @@ def as_moment(name: str, value: object) -> datetime:
 
 def run_date(context: Context) -> datetime:
     """The logical date or, for a run that has none, the time that it was due."""
-    return timezone.convert_to_utc(context.get("logical_date") or context["dag_run"].run_after)
+    moment: datetime = context.get("logical_date") or context["dag_run"].run_after
+    return timezone.convert_to_utc(moment)
 
 
 def _as_length(value: timedelta | int | str) -> timedelta:

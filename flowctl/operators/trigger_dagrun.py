@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from flowctl.authoring import link, timezone
+from flowctl.authoring import link
 from flowctl.authoring.base_operator import BaseOperator
 from flowctl.authoring.context import Context
-from flowctl.authoring.describe import warn
 from flowctl.authoring.exceptions import (
     AirflowException,
     AirflowSkipException,
@@ -21,11 +20,12 @@ from flowctl.authoring.exceptions import (
     DagRunNotFound,
 )
 from flowctl.authoring.notset import NOTSET, ArgNotSet
+from flowctl.authoring.scope import warn
 from flowctl.authoring.sensor import Seconds, as_seconds, is_deferrable, release_slot
+from flowctl.authoring.timezone import plain_utc, utcnow
 from flowctl.operators.links import TriggerDagRunLink
 from flowctl.operators.polling import PollingTrigger
 from flowctl.operators.temporal import as_moment
-from flowctl.rules.timetables import plain_utc
 from flowctl.spec.errors import Conflict, NotFound
 from flowctl.spec.records import RunInfo
 from flowctl.spec.requests import FindRuns, TriggerRun
@@ -193,7 +193,7 @@ class TriggerDagRunOperator(BaseOperator):
         order: DagRunOrder | None = DagRunOrder(self.trigger_run_id, self.conf)
         logical_date, run_after = self._dates()
         if self.python_callable:
-            run_id = f"trig__{(logical_date or timezone.utcnow()).isoformat()}"
+            run_id = f"trig__{(logical_date or utcnow()).isoformat()}"
             order = self.python_callable(context, DagRunOrder(run_id))
         if not order:
             self.log.info("python_callable returned no order, so nothing is triggered.")
@@ -222,7 +222,7 @@ class TriggerDagRunOperator(BaseOperator):
     def _dates(self) -> tuple[datetime | None, datetime | None]:
         run_after = _date("run_after", self.run_after)
         if isinstance(self.logical_date, ArgNotSet):
-            return None if run_after else plain_utc(timezone.utcnow()), run_after
+            return None if run_after else plain_utc(utcnow()), run_after
         return _date("logical_date", self.logical_date), run_after
 
     def _wait(self, run: RunInfo, context: Context) -> None:

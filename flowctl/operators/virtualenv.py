@@ -12,7 +12,7 @@ import inspect
 import json
 import os
 import shutil
-from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 from types import FunctionType, SimpleNamespace
@@ -25,7 +25,13 @@ from flowctl.authoring.variable import Variable
 from flowctl.config import settings
 from flowctl.operators.environments import PackageIndexHook, Recipe
 from flowctl.operators.python import PythonOperator
-from flowctl.operators.subprocess_hook import SubprocessHook, ending, exit_codes, working_directory
+from flowctl.operators.subprocess_hook import (
+    SubprocessHook,
+    ending,
+    environment,
+    exit_codes,
+    working_directory,
+)
 
 _SERIALIZERS = ("pickle", "cloudpickle", "dill")
 _PROTOCOL = 4  # every Python 3 still in use reads it
@@ -94,10 +100,15 @@ class _IsolatedPythonOperator(PythonOperator):
     def _interpreter(self) -> Path:
         raise NotImplementedError
 
-    def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:
+    def execute(self, context: Context) -> Any:
+        self._own_keywords = set(self.op_kwargs)
+        return super().execute(context)
+
+    def _keywords(self) -> dict[str, Any]:
+        """The task's own arguments, and as much of the context as can leave this process."""
         offered = {}
-        for name, value in super().determine_kwargs(context).items():
-            if name in self.op_kwargs:
+        for name, value in self.op_kwargs.items():
+            if name in self._own_keywords:
                 offered[name] = value
             elif name in _COPIED:
                 copied = {part: getattr(value, part, None) for part in _COPIED[name].split()}
@@ -114,7 +125,7 @@ class _IsolatedPythonOperator(PythonOperator):
                 f"serializer={self.serializer!r} needs that package installed beside flowctl."
             ) from None
         python = self._interpreter()
-        env = (dict(os.environ) if self.inherit_env else {}) | (self.env_vars or {})
+        env = environment(self.env_vars, self.inherit_env)
         with working_directory() as name:
             folder = Path(name)
             main = shutil.copy(Path(__file__).with_name("isolated_main.py"), folder)
@@ -154,7 +165,7 @@ class _IsolatedPythonOperator(PythonOperator):
 
         writer = type("Writer", (serializer.Pickler,), {"persistent_id": as_text})
         try:
-            writer(file, _PROTOCOL).dump((list(self.op_args), dict(self.op_kwargs)))
+            writer(file, _PROTOCOL).dump((list(self.op_args), self._keywords()))
         except Exception as error:
             raise AirflowException(
                 f"An argument cannot be sent to the other interpreter: {error}."

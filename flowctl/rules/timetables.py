@@ -62,10 +62,10 @@ class Every:
     delta: Delta
 
     def after(self, moment: datetime) -> datetime:
-        return plain_utc(moment) + self.delta
+        return _utc(moment) + self.delta
 
     def before(self, moment: datetime) -> datetime:
-        return plain_utc(moment) - self.delta
+        return _utc(moment) - self.delta
 
     def at_or_after(self, moment: datetime) -> datetime:
         return moment
@@ -106,9 +106,7 @@ class Rule:
         now: datetime,
     ) -> Tick | None:
         """The run after `last`, which may lie in the future; None if there will be no more."""
-        window = Window(
-            earliest and plain_utc(earliest), latest and plain_utc(latest), catchup, plain_utc(now)
-        )
+        window = Window(earliest and _utc(earliest), latest and _utc(latest), catchup, _utc(now))
         try:
             tick = self._next(last, window)
         except OverflowError:
@@ -133,7 +131,7 @@ class Continuous(Rule):
     """Each run covers the time since the one before it ended."""
 
     def _next(self, last: Tick | None, window: Window) -> Tick | None:
-        start = _latest(last and last.end, window.earliest) or window.now
+        start = _latest(last.end if last else None, window.earliest) or window.now
         if last and start <= last.start:  # a logical date is never used twice
             start = last.start + timedelta.resolution
         end = max(start, window.now)
@@ -154,7 +152,7 @@ class Intervals(Rule):
         steps = self.steps
         start = _latest(
             window.earliest and steps.at_or_after(window.earliest),
-            last and steps.at_or_before(last.end),
+            steps.at_or_before(last.end) if last else None,
             None if window.catchup else steps.before(self._newest_end(window)),
         )
         if start is None:
@@ -178,7 +176,7 @@ class Moments(Rule):
     run_immediately: bool | float = False
 
     def manual_interval(self, run_after: datetime) -> tuple[datetime, datetime]:
-        return plain_utc(run_after) - self.interval, run_after
+        return _utc(run_after) - self.interval, run_after
 
     def _next(self, last: Tick | None, window: Window) -> Tick | None:
         moments = [self._next_in(steps, last, window) for steps in self.series]
@@ -191,7 +189,7 @@ class Moments(Rule):
 
     def _next_in(self, steps: Steps, last: Tick | None, window: Window) -> datetime:
         moment = _latest(
-            last and steps.after(last.end),
+            steps.after(last.end) if last else None,
             window.earliest and steps.at_or_after(window.earliest),
         )
         if moment is None:
@@ -231,14 +229,14 @@ class Events(Rule):
         return _tick(self.dates[index], self.dates[index])
 
 
-def plain_utc(moment: datetime) -> datetime:
+def _utc(moment: datetime) -> datetime:
     """A plain datetime: subclasses bring arithmetic of their own."""
     utc = moment.astimezone(UTC)
     return datetime.combine(utc.date(), utc.time(), UTC)
 
 
 def _tick(start: datetime, end: datetime) -> Tick:
-    return Tick(start=plain_utc(start), end=plain_utc(end), run_after=plain_utc(end))
+    return Tick(start=_utc(start), end=_utc(end), run_after=_utc(end))
 
 
 def _latest(*moments: datetime | None) -> datetime | None:
@@ -255,7 +253,7 @@ def build(spec: TimetableSpec) -> Rule:
         case "continuous":
             return Continuous()
         case "events":
-            return Events(sorted(map(plain_utc, spec.events)), spec.restrict_to_events)
+            return Events(sorted(map(_utc, spec.events)), spec.restrict_to_events)
         case "custom":
             raise Invalid(f"Only the DAG's own code can work out the timetable {spec.summary}.")
         case "cron":
@@ -272,11 +270,12 @@ def ticks_between(spec: TimetableSpec, start: datetime, end: datetime) -> Iterat
     if spec.kind == "continuous":
         return
     rule = build(spec)
-    earliest = plain_utc(start) + decode_delta(spec.interval)
-    tick = None
-    while (tick := rule.next_tick(tick, earliest, None, True, start)) and tick.start <= end:
+    earliest = _utc(start) + decode_delta(spec.interval)
+    tick = rule.next_tick(None, earliest, None, True, start)
+    while tick and tick.start <= end:
         if tick.start >= start:
             yield tick
+        tick = rule.next_tick(tick, None, None, True, start)
 
 
 def in_words(schedule: Schedule) -> str:

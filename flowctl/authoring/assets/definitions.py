@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from flowctl.authoring.assets import uris
+from flowctl.authoring.scope import warn
 from flowctl.spec.dag import AssetCondition, AssetRef
 
 MAX_NAME_LENGTH = 1500
@@ -32,12 +33,6 @@ def extra_as_json(extra: object, owner: str) -> str:
         return json.dumps(extra)
     except (TypeError, ValueError) as error:
         raise TypeError(f"The extra of {owner!r} must hold only JSON values: {error}.") from None
-
-
-def _warn(text: str) -> None:
-    from flowctl.authoring.describe import warn  # describe imports this package
-
-    warn(text)
 
 
 class BaseAsset:
@@ -98,12 +93,12 @@ class Asset(BaseAsset):
         self.extra = extra or {}
         self.watchers = list(watchers or ())
         if self.watchers:
-            _warn(
+            warn(
                 f"the watchers of asset {self.name!r} are not run. Update it from a sensor's "
                 "outlets, or through the REST API."
             )
         if access_control is not None:
-            _warn(f"access_control of asset {self.name!r} has no effect.")
+            warn(f"access_control of asset {self.name!r} has no effect.")
 
     @staticmethod
     def ref(*, name: str = "", uri: str = "") -> AssetReference:

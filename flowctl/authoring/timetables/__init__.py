@@ -14,6 +14,7 @@ from flowctl.authoring.timetables.periodic import (
     DeltaMixin,
     DeltaTriggerTimetable,
     MultipleCronTriggerTimetable,
+    zone_name,
 )
 from flowctl.authoring.timetables.schedule import describe, from_schedule
 from flowctl.authoring.timetables.simple import (
@@ -44,4 +45,5 @@ __all__ = [
     "Timetable",
     "describe",
     "from_schedule",
+    "zone_name",
 ]

@@ -7,8 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from flowctl.authoring import timezone
-from flowctl.authoring.timetables.base import BuiltIn, Timetable
-from flowctl.rules.timetables import plain_utc
+from flowctl.authoring.timetables.base import BuiltIn
 from flowctl.spec.dag import TimetableSpec
 
 
@@ -18,20 +17,6 @@ class NullTimetable(BuiltIn):
 
     def to_spec(self) -> TimetableSpec:
         return TimetableSpec()
-
-
-class SubDagTimetable(NullTimetable):
-    """Only the parent starts a sub-DAG's runs, but `next_ds` and its kin follow its schedule."""
-
-    def __init__(self, declared: Timetable) -> None:
-        self._declared = declared
-        self.periodic = declared.periodic
-
-    def next_dagrun_info(self, **arguments: Any) -> Any:
-        return self._declared.next_dagrun_info(**arguments)
-
-    def infer_manual_data_interval(self, run_after: Any) -> Any:
-        return self._declared.infer_manual_data_interval(run_after=run_after)
 
 
 class OnceTimetable(BuiltIn):
@@ -73,6 +58,6 @@ class EventsTimetable(BuiltIn):
             kind="events",
             summary=self.description or f"{len(self.event_dates)} events",
             description=self.description,
-            events=[plain_utc(date) for date in self.event_dates],
+            events=[timezone.plain_utc(date) for date in self.event_dates],
             restrict_to_events=self.restrict_to_events,
         )
