@@ -1,4 +1,4 @@
-"""What each key of the context holds, by Airflow version. Nothing is worked out until it is read."""
+"""What each key of the context holds, by Airflow version. Values are worked out when read."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Turns the runner's signals into exceptions in the task: SIGALRM is the timeout, SIGTERM a stop."""
+"""Turns the runner's signals into exceptions in a task: SIGALRM is the timeout, SIGTERM a stop."""
 
 from __future__ import annotations
 

@@ -66,7 +66,7 @@ def template_values(operator: Any) -> dict[str, object]:
 
 
 def rendered_fields(operator: Any) -> str | None:
-    """The template fields as a JSON object, each cut to the stated length; None if all are empty."""
+    """The template fields as a JSON object, each cut to the set length; None if all are empty."""
     limit = settings.current().integer("core", "max_templated_field_length")
     texts = {name: _shown(name, value, limit) for name, value in template_values(operator).items()}
     if all(text in ("null", "[]", "{}") for text in texts.values()):

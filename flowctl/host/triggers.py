@@ -39,7 +39,7 @@ def serve(
 
 
 def run_inline(resume: Resume, timeout: float | None = None) -> Fired:
-    """Waits for one trigger here. After `timeout` seconds there is neither an event nor an error."""
+    """Waits for one trigger here. After `timeout` seconds there is no event and no error."""
 
     async def make() -> BaseTrigger:
         return trigger_class(resume.trigger)(**serde.loads(resume.trigger_kwargs))

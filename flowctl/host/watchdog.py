@@ -20,7 +20,7 @@ _ADVICE = "Await slow work, or pass it to asyncio.to_thread"
 
 
 class Watchdog:
-    """Reports the task at fault, and later raises an error in it, if the loop is the main thread's."""
+    """Reports the task at fault. Later, if the loop has the main thread, raises an error in it."""
 
     def __init__(
         self,
