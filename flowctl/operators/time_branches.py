@@ -19,7 +19,8 @@ Bound = datetime | time | None
 class BranchDateTimeOperator(BaseBranchOperator):
     """Judges whether now, or the logical date, is in a range that includes both its ends.
 
-    Naive bounds are in the DAG's zone. A range of times of day may cross midnight.
+    Naive bounds are in the DAG's zone. As in Airflow, a time of day is on the moment's UTC date,
+    and an upper one that comes before the lower is on the day after.
     """
 
     def __init__(

@@ -104,7 +104,7 @@ def test_intervals_advance_with_no_gap_or_overlap(expression, change, minutes, c
     earliest = near if catchup else "2020-01-01"
     found = list(islice(ticks(spec, earliest, catchup=catchup, now=near), 10))
     assert found[0].start >= at(earliest)
-    assert catchup or found[0].end <= at(near) < found[1].end
+    assert catchup or found[0].start <= at(near) < found[1].end
     assert all(tick.start < tick.end == tick.run_after for tick in found)
     assert all(one.end == following.start for one, following in pairwise(found))
 

@@ -113,6 +113,14 @@ class Asset(BaseAsset):
             ref.name or None, ref.uri or None, group=ref.group, extra=json.loads(ref.extra)
         )
 
+    def serialize(self) -> dict[str, Any]:
+        """For XComs."""
+        return {"name": self.name, "uri": self.uri, "group": self.group, "extra": self.extra}
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any], version: int) -> Asset:
+        return Asset(**data)
+
     @property
     def normalized_uri(self) -> str:
         return self.uri
