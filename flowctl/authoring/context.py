@@ -107,6 +107,14 @@ def current() -> Context | None:
     return _stack[-1] if _stack else None
 
 
+def running_part(name: str) -> Any:
+    """The running `dag` or `ti`, or None. A task's own arguments may hide them in the context."""
+    if not _stack:
+        return None
+    source = getattr(_stack[-1], "source", None)
+    return getattr(source, name) if source else _stack[-1].get(name)
+
+
 @contextmanager
 def set_current_context(context: Context) -> Iterator[Context]:
     _stack.append(context)

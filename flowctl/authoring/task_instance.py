@@ -52,7 +52,7 @@ def running_dialect() -> Dialect:
     """That of the running task's DAG, or else that of the file being loaded."""
     from flowctl.authoring.dag import current_dialect
 
-    dag = (context.current() or {}).get("dag")
+    dag = context.running_part("dag")
     return dag.dialect if dag else current_dialect()
 
 
@@ -296,9 +296,8 @@ class TaskInstance(LoggingMixin):
     def get_template_context(
         self, session: Any = None, ignore_param_exceptions: bool = True
     ) -> Context:
-        running = context.current()
-        if running is not None and running.get("ti") is self:
-            return running
+        if context.running_part("ti") is self:
+            return context.get_current_context()
         from flowctl.authoring import context_values
 
         return context_values.build(self.task.dag, self.dag_run, self)

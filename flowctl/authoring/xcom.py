@@ -141,9 +141,11 @@ def run_id_at(dag_id: str, logical_date: datetime) -> str | None:
     return runs[0].run_id if runs else None
 
 
-def _running(name: str) -> Any:
-    """An attribute of the running task instance, for an argument that was left out."""
-    return getattr(context.get_current_context()["ti"], name)
+def _running() -> Any:
+    """The running task instance, which stands in for arguments that were left out."""
+    if (ti := context.running_part("ti")) is None:
+        raise AirflowException("Outside a task, XComs can only be read, by dag_id and run_id.")
+    return ti
 
 
 class BaseXCom:
@@ -164,9 +166,9 @@ class BaseXCom:
         run_id: str | None = None,
         map_index: int | None = None,
     ) -> Any:
-        dag_id = dag_id or _running("dag_id")
+        dag_id = dag_id or _running().dag_id
         if run_id is None:
-            run_id = run_id_at(dag_id, execution_date) if execution_date else _running("run_id")
+            run_id = run_id_at(dag_id, execution_date) if execution_date else _running().run_id
         row = run_id and Pull(dag_id, run_id, key, task_id, map_index, include_prior_dates).latest()
         return serde.loads(row.value) if row else None
 
@@ -201,7 +203,7 @@ class BaseXCom:
         map_index: int | None = None,
     ) -> None:
         require_running(dag_id=dag_id, task_id=task_id, run_id=run_id, logical_date=execution_date)
-        context.get_current_context()["ti"].xcom_push(key, value)
+        _running().xcom_push(key, value)
 
     @staticmethod
     def serialize_value(value: Any, **_: Any) -> str:
@@ -214,7 +216,7 @@ class BaseXCom:
 
 def require_running(**identity: object) -> None:
     """Refuse a write that is meant for some other task instance than the running one."""
-    ti = (context.current() or {}).get("ti")
+    ti = context.running_part("ti")
     for name, wanted in identity.items():
         if ti and wanted is not None and wanted != getattr(ti, name):
             raise AirflowException(

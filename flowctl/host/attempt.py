@@ -20,7 +20,7 @@ from flowctl.authoring.exceptions import (
     AirflowTaskTimeout,
     TaskDeferred,
 )
-from flowctl.host import callbacks, failures, outputs
+from flowctl.host import callbacks, failures, outputs, warming
 from flowctl.host.execution import Execution
 from flowctl.host.interrupts import Interrupts
 from flowctl.host.task_logging import set_up_logging
@@ -31,7 +31,7 @@ from flowctl.spec.states import TaskState
 if TYPE_CHECKING:
     from flowctl.authoring.dag import DAG
 
-__all__ = ["render", "run", "set_up_logging", "warm"]
+__all__ = ["rehearse", "render", "run", "set_up_logging", "warm"]
 
 Send = Callable[[Started | Result], None]
 
@@ -61,9 +61,12 @@ def render(job: AttemptJob, dag: DAG) -> dict[str, object]:
 
 def warm() -> None:
     """Do once, before forking, what every attempt would otherwise do for itself."""
-    from flowctl.host import warming
+    warming.warm(rehearse)
 
-    warming.warm()
+
+def rehearse() -> None:
+    """For a fork that has yet to get its job: touch now the memory that an attempt writes to."""
+    run(*warming.stand_in(), lambda _: None)
 
 
 def _vanished(job: AttemptJob) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` wraps each call in slow enum lookups
 import os
 import signal
 import threading
@@ -11,7 +12,7 @@ from typing import Any, Self
 
 from flowctl.authoring.exceptions import AirflowTaskTerminated, AirflowTaskTimeout
 
-_SIGNALS = (signal.SIGALRM, signal.SIGTERM)
+_SIGNALS = (int(signal.SIGALRM), int(signal.SIGTERM))
 
 
 class Interrupts:
@@ -22,16 +23,16 @@ class Interrupts:
         self.stopped = False
         self._timeout, self._on_kill = timeout, on_kill
         self._pid = os.getpid()
-        self._previous: dict[signal.Signals, Any] = {}
+        self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            self._previous = {each: signal.signal(each, self._handle) for each in _SIGNALS}
+            self._previous = {each: _signal.signal(each, self._handle) for each in _SIGNALS}
         return self
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self._previous.items():
-            signal.signal(number, handler)
+            _signal.signal(number, handler)
 
     @property
     def in_child(self) -> bool:

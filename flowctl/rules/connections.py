@@ -121,4 +121,6 @@ def _query(extra: str) -> str:
     except json.JSONDecodeError:
         fields = None
     flat = isinstance(fields, dict) and all(isinstance(value, str) for value in fields.values())
-    return urlencode(fields if flat and fields and _WHOLE_EXTRA not in fields else {_WHOLE_EXTRA: extra})
+    return urlencode(
+        fields if flat and fields and _WHOLE_EXTRA not in fields else {_WHOLE_EXTRA: extra}
+    )
