@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import Any
 
 from flowctl.config import settings
 from flowctl.spec.errors import Invalid
@@ -28,6 +29,7 @@ class Dialect:
 
     # Graphs
     ignore_first_depends_on_past: bool  # the default
+    tags_type: Any  # what holds `dag.tags`
 
     # Tasks
     legacy_context: bool  # execution_date, next_ds, yesterday_ds, conf and their kin
@@ -58,6 +60,7 @@ _DIALECTS = {
         run_id_from_run_after=False,
         active_tasks_per_run=False,
         ignore_first_depends_on_past=True,
+        tags_type=list,
         legacy_context=True,
         exit_zero_succeeds=True,
         missing_variable_is_key_error=True,
@@ -82,6 +85,7 @@ _DIALECTS = {
         run_id_from_run_after=True,
         active_tasks_per_run=True,
         ignore_first_depends_on_past=False,
+        tags_type=set,
         legacy_context=False,
         exit_zero_succeeds=False,
         missing_variable_is_key_error=False,
@@ -111,7 +115,7 @@ def dialect(version: int) -> Dialect:
     chosen, config = _DIALECTS[version], settings.current()
     for option, flag in _OVERRIDES.items():
         if config.is_set("scheduler", option):
-            chosen = replace(chosen, **{flag: config.switch("scheduler", option)})  # type: ignore[arg-type]
+            chosen = replace(chosen, **{flag: config.switch("scheduler", option)})
     return chosen
 
 

@@ -1,0 +1,153 @@
+"""Reads DAG files for `flowctl check`, and compares what they need with what is there."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from flowctl.config import discovery, settings
+from flowctl.models import connections, database, pools, schema, variables
+from flowctl.models.database import Database
+from flowctl.runner import oneshot
+from flowctl.spec.errors import Unavailable
+from flowctl.spec.jobs import Parsed
+from flowctl.spec.providers import how_to_install
+
+_IN_ENVIRONMENT = {"connection": "CONN", "variable": "VAR"}
+
+
+@dataclass
+class Report:
+    file: str  # as it was given
+    parsed: Parsed
+    error: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    missing: dict[str, list[str]] = field(default_factory=dict)
+
+
+def check(paths: Sequence[str], note: Callable[[str], None]) -> list[Report]:
+    """With no paths, the dags folder. `note` is told what could not be looked up."""
+    given = paths or [str(folder) for folder in discovery.folders()]
+    with ExitStack() as stack:
+        db = _existing_database(stack, note)
+        reports: dict[Path, Report] = {}
+        named = {_absolute(path): path for path in given if not os.path.isdir(path)}
+        read = _parse([path for path in named if path.exists()], db)
+        for path in given:
+            if (place := _absolute(path)) in named:
+                absent = Parsed(error=f"{path}: there is no such file or folder.")
+                found = {place: Report(path, read.get(place, absent))}
+            else:
+                found = _folder(path, db)
+            reports |= {file: report for file, report in found.items() if file not in reports}
+        for place, report in reports.items():
+            report.error, report.warnings = report.parsed.error, list(report.parsed.warnings)
+            if place in named and not (report.error or report.warnings or report.parsed.dags):
+                report.warnings.append(f"{report.file}:1: The file defines no DAG.")
+            _find_missing(report, db)
+    _find_clashes(list(reports.values()))
+    return list(reports.values())
+
+
+def _absolute(path: str) -> Path:
+    return Path(os.path.abspath(path))
+
+
+def _parse(files: Sequence[Path], db: Database | None) -> dict[Path, Parsed]:
+    return oneshot.parse_files(files, check=True, db=db)
+
+
+def _folder(path: str, db: Database | None) -> dict[Path, Report]:
+    folder = _absolute(path)
+    with _as_dags_folder(folder):
+        read = _parse(discovery.dag_files(folder), db)
+    return {
+        file: Report(os.path.join(path, file.relative_to(folder)), parsed)
+        for file, parsed in read.items()
+    }
+
+
+@contextmanager
+def _as_dags_folder(folder: Path) -> Iterator[None]:
+    """Another installation's folder is read as it is there: with its helpers and its plugins."""
+    config, changes = settings.current(), {}
+    if not any(map(folder.is_relative_to, discovery.folders())):
+        changes["FLOWCTL__CORE__DAGS_FOLDER"] = str(folder)
+        beside = folder.parent / "plugins"
+        if beside.is_dir() and ("core", "plugins_folder") not in config.given:
+            changes["FLOWCTL__CORE__PLUGINS_FOLDER"] = str(beside)
+    before = {name: os.environ[name] for name in changes if name in os.environ}
+    os.environ.update(changes)
+    settings.current.cache_clear()
+    try:
+        yield
+    finally:
+        for name in changes:
+            del os.environ[name]
+        os.environ.update(before)
+        settings.current.cache_clear()
+
+
+def _existing_database(stack: ExitStack, note: Callable[[str], None]) -> Database | None:
+    """A check neither makes a database nor migrates one."""
+    db = database.configured()
+    stack.callback(db.close)
+    try:
+        return db if schema.revision(db) == schema.REVISIONS[-1] else None
+    except Unavailable as error:
+        note(f"Checking without the database, so what it holds counts as missing. {error}")
+        return None
+
+
+def _find_missing(report: Report, db: Database | None) -> None:
+    for kind, names in report.parsed.needs.items():
+        for name in names:
+            if not _exists(kind, name, db):
+                report.missing.setdefault(kind, []).append(name)
+                report.warnings.append(f"{report.file}: {_how_to_supply(kind, name)}")
+
+
+def _exists(kind: str, name: str, db: Database | None) -> bool:
+    if word := _IN_ENVIRONMENT.get(kind):
+        if any(
+            f"{prefix}_{word}_{name.upper()}" in os.environ for prefix in ("FLOWCTL", "AIRFLOW")
+        ):
+            return True
+        if settings.current().is_set("secrets", "backend"):
+            return True  # only a host could ask it, and a check should fetch no secret
+    if db is None or kind == "provider":
+        return False
+    with db.read() as conn:
+        if kind == "variable":
+            return name in variables.keys(conn, name)
+        return (pools.find if kind == "pool" else connections.get)(conn, name) is not None
+
+
+def _how_to_supply(kind: str, name: str) -> str:
+    if kind == "provider":
+        return f"The provider {name!r} is not installed. {how_to_install(name)}"
+    command = {
+        "pool": f"pools set {name} SLOTS DESCRIPTION",
+        "connection": f"connections add {name} --conn-uri URI",
+        "variable": f"variables set {name} VALUE",
+    }[kind]
+    return f"There is no {kind} {name!r}. Run `flowctl {command}`."
+
+
+def _find_clashes(reports: Sequence[Report]) -> None:
+    holders: dict[str, list[Report]] = defaultdict(list)
+    for report in reports:
+        for dag in report.parsed.dags:
+            holders[dag.dag_id].append(report)
+    for report in reports:
+        for dag in report.parsed.dags:
+            if other := next((each for each in holders[dag.dag_id] if each is not report), None):
+                clash = (
+                    f"{report.file}:{dag.line or 1}: the DAG id {dag.dag_id!r} is also used by"
+                    f" {other.file}. Rename one of them."
+                )
+                report.error = f"{report.error}\n{clash}" if report.error else clash

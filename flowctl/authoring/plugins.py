@@ -1,0 +1,140 @@
+"""Plugins, from the plugins folder and from installed packages. They load on first need."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+import sys
+import types
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from flowctl.config import discovery, settings
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
+
+# What a plugin may hold that flowctl does not use.
+NOT_ACTED_ON = (
+    "admin_views",
+    "appbuilder_menu_items",
+    "appbuilder_views",
+    "executors",
+    "external_views",
+    "fastapi_apps",
+    "fastapi_root_middlewares",
+    "flask_blueprints",
+    "listeners",
+    "menu_links",
+    "priority_weight_strategies",
+    "react_apps",
+    "ti_deps",
+)
+
+_defined: dict[str, type[AirflowPlugin]] = {}
+_started = False
+# The plugins that could not be loaded, each by its file or entry point.
+failures: dict[str, Exception] = {}
+
+
+class AirflowPlugin:
+    """Subclass it, with a `name`, in a file of the plugins folder."""
+
+    name: ClassVar[str | None] = None
+    operators: ClassVar[Sequence[type]] = ()
+    sensors: ClassVar[Sequence[type]] = ()
+    hooks: ClassVar[Sequence[type]] = ()
+    macros: ClassVar[Sequence[Any]] = ()
+    timetables: ClassVar[Sequence[type]] = ()  # a timetable works whether it is listed or not
+    global_operator_extra_links: ClassVar[Sequence[Any]] = ()
+    operator_extra_links: ClassVar[Sequence[Any]] = ()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.name:
+            _defined[cls.name] = cls
+            links.cache_clear()
+
+    @classmethod
+    def on_load(cls, *args: Any, **kwargs: Any) -> None:
+        """Runs once in each process that loads the plugins."""
+
+
+@functools.cache
+def entry_points() -> EntryPoints:
+    """Those of plugins and policies. Finding them reads every installed package's metadata."""
+    from importlib import metadata
+
+    everything = metadata.entry_points()
+    return metadata.EntryPoints(
+        point
+        for group in ("airflow.plugins", "airflow.policy")
+        for point in everything.select(group=group)
+    )
+
+
+def registered() -> list[type[AirflowPlugin]]:
+    """A plugin that asks while they load gets those that came before it."""
+    global _started
+    if not _started:
+        _started = True
+        folder = settings.current().plugins_folder
+        for path in sorted(discovery.candidates(str(folder))):
+            _attempt(path, functools.partial(_load_file, Path(path), folder))
+        for point in entry_points().select(group="airflow.plugins"):
+            _attempt(point.value, point.load)
+        for name, plugin in list(_defined.items()):
+            _attempt(name, plugin().on_load)
+    return list(_defined.values())
+
+
+def _attempt(source: str, load: Any) -> None:
+    try:
+        load()
+    except Exception as error:  # one broken plugin must not stop the DAGs that do not use it
+        failures[source] = error
+
+
+def _load_file(path: Path, folder: Path) -> None:
+    source = path.read_bytes()
+    if path.suffix != ".py" or b"AirflowPlugin" not in source:
+        return  # a helper module, which loads when something imports it
+    parts = path.relative_to(folder).with_suffix("").parts
+    name = ".".join(parts).removesuffix(".__init__")
+    try:
+        found = importlib.util.find_spec(name)
+    except (ImportError, ValueError):
+        found = None
+    if found is not None and found.origin == str(path):
+        importlib.import_module(name)  # under the name that DAG files import it by
+    else:
+        module = types.ModuleType("_".join(("plugin", *parts)))
+        module.__file__ = str(path)
+        sys.modules[module.__name__] = module
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+
+
+def macros() -> dict[str, types.SimpleNamespace]:
+    """Templates call these as `macros.PLUGIN.FUNCTION`."""
+    return {
+        str(plugin.name): types.SimpleNamespace(**{f.__name__: f for f in plugin.macros})
+        for plugin in registered()
+        if plugin.macros
+    }
+
+
+@functools.cache
+def links(operator_class: type) -> tuple[list[Any], list[Any]]:
+    """The links for every operator, and those for this class."""
+    plugins = registered()
+    return (
+        [link for plugin in plugins for link in plugin.global_operator_extra_links],
+        [
+            link
+            for plugin in plugins
+            for link in plugin.operator_extra_links
+            if operator_class in link.operators
+        ],
+    )

@@ -1,0 +1,53 @@
+"""Cluster policies: functions that may change or refuse each DAG and task as it is loaded."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from flowctl.authoring import plugins, scope
+from flowctl.authoring.sites import Site
+from flowctl.authoring.validation import blame
+
+if TYPE_CHECKING:
+    from flowctl.authoring.dag import DAG
+
+LOCAL_SETTINGS = "airflow_local_settings"
+_NOT_ACTED_ON = ("task_instance_mutation_hook", "get_airflow_context_vars")
+
+
+def hookimpl(function: Any = None, **options: Any) -> Any:
+    """Marks a policy in a package. Here a policy is known by its name alone."""
+    return hookimpl if function is None else function
+
+
+class Policies:
+    """Those of `airflow_local_settings.py` and of `airflow.policy` entry points."""
+
+    def __init__(self) -> None:
+        self._sources = [
+            point.load() for point in plugins.entry_points().select(group="airflow.policy")
+        ]
+        if importlib.util.find_spec(LOCAL_SETTINGS):
+            self._sources.append(importlib.import_module(LOCAL_SETTINGS))
+        self._for_dags = self._named("dag_policy")
+        self._for_tasks = self._named("task_policy") or self._named("policy")  # 1.10's name
+        for name in _NOT_ACTED_ON:
+            for hook in self._named(name):
+                code = hook.__code__
+                scope.warn(f"{name} is never called.", Site(code.co_filename, code.co_firstlineno))
+
+    def _named(self, name: str) -> list[Callable[..., Any]]:
+        found = (getattr(source, name, None) for source in self._sources)
+        return [policy for policy in found if callable(policy)]
+
+    def apply(self, dag: DAG) -> None:
+        for policy in self._for_dags:
+            with blame(dag.site):
+                policy(dag)
+        for policy in self._for_tasks:
+            for task in dag.tasks:
+                with blame(task.site):
+                    policy(task)

@@ -1,0 +1,86 @@
+"""`flowctl check`: reads DAG files now, and says whether they will work."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from flowctl.app.checking import Report
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path())
+@click.option("-o", "--output", type=click.Choice(["plain", "json"]), default="plain")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+def check(paths: tuple[str, ...], output: str, strict: bool) -> None:
+    """Read DAG files and report errors, and whatever is missing or has no effect.
+
+    Each PATH is a file or a folder; the default is the dags folder. It needs no database.
+    """
+    from flowctl.app import checking
+
+    reports = checking.check(paths, note=lambda text: click.echo(text, err=True))
+    if output == "json":
+        click.echo(json.dumps([_as_data(report) for report in reports], indent=2))
+    else:
+        for report in reports:
+            _show(report)
+        click.echo(_summary(reports) if reports else "No DAG files were found.")
+    if any(report.error or (strict and report.warnings) for report in reports):
+        raise SystemExit(1)
+
+
+def _as_data(report: Report) -> dict[str, object]:
+    return {
+        "file": report.file,
+        "error": report.error,
+        "warnings": report.warnings,
+        "airflow_version": report.parsed.airflow_version,
+        "version_reason": report.parsed.version_reason,
+        "missing": report.missing,
+        "dags": [
+            {
+                "dag_id": dag.dag_id,
+                "tasks": [task.task_id for task in dag.tasks],
+                "edges": [[up, down] for up, downs in dag.downstream.items() for down in downs],
+            }
+            for dag in report.parsed.dags
+        ],
+    }
+
+
+def _show(report: Report) -> None:
+    parsed = report.parsed
+    word, colour = ("error", "red") if report.error else ("ok", "green")
+    click.echo(f"{click.style(word.ljust(5), fg=colour)} {_near(report.file)}")
+    lines = [f"DAG {dag.dag_id}: {_counted(len(dag.tasks), 'task')}" for dag in parsed.dags]
+    if parsed.version_reason:
+        lines.append(f"Airflow {parsed.airflow_version}: {parsed.version_reason}")
+    lines += [f"{click.style('warning:', fg='yellow')} {text}" for text in report.warnings]
+    if report.error:
+        lines.append(f"{click.style('error:', fg='red')} {report.error}")
+    for line in "\n".join(lines).splitlines():
+        click.echo(f"      {line}")
+
+
+def _near(file: str) -> str:
+    return click.format_filename(file.removeprefix(f"{os.getcwd()}{os.sep}"))
+
+
+def _summary(reports: Sequence[Report]) -> str:
+    counts = {
+        "file": len(reports),
+        "DAG": sum(len(report.parsed.dags) for report in reports),
+        "error": sum(report.error is not None for report in reports),
+        "warning": sum(len(report.warnings) for report in reports),
+    }
+    return "\n" + ", ".join(_counted(count, noun) for noun, count in counts.items())
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
