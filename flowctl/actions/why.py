@@ -11,7 +11,7 @@ from flowctl.models import assets, backfills, dags, listings, pools, services
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Row
 from flowctl.rules import asset_conditions
-from flowctl.rules.waiting import upstream_wait
+from flowctl.rules.waiting import Waits
 from flowctl.spec.dag import Schedule
 from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, TaskState
 
@@ -43,12 +43,7 @@ class Why:
         self._dag = functools.cache(lambda dag_id: dags.get(conn, dag_id))
         self._run = functools.cache(lambda pk: listings.RUNS.rows(conn, {"id": pk})[0])
         self._tasks = functools.cache(lambda pk: listings.TASKS.rows(conn, {"run_pk": pk}, ["id"]))
-        self._states = functools.cache(
-            lambda pk: {
-                (task.task_id, task.map_index): task.state and TaskState(task.state)
-                for task in self._tasks(pk)
-            }
-        )
+        self._waits = functools.cache(self._read_waits)
         self._pool_wait = functools.cache(self._read_pool)
 
     def dag(self, dag: Row) -> str:
@@ -140,20 +135,23 @@ class Why:
             return None
         return f"max_active_runs is {limit}" + f", taken by {wording.some(names)}" * bool(names)
 
-    def _run_wait(self, run: Row) -> str | None:
+    def standstill(self, run: Row) -> str | None:
+        """What keeps a run from going on until a person acts: a pause, a fault, no scheduler."""
+        if run.state not in ACTIVE_RUN_STATES:
+            return None
+        return self._dag_wait(self._dag(run.dag_id), for_backfill=bool(run.backfill_pk))
+
+    def run_wait(self, run: Row) -> str | None:
         """What holds back everything in a run."""
-        backfill = backfills.get(self._conn, run.backfill_pk) if run.backfill_pk else None
-        if backfill and backfill.completed_at:
-            backfill = None
-        dag = self._dag(run.dag_id)
-        if wait := self._dag_wait(dag, for_backfill=backfill is not None):
+        if wait := self.standstill(run):
             return wait
         if run.state != RunState.QUEUED:
             return None
         if run.run_after > now():
             return f"the run is not due until {wording.moment(run.run_after)}"
-        if backfill is None:
-            return self._run_limit(dag) or run.reason or None
+        if not run.backfill_pk:
+            return self._run_limit(self._dag(run.dag_id)) or run.reason or None
+        backfill = backfills.get(self._conn, run.backfill_pk)
         if backfill.is_paused:
             return f"backfill {backfill.id} is paused (`flowctl backfill resume {backfill.id}`)"
         at_once = wording.count(backfill.max_active_runs, "run")
@@ -171,7 +169,7 @@ class Why:
             first = min(own, key=lambda task: task.end_date)
             others = f" ({wording.count(len(own) - 1, 'other task')} failed too)" * (len(own) > 1)
             return f"failed because task {self._task_clause(first)}{others}"
-        if wait := self._run_wait(run):
+        if wait := self.run_wait(run):
             return f"is waiting: {wait}"
         if run.state == RunState.QUEUED:
             return "is about to start"
@@ -194,7 +192,7 @@ class Why:
             return _because(f"will not run, since its run has ended as {run.state}", run.reason)
         if state == TaskState.QUEUED:
             return _because("is queued", self._worker_wait(task) or task.reason)
-        if wait := self._run_wait(run):
+        if wait := self.run_wait(run):
             return f"is waiting: {wait}"
         at = f" at {wording.moment(task.wake_at)}" if task.wake_at else ""
         if state == TaskState.UP_FOR_RETRY:
@@ -206,12 +204,15 @@ class Why:
         if state == TaskState.SCHEDULED:
             wait = self._pool_wait(task.pool, task.pool_slots) or task.reason
         else:
-            wait = self._upstream_wait(run, task) or task.reason or self._old_attempt(task)
+            wait = self._waits(run.id).upstream(task.task_id, task.map_index)
+            wait = wait or task.reason or self._old_attempt(task)
+        if wait and wait.startswith("waiting "):
+            return f"is {wait}"
         return _because("is waiting", wait) if wait else "is about to start"
 
-    def _upstream_wait(self, run: Row, task: Row) -> str | None:
-        spec = dags.spec(self._conn, run.version_pk)
-        return upstream_wait(spec, task.task_id, task.map_index, self._states(run.id))
+    def _read_waits(self, run_pk: int) -> Waits:
+        states = {(task.task_id, task.map_index): task.state for task in self._tasks(run_pk)}
+        return Waits(dags.spec(self._conn, self._run(run_pk).version_pk), states)
 
     def _old_attempt(self, task: Row) -> str | None:
         live = listings.ATTEMPTS.first(self._conn, {"ti_pk": task.id, "is_live": True})

@@ -1,0 +1,138 @@
+"""Every command: where its code is, and its line in `--help`. One with no line is not listed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    target: str | Mapping[str, Entry]  # "module:name" in this package, or a group's commands
+    summary: str = ""
+    epilog: str | None = None
+
+
+_DAGS = {
+    "list": Entry("dags:list_dags", "List the DAGs."),
+    "details": Entry("dags:details", "Show a DAG's settings."),
+    "list-import-errors": Entry("dags:list_import_errors", "List the files that cannot be read."),
+    "report": Entry("dags:report", "Show how long each file takes to read."),
+    "reserialize": Entry("dags:reserialize", "Read every file again."),
+    "show": Entry("graphs:show", "Draw a DAG's tasks, as DOT or an image."),
+    "show-dependencies": Entry("graphs:show_dependencies", "Draw how assets link the DAGs."),
+    "next-execution": Entry("schedules:next_execution", "Show the dates of the coming runs."),
+    "pause": Entry("schedules:pause", "Stop starting a DAG's runs and tasks."),
+    "unpause": Entry("schedules:unpause", "Start scheduling a DAG."),
+    "trigger": Entry("runs:trigger", "Start a run."),
+    "list-runs": Entry("runs:list_runs", "List runs, newest first."),
+    "state": Entry("runs:state", "Print a run's state."),
+    "cancel": Entry("runs:cancel", "Stop a run."),
+    "mark": Entry("runs:mark", "Mark a run as a success or a failure."),
+    "note": Entry("runs:note", "Write a note on a run or a task."),
+    "clear": Entry("changes:clear_run", "Have a whole run go again."),
+    "backfill": Entry("backfill:run", "Run a DAG for a range of dates, and wait."),
+    "test": Entry("trials:test_dag", "Run a DAG here, recording nothing."),
+    "delete-run": Entry("runs:delete", "Delete a run and its logs."),
+    "delete": Entry("dags:delete", "Delete a DAG's history and logs."),
+}
+_TASKS = {
+    "list": Entry("graphs:list_tasks", "List a DAG's tasks."),
+    "state": Entry("tasks:state", "Print a task's state in a run."),
+    "states-for-dag-run": Entry(
+        "tasks:states_for_dag_run", "List the state of each task in a run."
+    ),
+    "failed-deps": Entry("tasks:failed_deps", "Say what keeps a task from starting."),
+    "logs": Entry("logs:logs", "Print or follow a task's log."),
+    "attempts": Entry("tasks:attempts", "List attempts, with their waits, CPU time and memory."),
+    "clear": Entry("changes:clear", "Have tasks run again."),
+    "mark": Entry("changes:mark", "Mark tasks as a success, a failure or skipped."),
+    "test": Entry("trials:test_task", "Run one task here, recording nothing."),
+    "render": Entry("trials:render", "Show a task's templates, filled in."),
+}
+_BACKFILL = {
+    "create": Entry("backfill:create", "Hand a range of dates to the scheduler."),
+    "list": Entry("backfill:list_backfills", "List backfills and their progress."),
+    "resume": Entry("backfill:resume", "Go on with a backfill, and wait for it."),
+    "pause": Entry("backfill:pause", "Start no more of a backfill's runs for now."),
+    "cancel": Entry("backfill:cancel", "Give up the rest of a backfill."),
+}
+_VARIABLES = {
+    "list": Entry("variables:list_variables", "List the variables."),
+    "get": Entry("variables:get", "Print a variable's value."),
+    "set": Entry("variables:set_variable", "Make or change a variable."),
+    "delete": Entry("variables:delete", "Delete a variable."),
+    "import": Entry("variables:import_variables", "Read variables from a file."),
+    "export": Entry("variables:export", "Write the variables to a file."),
+}
+_CONNECTIONS = {
+    "list": Entry("connections:list_connections", "List the connections."),
+    "get": Entry("connections:get", "Show a connection."),
+    "add": Entry("connections:add", "Make a connection."),
+    "test": Entry("trials:test_connection", "Try a connection."),
+    "delete": Entry("connections:delete", "Delete a connection."),
+    "import": Entry("connections:import_connections", "Read connections from a file."),
+    "export": Entry("connections:export", "Write the connections to a file."),
+    "create-default-connections": Entry("absent:default_connections"),
+}
+_POOLS = {
+    "list": Entry("pools:list_pools", "List the pools and their use."),
+    "get": Entry("pools:get", "Show a pool."),
+    "set": Entry("pools:set_pool", "Make or change a pool."),
+    "delete": Entry("pools:delete", "Delete a pool."),
+    "import": Entry("pools:import_pools", "Read pools from a file."),
+    "export": Entry("pools:export", "Write the pools to a file."),
+}
+_ASSETS = {
+    "list": Entry("assets:list_assets", "List the assets."),
+    "details": Entry("assets:details", "Show an asset, and the DAGs that use it."),
+    "materialize": Entry("assets:materialize", "Trigger the DAG that updates an asset."),
+}
+_DB = {
+    "migrate": Entry("db:migrate", "Make the tables, or bring them up to date."),
+    "check": Entry("db:check", "Check that the database answers."),
+    "check-migrations": Entry("db:check_migrations", "Wait until the tables are up to date."),
+    "clean": Entry("db:clean", "Delete old runs, logs and audit entries."),
+    "reset": Entry("db:reset", "Delete everything, and make the tables again."),
+}
+_CONFIG = {
+    "list": Entry("config:list_settings", "Print the settings."),
+    "get-value": Entry("config:get_value", "Print one setting."),
+    "lint": Entry("config:lint", "Report settings that are unknown or wrong."),
+}
+_JOBS = {"check": Entry("service:check_jobs", "Exit with 0 if a scheduler is alive.")}
+
+COMMANDS = {
+    "standalone": Entry("web:standalone", "Run the scheduler and the web server together."),
+    "scheduler": Entry("service:scheduler", "Run the scheduler."),
+    "webserver": Entry("web:webserver", "Serve the pages and the REST API."),
+    "celery": Entry("celery:celery", "Run a worker, or Flower."),
+    "check": Entry("check:check", "Find faults in DAG files before they run."),
+    "why": Entry("why:why", "Say why a DAG, run or task is waiting or failed."),
+    "dags": Entry(_DAGS, "List, trigger, pause and test DAGs and their runs."),
+    "tasks": Entry(_TASKS, "Inspect, test, clear and mark tasks."),
+    "backfill": Entry(
+        _BACKFILL,
+        "Run a DAG for past dates.",
+        "`flowctl backfill DAG -s DATE -e DATE` starts one and waits for it. For its options, "
+        "see `flowctl dags backfill --help`.",
+    ),
+    "assets": Entry(_ASSETS, "List assets and update them."),
+    "variables": Entry(_VARIABLES, "Manage variables."),
+    "connections": Entry(_CONNECTIONS, "Manage connections."),
+    "pools": Entry(_POOLS, "Manage pools."),
+    "providers": Entry("providers:providers", "Install and list Airflow's provider packages."),
+    "users": Entry("users:users", "Manage who can log in."),
+    "tokens": Entry("tokens:tokens", "Manage tokens for the REST API."),
+    "audit": Entry("audit:audit", "List who did what."),
+    "db": Entry(_DB, "Set up, check and clean the database."),
+    "config": Entry(_CONFIG, "Show the settings."),
+    "jobs": Entry(_JOBS, "Check on the scheduler."),
+    "rotate-fernet-key": Entry("db:rotate_fernet_key", "Encrypt stored secrets with a new key."),
+    "info": Entry("info:info", "Describe this installation."),
+    "version": Entry("about:version", "Print flowctl's version."),
+    "completion": Entry("about:completion", "Print the script for shell completion."),
+    "cheat-sheet": Entry("about:cheat_sheet"),
+    "triggerer": Entry("absent:part_of_scheduler"),
+    "dag-processor": Entry("absent:part_of_scheduler"),
+    "sync-perm": Entry("absent:sync_perm"),
+}

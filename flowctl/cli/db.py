@@ -1,0 +1,146 @@
+"""`flowctl db`, and the rotation of the key that protects its secrets."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from datetime import datetime
+
+import click
+
+from flowctl.actions import wording
+from flowctl.cli import dates, session
+from flowctl.cli import output as out
+from flowctl.models import database, schema
+from flowctl.spec.errors import Unavailable
+
+
+@click.command()
+def migrate() -> None:
+    """Make the tables, or bring them up to date. It is safe to repeat, and to kill."""
+    with closing(database.configured()) as db:
+        if schema.revision(db) != schema.REVISIONS[-1]:
+            schema.migrate(db)
+        out.say(f"The database {db} is up to date.")
+
+
+@click.command()
+@out.yes_option
+def reset(yes: bool) -> None:
+    """Delete every run, variable, connection, pool and user. DAG files and log files stay."""
+    from flowctl.actions import upkeep
+
+    with closing(database.configured()) as db:
+        out.confirm(f"Delete everything in the database {db}?", yes)
+        upkeep.reset(db, session.actor())
+        out.say(f"The database {db} is empty and ready.")
+
+
+def _retrying(check: Callable[[], object], retries: int, delay: float) -> None:
+    for _ in range(retries):
+        try:
+            check()
+        except Unavailable as error:
+            out.note(f"{error} Trying again in {delay:g} s.")
+            time.sleep(delay)
+        else:
+            return
+    check()
+
+
+@click.command()
+@click.option("--retry", type=click.IntRange(0), default=0, help="Try so many more times.")
+@click.option("--retry-delay", type=click.FloatRange(0), default=1.0, help="Seconds between tries.")
+def check(retry: int, retry_delay: float) -> None:
+    with closing(database.configured()) as db:
+        _retrying(lambda: schema.revision(db), retry, retry_delay)
+        ready = db.file or schema.revision(db) == schema.REVISIONS[-1]
+        out.say(f"The database {db} answers{'' if ready else ', but needs `flowctl db migrate`'}.")
+
+
+@click.command()
+@click.option(
+    "-t",
+    "--migration-wait-timeout",
+    "seconds",
+    type=click.IntRange(0),
+    default=60,
+    help="Seconds to wait.",
+)
+def check_migrations(seconds: int) -> None:
+    with closing(database.configured()) as db:
+
+        def up_to_date() -> None:
+            if schema.revision(db) != schema.REVISIONS[-1]:
+                raise Unavailable(f"The database {db} needs `flowctl db migrate`.")
+
+        _retrying(up_to_date, seconds, 1)
+        out.say(f"The database {db} is up to date.")
+
+
+def _names(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",")]
+
+
+@click.command()
+@click.option(
+    "--clean-before-timestamp",
+    "before",
+    type=dates.DATE,
+    required=True,
+    help='Delete what ended before this, such as 2024-01-01 or "90 days ago".',
+)
+@click.option(
+    "-t",
+    "--tables",
+    metavar="A,B",
+    callback=_names,
+    help="Only these of dag_run, log, asset_event and dag_version.",
+)
+@click.option("--dag-ids", metavar="A,B", callback=_names, help="Only these DAGs' history.")
+@click.option("--exclude-dag-ids", metavar="A,B", callback=_names, help="Not these DAGs' history.")
+@click.option(
+    "--batch-size", type=click.IntRange(1, 5000), default=1000, help="Rows in one transaction."
+)
+@click.option("--dry-run", is_flag=True, help="Count, and delete nothing.")
+@out.yes_option
+def clean(
+    before: datetime,
+    tables: list[str] | None,
+    dag_ids: list[str] | None,
+    exclude_dag_ids: list[str] | None,
+    batch_size: int,
+    dry_run: bool,
+    yes: bool,
+) -> None:
+    """Delete old runs with their logs, and old audit entries, asset events and DAG versions.
+
+    It works in small batches beside a live scheduler, and is safe to kill. Each DAG keeps its
+    latest scheduled run, so depends_on_past still holds. Nothing is archived.
+    """
+    from flowctl.actions import retention
+
+    db = session.database()
+    scope = retention.scope(db, tables, dag_ids, exclude_dag_ids)
+    found = retention.count(db, before, scope)
+    since = f"from before {wording.moment(before)}"
+    if not any(found):
+        out.say(f"There is nothing to delete {since}.")
+    elif dry_run:
+        out.say(f"This would delete {found} {since}.")
+    else:
+        out.confirm(f"Delete {found} {since}? No copy is kept.", yes)
+        out.say(f"Deleted {retention.prune(db, before, scope, session.actor(), batch_size)}.")
+
+
+@click.command()
+def rotate_fernet_key() -> None:
+    """Encrypt every stored secret again, with the newest key.
+
+    If [core] fernet_key is set, first put a new key before the old one, with a comma between them,
+    on every machine. If it is not, this makes the new key itself, in fernet.key.
+    """
+    from flowctl.actions import upkeep
+
+    out.say(upkeep.rotate_key(session.database(), session.actor()))
