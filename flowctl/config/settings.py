@@ -15,7 +15,7 @@ from flowctl.spec.errors import Invalid, NotFound, suggestion
 Key = tuple[str, str]
 
 _PREFIX = "FLOWCTL__"
-_SWITCHES = configparser.ConfigParser.BOOLEAN_STATES | {"t": True, "f": False}
+_SWITCHES = {**configparser.ConfigParser.BOOLEAN_STATES, "t": True, "f": False}
 
 
 class Settings:

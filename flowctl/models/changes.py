@@ -78,7 +78,8 @@ def mark(conn: Conn, run_pk: int, ti_pks: Collection[int], state: TaskState, rea
         return
     _end(conn, run, changed, state, reason)
     if state not in FAILED_STATES:
-        below, pending = set(), [row.task_id for row in changed]
+        below: set[str] = set()
+        pending = [row.task_id for row in changed]
         while pending:
             fresh = set(spec.downstream.get(pending.pop(), ())) - below
             below |= fresh

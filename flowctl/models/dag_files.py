@@ -19,6 +19,8 @@ from flowctl.spec.dag import MAX_ID_LENGTH, DagSpec
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import Parsed
 
+_COUNT = sa.select(sa.func.count()).select_from(dag_file)
+
 
 class KnownFile(msgspec.Struct):
     path: str
@@ -35,12 +37,17 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def known(conn: Conn) -> dict[str, KnownFile]:
-    columns = dag_file.c["path", "airflow_version", "error", "footprint"]
+def known(conn: Conn, only: str | None = None) -> dict[str, KnownFile]:
+    query = sa.select(*dag_file.c["path", "airflow_version", "error", "footprint"])
+    rows = conn.execute(query if only is None else query.where(dag_file.c.path == only))
     return {
         path: KnownFile(path, version, bool(error), msgspec.json.decode(footprint, type=Footprint))
-        for path, version, error, footprint in conn.execute(sa.select(*columns))
+        for path, version, error, footprint in rows
     }
+
+
+def count(conn: Conn) -> int:
+    return conn.execute(_COUNT).scalar_one()
 
 
 def store(conn: Conn, path: str, parsed: Parsed, footprint: Footprint, seconds: float) -> list[str]:

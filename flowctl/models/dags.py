@@ -12,13 +12,14 @@ import sqlalchemy as sa
 from flowctl.models import inbox
 from flowctl.models.database import Conn, Row
 from flowctl.models.tables import dag, dag_source, dag_version
-from flowctl.spec.dag import DagSpec, Schedule
+from flowctl.spec.dag import DagSpec, Schedule, TaskSpec
 from flowctl.spec.errors import NotFound, suggestion
 from flowctl.spec.records import Tick
 
 _CACHED_SPECS = 256
 _specs: OrderedDict[str, DagSpec] = OrderedDict()
 _specs_lock = threading.Lock()
+_indexed: tuple[DagSpec | None, dict[str, TaskSpec]] = None, {}
 
 
 def find(conn: Conn, dag_id: str) -> Row | None:
@@ -54,6 +55,15 @@ def spec(conn: Conn, version_pk: int, digest: str | None = None) -> DagSpec:
         if len(_specs) > _CACHED_SPECS:
             _specs.popitem(last=False)
     return found
+
+
+def tasks(spec: DagSpec) -> dict[str, TaskSpec]:
+    """By id. Remembered for the last spec, which a worker asks about again and again."""
+    global _indexed
+    indexed = _indexed
+    if indexed[0] is not spec:
+        _indexed = indexed = spec, {task.task_id: task for task in spec.tasks}
+    return indexed[1]
 
 
 def source(conn: Conn, version_pk: int) -> str:

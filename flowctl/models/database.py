@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -20,7 +20,10 @@ from flowctl.spec.errors import Conflict, Invalid, Unavailable
 
 T = TypeVar("T")
 Conn = sa.Connection
-Row = sa.Row[Any]
+if TYPE_CHECKING:
+    Row = sa.Row[*tuple[Any, ...]]
+else:
+    Row = sa.Row
 
 _DRIVERS = {
     "postgres": "postgresql+psycopg2",
@@ -83,6 +86,7 @@ class Database:
         except (ImportError, sa.exc.NoSuchModuleError) as error:
             fix = " Install flowctl[mysql]." if self.kind == "mysql" else ""
             raise Invalid(f"The database's driver is missing: {error}.{fix}") from None
+        self._driver_error: type[Exception] = self.engine.dialect.loaded_dbapi.Error
         sa.event.listen(self.engine, "connect", self._prepare)
 
     def __str__(self) -> str:
@@ -113,17 +117,36 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Conn]:
         """One durable transaction. To avoid deadlocks, lock a run, then tasks, then attempts."""
-        with self.read() as conn, self._exclusive():
-            conn.exec_driver_sql("BEGIN IMMEDIATE" if self.file else "BEGIN")
+        with self.read() as conn, self.transaction(conn):
+            yield conn
+
+    @contextmanager
+    def transaction(self, conn: Conn) -> Iterator[None]:
+        """For a reader that finds it has something to write."""
+        # Straight to the driver: through SQLAlchemy these would cost as much as the writes.
+        driver = conn.connection.cursor()
+
+        def say(statement: str) -> None:
             try:
-                yield conn
+                driver.execute(statement)
+            except self._driver_error as error:
+                conn.invalidate()
+                raise sa.exc.OperationalError(statement, None, error) from error
+
+        with self._exclusive():
+            say("BEGIN IMMEDIATE" if self.file else "BEGIN")
+            try:
+                yield
                 posted = conn.info.pop(wake.POSTED, False)
-                if posted and self.kind == "postgresql":
-                    conn.exec_driver_sql(f"NOTIFY {wake.CHANNEL}")
-                conn.exec_driver_sql("COMMIT")
+                say(
+                    f"NOTIFY {wake.CHANNEL}; COMMIT"
+                    if posted and self.kind == "postgresql"
+                    else "COMMIT"
+                )
             except BaseException:
                 with suppress(sa.exc.SQLAlchemyError):  # a lost link has rolled back already
-                    conn.exec_driver_sql("ROLLBACK")
+                    if not conn.invalidated:
+                        say("ROLLBACK")
                 raise
         if posted and self.kind != "postgresql":
             wake.ring(self)

@@ -17,8 +17,10 @@ from flowctl.models.tables import inbox
 # "run": made, cleared, marked or deleted. "attempt": ended, or gave up its slot. "pools": any pool.
 Kind = Literal["dag", "run", "attempt", "pools"]
 
+MOST_AT_ONCE = 5000
+
 _INSERT = inbox.insert().inline()
-_PEEK = sa.select(inbox).order_by(inbox.c.id).limit(5000)
+_PEEK = sa.select(inbox).order_by(inbox.c.id).limit(MOST_AT_ONCE)
 
 
 def post(conn: Conn, kind: Kind, refs: Iterable[int] = (0,)) -> None:

@@ -19,7 +19,7 @@ from flowctl.spec.dag import DagSpec, TaskSpec
 from flowctl.spec.errors import Conflict, NotFound, suggestion
 from flowctl.spec.records import RunInfo, TaskInfo
 from flowctl.spec.requests import FindRuns, FindTasks
-from flowctl.spec.states import RunState, RunType, TaskState
+from flowctl.spec.states import FINISHED_STATES, LIVE_STATES, RunState, RunType, TaskState
 
 # A run's columns, with the author's name for its DAG.
 RUNS = sa.select(dag_run, dag.c.dag_id).join(dag, dag.c.id == dag_run.c.dag_pk)
@@ -82,6 +82,14 @@ def task_info(row: Row) -> TaskInfo:
 
 def by_pk(conn: Conn, pk: int) -> Row | None:
     return conn.execute(RUNS.where(dag_run.c.id == pk)).first()
+
+
+def revision(conn: Conn, pk: int) -> int | None:
+    return conn.scalars(sa.select(dag_run.c.revision).where(dag_run.c.id == pk)).first()
+
+
+def task_by_pk(conn: Conn, pk: int) -> Row | None:
+    return conn.execute(TASKS.where(task_instance.c.id == pk)).first()
 
 
 def get(conn: Conn, dag_pk: int, run_id: str) -> Row:
@@ -178,9 +186,11 @@ def move_to_version(conn: Conn, run: Row, version_pk: int) -> DagSpec:
     present = set(conn.scalars(sa.select(task_instance.c.task_id).where(mine).distinct()))
     tasks = new_runs.tasks_of(spec, run_info(run), _selection(run.only_tasks))
     add_tasks(conn, run.dag_pk, run.id, ((t, -1) for t in tasks if t.task_id not in present))
+    state = task_instance.c.state
+    idle = state.is_(None) | state.not_in(FINISHED_STATES | LIVE_STATES)
     removal = {"state": TaskState.REMOVED, "reason": "the DAG no longer has this task"}
     for batch in batches(present - {task.task_id for task in spec.tasks}):
-        vanished = mine & task_instance.c.task_id.in_(batch) & task_instance.c.state.is_(None)
+        vanished = mine & task_instance.c.task_id.in_(batch) & idle
         conn.execute(task_instance.update().where(vanished), removal | {"updated_at": now()})
     conn.execute(dag_run.update().where(dag_run.c.id == run.id).values(version_pk=version_pk))
     return spec

@@ -14,15 +14,27 @@ if TYPE_CHECKING:
     from cryptography.fernet import MultiFernet
 
 
+_stopgap: dict[Path, str] = {}
+
+
 def key_file() -> Path:
     return settings.current().home / "fernet.key"
+
+
+def make_do() -> None:
+    """For a throwaway database: with no key yet, use one that leaves no file behind."""
+    from cryptography.fernet import Fernet
+
+    config = settings.current()
+    if not config.is_set("core", "fernet_key") and not key_file().exists():
+        _stopgap.setdefault(key_file(), Fernet.generate_key().decode())
 
 
 def keys() -> str:
     """Separated by commas, newest first. Read on each use, as a rotation may have added one."""
     from cryptography.fernet import Fernet
 
-    given = settings.current().get("core", "fernet_key")
+    given = settings.current().get("core", "fernet_key") or _stopgap.get(key_file())
     return given or kept_secret(key_file(), lambda: Fernet.generate_key().decode())
 
 

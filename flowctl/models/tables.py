@@ -127,7 +127,7 @@ dag_run = numbered(
     sa.Column("reason", Prose),  # why it waits, or why it failed
     required("revision", sa.Integer, default=0),  # raised by each clear and mark
     required("clear_number", sa.Integer, default=0),
-    sa.Column("logical_date", Moment),
+    sa.Column("logical_date", Moment, index=True),
     sa.Column("data_interval_start", Moment),
     sa.Column("data_interval_end", Moment),
     required("run_after", Moment, index=True),
@@ -147,6 +147,7 @@ dag_run = numbered(
     sa.UniqueConstraint("dag_pk", "run_id"),
     sa.UniqueConstraint("dag_pk", "logical_date"),
     sa.Index(None, "dag_pk", "sort_date"),
+    sa.Index(None, "dag_pk", "end_date"),
     sa.Index(None, "state", "id"),
     sa.CheckConstraint("state IN ('queued', 'running') OR end_date IS NOT NULL", name="ended"),
 )
@@ -169,8 +170,8 @@ task_instance = numbered(
     required("queue", Id),
     required("operator", Id),
     sa.Column("ready_at", Moment),  # when it began to wait for a slot
-    sa.Column("start_date", Moment),  # of the latest try
-    sa.Column("end_date", Moment),
+    sa.Column("start_date", Moment, index=True),  # of the latest try
+    sa.Column("end_date", Moment, index=True),
     sa.Column("wake_at", Moment),  # the next retry or poke, or a deferral's timeout
     sa.Column("resume", Prose),  # sealed; while it is set, the next attempt is the same try
     sa.Column("skips", Prose),  # a JSON list of the tasks that this one ruled out

@@ -26,6 +26,11 @@ def get(conn: Conn, key: str) -> str | None:
     return values(conn, [key]).get(key)
 
 
+def keys(conn: Conn, prefix: str) -> list[str]:
+    found = conn.scalars(sa.select(variable.c.key).order_by(variable.c.key))
+    return [key for key in found if key.startswith(prefix)]
+
+
 def put(conn: Conn, key: str, value: str, description: str | None = None) -> None:
     """Make or replace. With no description, an existing one is kept."""
     if not 0 < len(key) <= MAX_ID_LENGTH:

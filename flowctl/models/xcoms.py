@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from datetime import datetime
 
 import sqlalchemy as sa
 
-from flowctl.models.columns import batches, now
+from flowctl.models.columns import MYSQL, batches, now
 from flowctl.models.database import Conn
 from flowctl.models.tables import dag, dag_run, task_instance, xcom
 from flowctl.spec.errors import Invalid
@@ -36,6 +37,7 @@ def put(conn: Conn, ti_pk: int, values: Iterable[XCom], *, may_exist: bool = Tru
         return
     for key in by_key:
         check(key)
+    _refuse_oversized(conn, by_key.values())
     if may_exist:
         delete(conn, ti_pk, by_key)
     shared = {"ti_pk": ti_pk, "created_at": now()}
@@ -96,7 +98,29 @@ def lengths(conn: Conn, run_pk: int, task_id: str, key: str) -> list[int | None]
     return list(conn.scalars(sa.select(xcom.c.length).where(_of_task(run_pk, task_id, key))))
 
 
-def written_at(conn: Conn, run_pk: int, task_id: str, key: str) -> object:
+def version(conn: Conn, run_pk: int, task_id: str, key: str) -> datetime | None:
     """Changes when an unmapped task's value does. None if it has none."""
     unmapped = _of_task(run_pk, task_id, key) & (_ti.map_index == -1)
-    return conn.scalar(sa.select(xcom.c.created_at).where(unmapped))
+    return conn.scalars(sa.select(xcom.c.created_at).where(unmapped)).first()
+
+
+def indexes(conn: Conn, run_pk: int, task_id: str, key: str) -> list[int]:
+    """The instances of a mapped task that have a value, in order."""
+    query = sa.select(_ti.map_index).where(_of_task(run_pk, task_id, key))
+    return list(conn.scalars(query.order_by(_ti.map_index)))
+
+
+def value(conn: Conn, run_pk: int, task_id: str, key: str, index: int = -1) -> str | None:
+    this = _of_task(run_pk, task_id, key) & (_ti.map_index == index)
+    return conn.scalars(sa.select(xcom.c.value).where(this)).first()
+
+
+def _refuse_oversized(conn: Conn, values: Iterable[XCom]) -> None:
+    """MySQL hangs up on a statement that is too long, which would look like an outage."""
+    size = sum(len(each.value) + each.value.count('"') + each.value.count("\\") for each in values)
+    if size > 1_000_000 and conn.dialect.name in MYSQL:
+        limit = conn.exec_driver_sql("SELECT @@max_allowed_packet").scalar_one()
+        if size > limit - 10_000:
+            raise Invalid(
+                f"An XCom of {size:,} bytes is over MySQL's max_allowed_packet, {limit:,}."
+            )

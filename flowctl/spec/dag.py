@@ -14,11 +14,15 @@ RETURN_KEY = "return_value"
 MAX_ID_LENGTH = 250
 
 
-class Data(Struct, omit_defaults=True, kw_only=True):
+class Data(Struct, omit_defaults=True):
     """Defaults are left out of the stored form, so a changed default is a changed format."""
 
 
-class AssetRef(Data, frozen=True):
+class Fixed(Struct, omit_defaults=True, frozen=True):
+    """Data that can be a key."""
+
+
+class AssetRef(Fixed):
     """An asset, or an alias. A reference may give only the name or only the URI."""
 
     name: str = ""

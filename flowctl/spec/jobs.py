@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Literal
 
-from flowctl.spec.dag import DagSpec, Data, TaskSpec
+from flowctl.spec.dag import DagSpec, Data, Fixed, TaskSpec
 from flowctl.spec.records import AssetUpdate, RunInfo, TaskInfo, Tick, XCom
 from flowctl.spec.states import TaskState
 
@@ -14,7 +14,7 @@ class Message(Data, tag=True):
     """Anything that crosses a socket."""
 
 
-class DagFile(Data, frozen=True):
+class DagFile(Fixed):
     """`path` is relative to the dags folder, so that each machine finds its own copy, or absolute.
 
     A zip archive is one file.
@@ -49,6 +49,7 @@ class AttemptJob(Message):
     task: TaskSpec
     resume: Resume | None = None
     map_length: int | None = None  # how many instances a mapped task has in this run
+    mark: str = ""  # the runner's name for this attempt's processes
 
 
 class Started(Message):
@@ -75,6 +76,8 @@ class Result(Message):
     # "next": it runs it once the result is committed; if it dies first, another host does.
     # "due": it cannot run it, so another host must.
     callback: Literal["done", "next", "due"] = "done"
+    cpu_seconds: float | None = None
+    peak_memory: int | None = None  # bytes
 
 
 class CallbackJob(Message):

@@ -25,7 +25,6 @@ class Ended(Data):
     run_pk: int
     ti_pk: int
     change: TaskChange | None
-    started: bool = True  # False gives the try back
 
 
 class News(Message):
@@ -66,6 +65,10 @@ class Reconcile(Message):
 class FindTicks(Message):
     serial: int
     job: TicksJob
+
+
+class FolderRead(Message):
+    """From the runner: the files that changed while no scheduler ran have been read."""
 
 
 class Look(Message):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from flowctl.spec.dag import DEFAULT_POOL, AssetRef, Data
+from flowctl.spec.dag import DEFAULT_POOL, AssetRef, Data, Fixed
 from flowctl.spec.states import RunState, RunType, TaskState
 
 
-class Tick(Data, frozen=True):
+class Tick(Fixed):
     """One run that a timetable asks for. Its logical date is `start`."""
 
     start: datetime

@@ -42,12 +42,20 @@ class SetVariable(Request[None]):
     description: str | None = None
 
 
+class ListVariables(Request[list[str]]):
+    prefix: str = ""
+
+
 class GetConnection(Request[ConnectionInfo | None]):
     conn_id: str
 
 
 class PushXCom(Request[None]):
     xcom: XCom
+
+
+class DeleteXCom(Request[None]):
+    key: str
 
 
 class PullXComs(Request[list[StoredXCom]]):
@@ -106,6 +114,7 @@ class TriggerRun(Request[RunInfo]):
     dag_id: str
     run_id: str | None = None
     logical_date: datetime | None = None
+    data_interval: tuple[datetime, datetime] | None = None
     run_after: datetime | None = None
     conf: str = "{}"  # JSON
     note: str | None = None

@@ -1,0 +1,46 @@
+"""Runs attempts in this very process, where a debugger and a test's mocks can reach them."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import msgspec
+
+from flowctl.authoring.dag import DAG
+from flowctl.host import attempt, triggers
+from flowctl.models.columns import now
+from flowctl.posix import wire
+from flowctl.spec.jobs import AttemptJob, Fired, Message, Result, Resume, Started
+
+M = TypeVar("M", bound=Message)
+
+
+def as_sent(message: M) -> M:
+    """With the plain values that crossing a socket would leave."""
+    return cast(M, wire.decode(wire.encode(message)))
+
+
+def run(job: AttemptJob, dag: DAG, on_result: Callable[[Result], None], *, test_mode: bool) -> None:
+    timed = job.task.execution_timeout and threading.current_thread() is threading.main_thread()
+
+    def send(message: Started | Result) -> None:
+        if isinstance(message, Result):
+            if timed:
+                signal.setitimer(signal.ITIMER_REAL, *before)
+            on_result(as_sent(message))
+
+    if timed:
+        before = signal.setitimer(signal.ITIMER_REAL, max(job.task.execution_timeout or 0, 0.05))
+    attempt.run(job, dag, send, test_mode=test_mode)
+
+
+def await_trigger(resume: Resume, result: Result) -> Fired:
+    timeout = max(0, (result.wake_at - now()).total_seconds()) if result.wake_at else None
+    return triggers.run_inline(resume, timeout)
+
+
+def resumed(resume: Resume, fired: Fired) -> Resume:
+    return msgspec.structs.replace(resume, event=fired.event, error=fired.error)

@@ -1,0 +1,111 @@
+"""Runs a scheduler: as the `scheduler` command, or inside a backfill that has none."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from flowctl.config import service_log, settings
+from flowctl.config.home import private_folder
+from flowctl.executors import choice
+from flowctl.models import attempts, schema
+from flowctl.models.database import Database
+from flowctl.rules.versions import configured_version
+from flowctl.scheduler.service import Scheduler
+from flowctl.spec.errors import Unavailable
+
+log = logging.getLogger(__name__)
+
+_IDLE_RUNNER_LEAVES_IN = 5.0
+_UPKEEP_AFTER, _UPKEEP_EVERY = 5.0, 3600.0
+
+
+def serve(run_duration: float | None = None) -> int:
+    """Until SIGTERM or Ctrl-C, or for `run_duration` seconds."""
+    config = settings.current()
+    service_log.set_up()
+    for unknown in config.validate():
+        log.warning("%s", unknown)
+    configured_version()
+    scheduler = Scheduler(schema.open_database(), choice.configured())
+    for number in signal.SIGTERM, signal.SIGINT, signal.SIGALRM:
+        signal.signal(number, lambda *_: scheduler.stop())
+    if run_duration:
+        signal.setitimer(signal.ITIMER_REAL, run_duration)
+    private_folder(config.home)
+    with suppress(OSError):  # a folder that is mounted later is found then
+        config.dags_folder.mkdir(parents=True, exist_ok=True)
+    log.info("Reading DAGs from %s, with the database %s.", config.dags_folder, scheduler.db)
+    threading.Thread(target=_keep_up, args=[scheduler], daemon=True).start()
+    gc.freeze()
+    scheduler.run()
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, lambda *_: os._exit(1))
+    # In a container the end of this process, or of its init, is the end of every task.
+    log.info("%s", _leave(scheduler, wait=1 in (os.getpid(), os.getppid()) and _in_container()))
+    return 0
+
+
+def _in_container() -> bool:
+    return os.getpid() == 1 or os.path.exists("/.dockerenv")
+
+
+def _leave(scheduler: Scheduler, *, wait: bool = False) -> str:
+    """Returns what happens to the running tasks."""
+    runner = scheduler.runner
+    if runner is None:
+        return "Stopped."
+    try:
+        with scheduler.db.read() as conn:
+            count = len(attempts.held_by(conn, runner.id))
+    except Unavailable:
+        runner.leave(0)
+        return f"Stopped. Any running tasks go on under their runner (pid {runner.pid})."
+    if not count:
+        runner.leave(_IDLE_RUNNER_LEAVES_IN)
+        return "Stopped. No task was running on this machine."
+    tasks = "1 running task" if count == 1 else f"{count} running tasks"
+    if wait:
+        log.info("Scheduling has stopped. Waiting for %s to finish.", tasks)
+        runner.leave(None)
+        return "Stopped."
+    runner.leave(0)
+    return (
+        f"Stopped. {tasks} will go on under the runner (pid {runner.pid}), which stores "
+        "each result and then exits. The next scheduler carries on from there."
+    )
+
+
+def _keep_up(scheduler: Scheduler) -> None:
+    """Prune old history every hour, if the settings ask for it."""
+    if settings.current().integer("scheduler", "retention_days"):
+        from flowctl.actions import retention
+
+        while True:
+            time.sleep(_UPKEEP_AFTER)
+            if scheduler.runner:
+                try:
+                    retention.prune_expired(scheduler.db)
+                except Exception:
+                    log.exception("Pruning old history failed")
+                time.sleep(_UPKEEP_EVERY)
+
+
+@contextmanager
+def standing_in(db: Database) -> Iterator[None]:
+    """Keep backfills going, on a thread, whenever no scheduler is alive."""
+    scheduler = Scheduler(db, choice.configured(), backfills_only=True)
+    thread = threading.Thread(target=scheduler.run, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        scheduler.stop()
+        thread.join()
+        log.info("%s", _leave(scheduler))

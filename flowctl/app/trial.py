@@ -1,0 +1,199 @@
+"""`dag.test()`: one run through the real scheduler, on a throwaway database, in this process."""
+
+from __future__ import annotations
+
+import atexit
+import json
+import logging
+import re
+import shutil
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+from flowctl.app import inline
+from flowctl.authoring import link
+from flowctl.authoring.dag import DAG
+from flowctl.authoring.describe import describe
+from flowctl.executors.local import LocalExecutor
+from flowctl.host import callbacks as host_callbacks
+from flowctl.models import attempts, callbacks, dag_files, dags, runs, schema, sealing
+from flowctl.models import connections as stored_connections
+from flowctl.models import variables as stored_variables
+from flowctl.models.columns import now
+from flowctl.models.database import Database
+from flowctl.runner import answers, errands
+from flowctl.scheduler.engine import Engine
+from flowctl.spec import requests
+from flowctl.spec.dag import DEFAULT_POOL, DagSpec
+from flowctl.spec.errors import FlowctlError
+from flowctl.spec.footprint import Footprint
+from flowctl.spec.jobs import AttemptJob, CallbackJob, Message, Parsed, Result
+from flowctl.spec.progress import Launch, News, WatchTrigger
+from flowctl.spec.records import ConnectionInfo, RunInfo
+from flowctl.spec.states import ACTIVE_RUN_STATES, TaskState
+
+log = logging.getLogger("airflow.task")
+
+
+def test_dag(
+    dag: DAG,
+    *,
+    logical_date: datetime | None = None,
+    run_after: datetime | None = None,
+    conf: str | Mapping[str, Any] | None = None,
+    variables: Mapping[str, str] | None = None,
+    connections: Iterable[ConnectionInfo] = (),
+    mark_success_pattern: str | re.Pattern[str] | None = None,
+) -> RunInfo:
+    """The database stays connected afterwards, so that a test can look at what happened."""
+    trial = Trial(mark_success_pattern)
+    with trial.db.write() as conn:
+        for key, value in (variables or {}).items():
+            stored_variables.put(conn, key, value)
+        for info in connections:
+            stored_connections.put(conn, info)
+    link.connect(trial.answer)
+    text = conf if isinstance(conf, str) else json.dumps(conf or {})
+    return trial.run(dag, logical_date, run_after, text)
+
+
+def _for_trial(spec: DagSpec, skipped: str | re.Pattern[str] | None) -> DagSpec:
+    """With no schedule, no waits between tries, no pools and no mail."""
+    spec.schedule.assets, spec.paused_at_creation = None, False
+    spec.max_active_runs = spec.max_active_tasks = 1_000_000
+    for task in spec.tasks:
+        task.pool, task.pool_slots, task.email, task.depends_on_past = DEFAULT_POOL, 0, [], False
+        task.retry.delay = task.retry.backoff = 0
+        task.is_empty |= bool(skipped and re.fullmatch(skipped, task.task_id))
+    return spec
+
+
+class Trial:
+    id = "trial"  # it stands in for the scheduler's runner
+
+    def __init__(
+        self,
+        mark_success_pattern: str | re.Pattern[str] | None = None,
+        find_dag: Callable[[str], DAG | None] = lambda dag_id: None,
+    ) -> None:
+        folder = tempfile.mkdtemp(prefix="flowctl-trial-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        sealing.make_do()
+        self.db = Database(f"sqlite:///{folder}/flowctl.db")
+        schema.migrate(self.db)
+        self._pattern, self._find_dag = mark_success_pattern, find_dag
+        self._dags: dict[str, DAG] = {}
+        self._orders: deque[Message] = deque()
+        self._job: AttemptJob | None = None
+        self._deferrals: dict[int, Result] = {}
+        # Only runs that it is given: the DAG's own schedule must make none.
+        self._engine = Engine(self.db, 0, LocalExecutor(self), backfills_only=True, parallelism=0)
+
+    def send(self, message: Message) -> None:
+        if isinstance(message, Launch | WatchTrigger):
+            self._orders.append(message)
+
+    def run(
+        self, dag: DAG, date: datetime | None, run_after: datetime | None, conf: str
+    ) -> RunInfo:
+        self._add(dag)
+        wanted = requests.TriggerRun(dag.dag_id, logical_date=date, run_after=run_after, conf=conf)
+        wanted = inline.as_sent(wanted)
+        wanted.run_after = min(wanted.run_after or now(), now())  # a date to come must not wait
+        return self._see_through(
+            self.db.transact(lambda conn: answers.trigger(conn, wanted, self.id))
+        )
+
+    def _add(self, dag: DAG) -> None:
+        for each in dag, *dag.subdags:
+            each.validate()
+            self._dags[each.dag_id] = each
+            parsed = inline.as_sent(Parsed(dags=[describe(each)]))
+            _for_trial(parsed.dags[0], self._pattern)
+            with self.db.write() as conn:
+                dag_files.store(conn, each.dag_id, parsed, Footprint(), 0)
+
+    def _see_through(self, run: RunInfo) -> RunInfo:
+        engine = self._engine
+        while True:
+            engine.check_inbox()
+            engine.step()
+            self._call_back()
+            with self.db.read() as conn:
+                run = runs.run_info(runs.get(conn, dags.get(conn, run.dag_id).id, run.run_id))
+                error = dags.get(conn, run.dag_id).error
+            if error:
+                raise FlowctlError(error)
+            if run.state not in ACTIVE_RUN_STATES:
+                return run
+            if not self._orders:
+                time.sleep(min(1, max(0, (engine.next_step() - now()).total_seconds())))
+            # Triggers go last, as one may be waiting for a task.
+            elif launch := next((each for each in self._orders if isinstance(each, Launch)), None):
+                self._orders.remove(launch)
+                self._attempt(launch)
+            elif isinstance(order := self._orders.popleft(), WatchTrigger):
+                self._await_trigger(order)
+
+    def _attempt(self, launch: Launch) -> None:
+        job, outer = launch.job, self._job
+        job.resume = attempts.open_resume(launch.resume) if launch.resume else None
+
+        def record(result: Result) -> None:
+            result.callback = "done" if result.callback == "next" else result.callback
+            if result.state is TaskState.DEFERRED:
+                self._deferrals[job.attempt_id] = result
+            ended, _ = self.db.transact(lambda conn: attempts.finish(conn, job, result))
+            self._engine.hear([News(ended=[ended])])
+            state = ended.change.state if ended.change else "stopped"
+            log.info(
+                "Task %s: %s%s", job.ti.task_id, state, f" ({result.reason})" * bool(result.reason)
+            )
+
+        with self.db.read() as conn:
+            stop = attempts.held_by(conn, self.id).get(job.attempt_id)
+        if stop:
+            record(Result(state=TaskState.FAILED, reason=stop))
+            return
+        log.info("Running task %s, try %d", job.ti.task_id, job.ti.try_number)
+        self._job = job
+        try:
+            inline.run(job, self._dags[job.run.dag_id], record, test_mode=False)
+        finally:
+            self._job = outer
+
+    def _await_trigger(self, order: WatchTrigger) -> None:
+        if result := self._deferrals.pop(order.job.attempt_id, None):
+            resume = attempts.open_resume(order.resume)
+            fired = inline.await_trigger(resume, result)
+            ended = self.db.transact(lambda conn: attempts.fire(conn, order.job, resume, fired))
+            self._engine.hear([News(ended=[ended] if ended else [])])
+
+    def _call_back(self) -> None:
+        with self.db.read() as conn:
+            due = callbacks.due(conn)
+        for row in due:
+            with self.db.write() as conn:
+                job = errands.claim(conn, row, self.id)
+                callbacks.settle(conn, row.id)
+            if isinstance(job, CallbackJob):
+                host_callbacks.run(job, self._dags[job.run.dag_id])
+
+    def answer(self, request: requests.Request[Any]) -> object:
+        request, job = inline.as_sent(request), self._job
+        if isinstance(request, requests.Mask | requests.ReleaseSlot):
+            return None
+        if isinstance(request, requests.TriggerRun | requests.GetDag):
+            unknown = request.dag_id not in self._dags
+            if unknown and (other := self._find_dag(request.dag_id)):
+                self._add(other)
+        if not isinstance(request, answers.WRITES):
+            with self.db.read() as conn:
+                return answers.read(conn, request, job)
+        reply = self.db.transact(lambda conn: answers.write(conn, request, job, fenced=False))
+        # With one process, a run that a task starts has to go before the task can wait for it.
+        return self._see_through(reply) if isinstance(reply, RunInfo) else reply

@@ -1,0 +1,185 @@
+"""`python -m flowctl.app.trial_main ORDER`: the process behind `trial_command`."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from flowctl.app import inline
+from flowctl.app.task_trial import TaskTrial
+from flowctl.app.trial import Trial
+from flowctl.app.trial_command import Order
+from flowctl.authoring import file_version, link
+from flowctl.authoring.connection import Connection
+from flowctl.authoring.dag import DAG
+from flowctl.config import discovery
+from flowctl.host import attempt, loading
+from flowctl.models import dags, runs, schema
+from flowctl.models.columns import now
+from flowctl.models.database import Database
+from flowctl.rules.masking import Masker, secrets_in
+from flowctl.runner import answers
+from flowctl.runner.desk import secrets_of, standing_secrets
+from flowctl.spec import requests
+from flowctl.spec.errors import FlowctlError, Invalid, NotFound
+from flowctl.spec.states import RunState, TaskState
+
+
+@contextmanager
+def _masked_output(masker: Masker, to: int) -> Iterator[None]:
+    """Pass all that this process and its children write through `masker`."""
+    reader, writer = os.pipe()
+    saved = {number: os.dup(number) for number in (1, 2)}
+
+    def pump() -> None:
+        with open(saved[to], "wb", buffering=0, closefd=False) as out:
+            while data := os.read(reader, 65536):
+                out.write(masker.feed(data))
+            out.write(masker.flush())
+
+    pumping = threading.Thread(target=pump, daemon=True)
+    pumping.start()
+    for number in saved:
+        os.dup2(writer, number)
+    os.close(writer)
+    try:
+        yield
+    finally:
+        for number, original in saved.items():
+            os.dup2(original, number)
+        pumping.join(2)  # a daemon that the task left behind may keep the pipe open
+
+
+class Command:
+    def __init__(self, db: Database, order: Order) -> None:
+        self.db, self.order = db, order
+        self.masker = Masker()
+        self.masker.add([*standing_secrets(), *secrets_in(order.conf)])
+        self._answer: link.Answerer = self._read_real
+        link.connect(self._answer_and_mask)
+
+    def _answer_and_mask(self, request: requests.Request[Any]) -> object:
+        reply = self._answer(request)
+        self.masker.add(secrets_of(request, reply))
+        return reply
+
+    def _read_real(self, request: requests.Request[Any]) -> object:
+        if isinstance(request, requests.Mask | requests.SetVariable):
+            return None
+        with self.db.read() as conn:
+            return answers.read(conn, inline.as_sent(request), None)
+
+    def _load(self, dag_id: str, path: str | None = None) -> DAG:
+        if path:
+            version = file_version.choose(
+                Path(path), b"\n".join(loading.modules_in(Path(path)).values()), None
+            )[0]
+        else:
+            with self.db.read() as conn:
+                row = dags.get(conn, dag_id)
+                path, version = row.path, dags.spec(conn, row.version_pk).airflow_version
+        loaded = loading.load(discovery.real_path(str(path)), version)
+        if dag_id not in loaded.dags:
+            raise Invalid(loaded.error or f"{path} does not define the DAG {dag_id!r}.")
+        return loaded.dags[dag_id]
+
+    def _find(self, dag_id: str) -> DAG | None:
+        try:
+            return self._load(dag_id)
+        except NotFound:
+            return None
+
+    def _task_trial(self) -> tuple[TaskTrial, DAG]:
+        dag = self._load(self.order.name, self.order.path)
+        trial = TaskTrial(self.db, dag, self.order)
+        self._answer = trial.answer
+        return trial, dag
+
+    def task(self) -> tuple[bool, str]:
+        trial, dag = self._task_trial()
+        if self.order.post_mortem:
+            dag.task_dict[self.order.task_id].on_failure_callback = [_post_mortem]
+        result = trial.run()
+        reason = f": {result.reason}" if result.reason else "."
+        words = f"Task {self.order.task_id} ended as {result.state}{reason} Nothing was recorded."
+        return result.state is not TaskState.FAILED, words
+
+    def render(self) -> tuple[bool, str]:
+        trial, dag = self._task_trial()
+        fields = json.loads(
+            self.masker.json(json.dumps(attempt.render(trial.job, dag), default=str))
+        )
+        if self.order.as_json:
+            return True, json.dumps(fields)
+        rule = f"# {'-' * 58}"
+        parts = [f"{rule}\n# property: {name}\n{rule}\n{value}\n" for name, value in fields.items()]
+        return True, "\n".join(parts) or "The task has no template fields."
+
+    def dag(self) -> tuple[bool, str]:
+        order = self.order
+        dag, trial = (
+            self._load(order.name, order.path),
+            Trial(order.mark_success_pattern, self._find),
+        )
+        self._answer = partial(self._throwaway_then_real, trial)
+        run = trial.run(dag, order.logical_date or now(), None, order.conf)
+        with trial.db.read() as conn:
+            tasks = runs.find_tasks(conn, requests.FindTasks(run.dag_id, [run.run_id]))
+            reason = runs.get(conn, dags.get(conn, run.dag_id).id, run.run_id).reason
+        tally = Counter(str(each.state) for each in tasks)
+        counts = ", ".join(f"{count} {state}" for state, count in tally.most_common())
+        ending = f"failed: {reason}" if reason else "succeeded"
+        return (
+            run.state is RunState.SUCCESS,
+            f"The run {ending}. Tasks: {counts}. Nothing was recorded.",
+        )
+
+    def _throwaway_then_real(self, trial: Trial, request: requests.Request[Any]) -> object:
+        reply = trial.answer(request)
+        shared = isinstance(request, requests.GetVariable | requests.GetConnection)
+        return self._read_real(request) if shared and reply is None else reply
+
+    def connection(self) -> tuple[bool, str]:
+        works, words = Connection.get(self.order.name).test_connection()
+        return bool(works), f"Connection {'success!' if works else 'failed!'} {words}"
+
+
+def _post_mortem(context: dict[str, Any]) -> None:
+    import pdb
+
+    pdb.post_mortem(context["exception"].__traceback__)
+
+
+def main(order: Order) -> int:
+    os.environ.update(order.env)
+    attempt.set_up_logging()
+    loading.prepare()
+    command = Command(schema.open_database(), order)
+    try:
+        # Only the rendered fields go to stdout, where a script may be reading them.
+        with _masked_output(command.masker, to=2 if order.kind == "render" else 1):
+            passed, words = getattr(command, order.kind)()
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        cause = (
+            str(error) if isinstance(error, FlowctlError) else f"{type(error).__name__}: {error}"
+        )
+        print(f"Error: {command.masker.text(cause)}", file=sys.stderr)
+        return 1
+    print(command.masker.text(words))
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(msgspec.json.decode(sys.argv[1], type=Order)))

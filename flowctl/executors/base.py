@@ -1,0 +1,51 @@
+"""The interface between the scheduler and whatever brings attempts to runners."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple, Protocol
+
+from flowctl.spec.jobs import Message
+from flowctl.spec.progress import Launch
+
+
+class RunnerHandle(Protocol):
+    """The scheduler's own runner."""
+
+    id: str
+
+    def send(self, message: Message) -> None: ...
+
+
+class Unclaimed(NamedTuple):
+    attempt_id: int
+    queue: str
+    queued_at: datetime
+
+
+class Executor(ABC):
+    """Every attempt is in the database before an executor hears of it.
+
+    So an executor may lose an attempt, or deliver it twice, and no harm is done. Its methods are
+    called from the scheduler's loop, and must not block.
+    """
+
+    # Whether attempts go to the scheduler's own runner. If not, a worker must claim each one.
+    local = False
+    # The most attempts at once, if that is fewer than [core] parallelism.
+    slots: int | None = None
+
+    def __init__(self, runner: RunnerHandle) -> None:
+        self.runner = runner
+
+    @abstractmethod
+    def submit(self, launches: Sequence[Launch]) -> None:
+        """Send attempts on their way."""
+
+    def remind(self, waiting: Sequence[Unclaimed]) -> None:  # noqa: B027
+        """Called every second with the attempts that no worker has claimed yet."""
+
+    def close(self) -> None:  # noqa: B027
+        """The scheduler no longer leads."""

@@ -1,0 +1,19 @@
+"""`python -m flowctl.host LINK [LOCK]`: a warm process that forks one child for each job."""
+
+import gc
+import socket
+import sys
+
+from flowctl import compat
+from flowctl.host import attempt, loading
+from flowctl.host.process import Host
+from flowctl.posix.wire import Wire
+
+attempt.set_up_logging()
+loading.prepare()
+compat.preload()
+attempt.warm()
+gc.collect()
+link, *private = map(int, sys.argv[1:])
+del sys.argv[1:]
+Host(Wire(socket.socket(fileno=link)), private).serve()

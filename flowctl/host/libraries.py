@@ -1,0 +1,69 @@
+"""Which modules may stay loaded between attempts.
+
+Any other module, such as a team's own package, may work out today's date as it is imported, so it
+is treated as part of the DAG file.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import sysconfig
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+
+STANDARD = sysconfig.get_path("stdlib") + os.sep
+_OWN = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_INSTALLED = tuple(
+    {path + os.sep for path in sys.path if path.endswith(("site-packages", "dist-packages"))}
+)
+_WELL_KNOWN = frozenset(
+    """
+    aiobotocore aiohttp airflow anyio asgiref asyncssh attr attrs azure bcrypt boto3 botocore bs4
+    certifi cffi charset_normalizer click croniter cryptography databricks dateutil deprecated
+    docker fsspec google googleapiclient grpc httplib2 httpx idna jinja2 jmespath jsonpath_ng
+    jsonschema jsonschema_specifications jwt kubernetes kubernetes_asyncio lxml markupsafe
+    methodtools more_itertools msgspec multidict nacl numpy openpyxl packaging pandas paramiko
+    pendulum proto psutil psycopg psycopg2 pyarrow pydantic pydantic_core pymysql pytz redis
+    referencing requests rpds s3transfer scipy six sklearn slack_sdk slugify snowflake sqlalchemy
+    sqlparse tabulate tenacity typing_extensions tzdata upath urllib3 wrapt yaml yarl
+    """.split()  # noqa: SIM905
+)
+# Importing these does something, or does nothing useful in a host.
+_NEVER = frozenset(("antigravity", "this", "readline", "tkinter", "turtle", "idlelib"))
+
+
+def is_library(filename: str) -> bool:
+    for folder in _INSTALLED:
+        if filename.startswith(folder):
+            package = filename[len(folder) :].partition(os.sep)[0].partition(".")[0]
+            return package in _WELL_KNOWN or filename.startswith(_OWN)
+    ours = filename.startswith(_OWN) and not filename.startswith(_OWN + "_examples")
+    return ours or filename.startswith((STANDARD, "<frozen "))
+
+
+def is_installed(filename: str) -> bool:
+    return filename.startswith(_INSTALLED)
+
+
+def install_folders() -> tuple[str, ...]:
+    return _INSTALLED
+
+
+def keepable(names: Iterable[str]) -> list[str]:
+    return [
+        name
+        for name in names
+        if name.partition(".")[0] not in _NEVER
+        and is_library(vars(sys.modules[name]).get("__file__") or "")
+    ]
+
+
+def preload(names: Iterable[str]) -> bool:
+    """Returns whether this process can still be forked."""
+    for name in names:
+        with suppress(Exception):  # the file that needs it will show the error
+            importlib.import_module(name)
+    return threading.active_count() == 1

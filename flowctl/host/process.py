@@ -1,0 +1,208 @@
+"""What a host does with each message. It forks until it is given a job, does that job, and exits."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import queue
+import resource
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from flowctl.authoring import link
+from flowctl.authoring.dag import DAG
+from flowctl.config import discovery
+from flowctl.host import attempt, callbacks, libraries, loading, parsing, ticks
+from flowctl.host.forking import Forker, usage
+from flowctl.host.recording import Recording
+from flowctl.host.runner_link import RunnerLink
+from flowctl.posix import top_level
+from flowctl.posix.wire import Wire
+from flowctl.spec import hosting, jobs
+from flowctl.spec.jobs import DagFile, Done, Message, Result
+from flowctl.spec.states import TaskState
+
+
+class NotLoaded(Exception):
+    """The DAG that a job names cannot be had."""
+
+
+class Host:
+    def __init__(self, wire: Wire, private: list[int]) -> None:
+        """No child may keep the `private` descriptors."""
+        self._wire, self._private = wire, private
+        self._link = RunnerLink(wire)
+        self._forker: Forker | None = None
+        self._loaded: loading.Loaded | None = None
+        link.connect(self._link.ask)
+
+    def serve(self) -> NoReturn:
+        code = 0
+        try:
+            while (message := self._next()) and self._prepare(message):
+                pass
+            if message:
+                self._work(message)
+            elif self._forker:
+                self._forker.abandon()
+        except BaseException:
+            traceback.print_exc()
+            code = 1
+        _flush()
+        os._exit(code)
+
+    def _next(self) -> Message | None:
+        while (found := self._wire.frames.pop()) is None:
+            if self._forker:
+                self._forker.wait()
+            if not self._wire.fill():
+                return None
+        return found[0]
+
+    def _prepare(self, message: Message) -> bool:
+        """False if the message is a job."""
+        if isinstance(message, hosting.Fork):
+            self._forker = self._forker or Forker(self._wire)
+            if self._forker.fork():
+                self._forker = None
+                while self._private:
+                    os.close(self._private.pop())
+        elif isinstance(message, hosting.Load):
+            recording = Recording(str(discovery.real_path(message.file.path)))
+            with recording.watching():
+                loaded = self._load(message.file)
+            _flush()
+            self._link.send(hosting.Loaded(recording.finish(failed=bool(loaded.error))))
+        elif isinstance(message, hosting.Preload):
+            self._link.send(hosting.Preloaded(libraries.preload(message.modules)))
+        else:
+            return False
+        return True
+
+    def _work(self, job: Message) -> None:
+        if isinstance(job, jobs.AttemptJob):
+            self._attempt(job)
+        elif isinstance(job, jobs.ParseJob):
+            self._parse(job)
+        elif isinstance(job, hosting.ServeTriggers):
+            self._triggers()
+        elif not isinstance(job, hosting.Retire):
+            done = self._errand(job)
+            _flush()
+            self._link.send(done)
+
+    def _load(self, file: DagFile) -> loading.Loaded:
+        _allow_interruption()
+        self._loaded = loading.load(discovery.real_path(file.path), file.airflow_version)
+        return self._loaded
+
+    def _dag(self, file: DagFile, dag_id: str) -> DAG:
+        if self._loaded is None:
+            path = discovery.real_path(file.path)
+            if not path.exists():
+                raise NotLoaded(f"the DAG file {path} does not exist on {os.uname().nodename}")
+            self._loaded = self._load(file)
+            self._link.send(hosting.Running())
+        if dag := self._loaded.dags.get(dag_id):
+            return dag
+        if self._loaded.traceback:
+            print(self._loaded.traceback)
+        raise NotLoaded(self._loaded.error or f"{file.path} no longer defines the DAG {dag_id!r}")
+
+    def _attempt(self, job: jobs.AttemptJob) -> None:
+        try:
+            dag = self._dag(job.file, job.run.dag_id)
+        except NotLoaded as error:
+            self._report(Result(state=TaskState.FAILED, reason=str(error), callback="due"))
+            return
+        os.environ[hosting.ATTEMPT_VARIABLE] = job.mark
+        attempt.run(job, dag, self._report)
+
+    def _report(self, message: jobs.Started | Result) -> None:
+        if not isinstance(message, Result):
+            self._link.send(message)
+            return
+        _flush()
+        message.cpu_seconds, message.peak_memory = usage(
+            resource.getrusage(resource.RUSAGE_SELF), resource.getrusage(resource.RUSAGE_CHILDREN)
+        )
+        if message.callback != "next":
+            self._link.send(message)
+        elif self._link.exchange(message) == hosting.Committed(current=True):
+            return  # to call it
+        os._exit(0)
+
+    def _errand(self, job: Message) -> Done:
+        try:
+            if isinstance(job, jobs.CallbackJob):
+                return callbacks.run(job, self._dag(job.file, job.run.dag_id))
+            if isinstance(job, jobs.TicksJob):
+                return ticks.run(job, self._dag(job.file, job.dag_id))
+        except NotLoaded as error:
+            return Done(error=str(error))
+        from flowctl.host import mail
+
+        assert isinstance(job, jobs.MailJob)
+        return mail.run(job)
+
+    def _parse(self, job: jobs.ParseJob) -> None:
+        _allow_interruption()
+        _name_the_line_on_death()
+        recording = Recording(str(discovery.real_path(job.path)))
+        parsed = parsing.parse(job, recording.watching)
+        self._link.send(hosting.Reading(parsed, recording.finish(failed=bool(parsed.error))))
+
+    def _triggers(self) -> None:
+        """Orders and answers share the socket here, so a thread sorts them."""
+        from flowctl.host import triggers
+
+        orders: queue.SimpleQueue[jobs.Watch | jobs.Unwatch | None] = queue.SimpleQueue()
+        answers: queue.SimpleQueue[tuple[Message, int]] = queue.SimpleQueue()
+
+        def sort() -> None:
+            while received := self._wire.receive():
+                if isinstance(received[0], jobs.Watch | jobs.Unwatch):
+                    orders.put(received[0])
+                else:
+                    answers.put(received)
+            orders.put(None)
+
+        self._link.receive = answers.get
+        threading.Thread(target=sort, daemon=True).start()
+        triggers.serve(orders.get, self._link.send)
+
+
+class TopLevelStopped(BaseException):
+    """Raised in a top level that passes a limit, so that the error can name the line."""
+
+
+def _allow_interruption() -> None:
+    def stop(number: int, _frame: object) -> None:
+        raise TopLevelStopped(top_level.over_limit(number))
+
+    signal.signal(top_level.TOO_SLOW, stop)
+    signal.signal(top_level.TOO_BIG, stop)
+
+
+def _name_the_line_on_death() -> None:
+    """Have a top level that crashes, calls `os._exit` or is stuck in C write its stack first."""
+    faulthandler.enable(2, all_threads=False)
+    for number in top_level.TOO_SLOW, top_level.TOO_BIG:
+        faulthandler.register(number, 2, all_threads=False, chain=True)
+
+    def leave(status: int, exit_now: Callable[[int], NoReturn] = os._exit) -> NoReturn:
+        faulthandler.dump_traceback(2, all_threads=False)
+        exit_now(status)
+
+    os._exit = leave
+
+
+def _flush() -> None:
+    for stream in sys.stdout, sys.stderr:
+        with suppress(Exception):  # user code may have closed or replaced it
+            stream.flush()

@@ -1,0 +1,161 @@
+"""What follows from a DAG's edges: the conditions on each task, priorities and leaves."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from flowctl.rules import mapping
+from flowctl.spec.dag import DagSpec, Length, TaskSpec
+from flowctl.spec.states import TriggerRule
+
+
+class Condition(NamedTuple):
+    """A rule over some tasks. A task runs when all of its conditions let it."""
+
+    rule: TriggerRule
+    whole: tuple[str, ...]  # every instance of these counts
+    paired: tuple[str, ...]  # in the same mapped group: only the same index counts
+    # A teardown is ruled out only once the work before it has ended.
+    patient: bool = False
+
+
+class Graph:
+    def __init__(self, spec: DagSpec) -> None:
+        self.spec = spec
+        self.tasks = {task.task_id: task for task in spec.tasks}
+        self.downstream: Mapping[str, Sequence[str]] = spec.downstream
+        self.upstream: dict[str, list[str]] = {task_id: [] for task_id in self.tasks}
+        for task_id, below in spec.downstream.items():
+            for other in below:
+                self.upstream[other].append(task_id)
+        # The mapped group that each task is in, and the length of each task that is expanded.
+        self.lanes: dict[str, str] = {}
+        self.lengths: dict[str, Length] = {}
+        mapped: dict[str | None, tuple[str, Length]] = {}
+        for group in spec.groups:
+            if group.expand:
+                mapped[group.group_id] = group.group_id, group.expand
+            elif group.parent_id in mapped:
+                mapped[group.group_id] = mapped[group.parent_id]
+        for task in spec.tasks:
+            if task.group_id in mapped:
+                self.lanes[task.task_id], self.lengths[task.task_id] = mapped[task.group_id]
+            elif task.expand:
+                self.lengths[task.task_id] = task.expand
+
+    def same_lane(self, one: str, other: str) -> bool:
+        return one in self.lanes and self.lanes[one] == self.lanes.get(other)
+
+    @cached_property
+    def conditions(self) -> dict[str, list[Condition]]:
+        return {task.task_id: list(self._conditions(task)) for task in self.spec.tasks}
+
+    def _conditions(self, task: TaskSpec) -> Iterator[Condition]:
+        def over(
+            rule: TriggerRule, others: Iterable[str], patient: bool = False
+        ) -> list[Condition]:
+            whole: list[str] = []
+            paired: list[str] = []
+            for other in others:
+                (paired if self.same_lane(task.task_id, other) else whole).append(other)
+            return [Condition(rule, tuple(whole), tuple(paired), patient)] * bool(whole or paired)
+
+        direct = self.upstream[task.task_id]
+        if task.trigger_rule is not TriggerRule.ALWAYS:
+            own_setups = [other for other in direct if self.tasks[other].is_setup]
+            if task.is_teardown:
+                yield from over(TriggerRule.ALL_DONE, self._scope(task.task_id, own_setups))
+            else:
+                yield from over(TriggerRule.ALL_SUCCESS, self._distant_setups(task.task_id))
+            yield from over(task.trigger_rule, direct)
+            if task.trigger_rule is TriggerRule.ALL_DONE_SETUP_SUCCESS:
+                yield from over(TriggerRule.ONE_SUCCESS, own_setups, patient=True)
+
+    def _scope(self, teardown: str, setups: list[str]) -> list[str]:
+        """The work between a teardown and its setups."""
+        after = 0
+        for setup in setups:
+            after |= self._below[setup]
+        between = after and after & self._above[teardown]
+        return [task_id for task_id, bit in self._bits.items() if between >> bit & 1]
+
+    def _distant_setups(self, task_id: str) -> Iterator[str]:
+        """Setups further up whose teardown, if they have one, is still to come."""
+        for setup, teardowns in self._setups.items():
+            above = self._below[setup] >> self._bits[task_id] & 1
+            in_force = above and (not teardowns or teardowns & self._below[task_id])
+            if in_force and setup not in self.upstream[task_id]:
+                yield setup
+
+    @cached_property
+    def _setups(self) -> dict[str, int]:
+        return {
+            task.task_id: self._set(
+                other
+                for other in self.downstream.get(task.task_id, ())
+                if self.tasks[other].is_teardown
+            )
+            for task in self.spec.tasks
+            if task.is_setup
+        }
+
+    # Sets of tasks are integers with a bit for each task, which keeps 10,000 of them cheap.
+
+    @cached_property
+    def _bits(self) -> dict[str, int]:
+        return {task_id: bit for bit, task_id in enumerate(self.tasks)}
+
+    def _set(self, task_ids: Iterable[str]) -> int:
+        return sum(1 << self._bits[task_id] for task_id in task_ids)
+
+    def _reach(self, order: Iterable[str], edges: Mapping[str, Sequence[str]]) -> dict[str, int]:
+        reach: dict[str, int] = {}
+        for task_id in order:
+            found = 0
+            for other in edges.get(task_id, ()):
+                found |= reach[other] | 1 << self._bits[other]
+            reach[task_id] = found
+        return reach
+
+    @cached_property
+    def _below(self) -> dict[str, int]:
+        return self._reach(reversed(self.tasks), self.downstream)
+
+    @cached_property
+    def _above(self) -> dict[str, int]:
+        return self._reach(self.tasks, self.upstream)
+
+    @cached_property
+    def priorities(self) -> dict[str, int]:
+        """Each task's weight, plus that of every task below it or above it, as its rule says."""
+        # Summing the weights one binary digit at a time needs few sets, however many weights differ.
+        floor = min((task.priority_weight for task in self.spec.tasks), default=0)
+        digits: dict[int, int] = defaultdict(int)
+        for bit, task in enumerate(self.spec.tasks):
+            excess = task.priority_weight - floor
+            for digit in range(excess.bit_length()):
+                digits[digit] |= (excess >> digit & 1) << bit
+
+        def priority(task: TaskSpec) -> int:
+            if task.weight_rule == "absolute":
+                return task.priority_weight
+            others = (self._above if task.weight_rule == "upstream" else self._below)[task.task_id]
+            excess = sum((others & tasks).bit_count() << digit for digit, tasks in digits.items())
+            return task.priority_weight + floor * others.bit_count() + excess
+
+        return {task.task_id: priority(task) for task in self.spec.tasks}
+
+    @cached_property
+    def sources(self) -> dict[str, set[str]]:
+        """The tasks whose results each mapped task is expanded over."""
+        return {task_id: set(mapping.sources(length)) for task_id, length in self.lengths.items()}
+
+    def leaves(self, present: Iterable[str]) -> list[str]:
+        """Those of a run's tasks that decide its state. Teardowns do only if they ask to."""
+        tasks = [self.tasks[task_id] for task_id in present]
+        counted = {t.task_id for t in tasks if not t.is_teardown or t.on_failure_fail_dagrun}
+        counted = counted or {task.task_id for task in tasks}
+        return [each for each in counted if counted.isdisjoint(self.downstream.get(each, ()))]

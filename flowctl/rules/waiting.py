@@ -1,0 +1,51 @@
+"""Words a wait for upstream tasks. It changes with every task that ends, so it is never stored."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from flowctl.rules.graph import Graph
+from flowctl.rules.run_graph import Instance, RunGraph
+from flowctl.spec.dag import DagSpec
+from flowctl.spec.states import TaskState
+
+States = Mapping[tuple[str, int], TaskState | None]
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    """For example "`a`, `b`, `c` and 4 more"."""
+    parts = [f"`{name}`" for name in names[:most]]
+    parts += [f"{len(names) - most:,} more"] * (len(names) > most)
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+class Waits:
+    """Make one for a run to ask about many of its tasks."""
+
+    def __init__(self, spec: DagSpec, states: States) -> None:
+        instances = (
+            Instance(pk, task_id, index, state and TaskState(state))
+            for pk, ((task_id, index), state) in enumerate(states.items())
+        )
+        self._run = RunGraph(Graph(spec), instances)
+
+    def upstream(self, task_id: str, index: int) -> str | None:
+        run = self._run
+        others = [
+            other
+            for condition in run.graph.conditions.get(task_id, ())
+            for other in run.upstream_of(condition, index)
+        ]
+        for source in run.graph.sources.get(task_id, ()):
+            others += run.nodes[source].instances.values() if source in run.nodes else ()
+        pending = list(dict.fromkeys(other for other in others if other.outcome is None))
+        if not pending:
+            return None
+        if len(pending) > 1:
+            return f"waiting for upstream tasks {listed([other.name for other in pending])}"
+        state = (pending[0].state or "not started").replace("_", " ")
+        return f"waiting for upstream task `{pending[0].name}` ({state})"
+
+
+def upstream_wait(spec: DagSpec, task_id: str, map_index: int, states: States) -> str | None:
+    return Waits(spec, states).upstream(task_id, map_index)

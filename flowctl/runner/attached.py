@@ -1,0 +1,89 @@
+"""The scheduler's own runner: attempts, and also DAG files, triggers, callbacks and timetables.
+
+When the scheduler goes, this finishes the attempts that it holds, and then exits.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import signal
+import socket
+
+from flowctl.config import settings
+from flowctl.models.database import Database
+from flowctl.runner.channel import Channel
+from flowctl.runner.core import Runner
+from flowctl.runner.errands import Errands
+from flowctl.runner.parser import Parser
+from flowctl.runner.triggers import Triggers
+from flowctl.runner.watcher import Watcher
+from flowctl.spec import progress
+from flowctl.spec.jobs import Message
+
+log = logging.getLogger(__name__)
+
+
+class Attached:
+    def __init__(self, db: Database, runner: Runner, link: socket.socket, *, watch: bool) -> None:
+        self._runner, self._office = runner, runner.office
+        self._left = asyncio.Event()
+        self._channel = Channel(link, self._obey, self._scheduler_left)
+        self._office.tell = self._channel.send
+        self._triggers = Triggers(self._office)
+        self._errands = Errands(runner)
+        self._watcher = (
+            Watcher(db, Parser(self._office.desk, self._office.hosts)) if watch else None
+        )
+        self._asking = asyncio.Semaphore(4)
+
+    def _scheduler_left(self) -> None:
+        self._office.tell = None
+        self._left.set()
+
+    def _obey(self, order: Message, _serial: int) -> None:
+        match order:
+            case progress.Launch():
+                self._runner.launch(order)
+            case progress.WatchTrigger():
+                self._triggers.watch(order)
+            case progress.ForgetTrigger():
+                self._triggers.forget(order.attempt_id)
+            case progress.Reconcile():
+                unknown = [pk for pk in order.attempt_ids if pk not in self._runner.held]
+                self._runner.spawn(self._runner.give_back(unknown))
+            case progress.FindTicks():
+                self._runner.spawn(self._find_ticks(order))
+            case progress.Look():
+                self._office.on_callbacks_due()
+
+    async def _find_ticks(self, order: progress.FindTicks) -> None:
+        seconds = 30 + settings.current().seconds("core", "dagbag_import_timeout")
+        async with self._asking:
+            if self._left.is_set():
+                return
+            process = self._office.hosts.blank(order.job.file.path)
+            done = await self._office.desk.errand(process, order.job, seconds)
+        self._channel.send(progress.TicksFound(order.job.dag_id, order.serial, done))
+
+    async def serve(self) -> None:
+        # A SIGTERM to the whole service reaches the tasks too. Their results must still be stored.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, lambda: None)
+        duties = [self._left.wait(), self._runner.given_up.wait(), self._errands.serve()]
+        tasks: list[asyncio.Task[object]] = [asyncio.create_task(duty) for duty in duties]
+        if self._watcher:
+            reading = self._watcher.serve(lambda: self._channel.send(progress.FolderRead()))
+            tasks.append(asyncio.create_task(reading))
+        ended, others = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in others:
+            task.cancel()
+        for task in ended:
+            if error := task.exception():
+                log.error("The runner hands over to a new one after a fault", exc_info=error)
+        self._channel.close()
+        self._scheduler_left()
+        if self._watcher:
+            self._watcher.close()
+        await self._triggers.stop()
+        await self._errands.start_due()
+        await self._runner.finish()

@@ -1,0 +1,94 @@
+"""Does database work on a thread, so that the event loop keeps its clock through an outage."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from flowctl.models.database import Conn, Database
+from flowctl.spec.errors import Unavailable
+
+T = TypeVar("T")
+Work = Callable[[Conn], Any]
+Outcome = tuple[Any, Exception | None]
+
+log = logging.getLogger(__name__)
+_MOST_AT_ONCE = 200
+
+
+class Clerk:
+    """One that `writes` commits all that is pending together, with no wait to fill a batch.
+
+    Work is tried until the database answers, so it must be safe to repeat.
+    """
+
+    def __init__(self, db: Database, *, writes: bool, patient: bool = True) -> None:
+        self._db, self._writes, self._patient = db, writes, patient
+        self._loop = asyncio.get_running_loop()
+        self._pending: queue.SimpleQueue[tuple[Work, asyncio.Future[Any]] | None] = (
+            queue.SimpleQueue()
+        )
+        self._closed = False
+        threading.Thread(target=self._serve, name="clerk", daemon=True).start()
+
+    def do(self, work: Callable[[Conn], T]) -> asyncio.Future[T]:
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._pending.put((work, future))
+        return future
+
+    def close(self) -> None:
+        self._closed = True
+        self._pending.put(None)
+
+    def _serve(self) -> None:
+        while first := self._pending.get():
+            batch = [first]
+            while self._writes and len(batch) < _MOST_AT_ONCE and not self._pending.empty():
+                if (item := self._pending.get()) is None:
+                    self._pending.put(None)
+                    break
+                batch.append(item)
+            outcomes = self._carry_out([work for work, _ in batch])
+            with suppress(RuntimeError):  # the loop has closed
+                self._loop.call_soon_threadsafe(_deliver, [future for _, future in batch], outcomes)
+
+    def _carry_out(self, works: list[Work]) -> list[Outcome]:
+        pause = 0.0
+        while True:
+            try:
+                values = self._once(works)
+            except Exception as error:
+                if not isinstance(error, Unavailable) or self._closed or not self._patient:
+                    if len(works) == 1:
+                        return [(None, error)]
+                    return [self._carry_out([work])[0] for work in works]  # only the culprit fails
+                if not pause and self._writes:
+                    log.error("%s. Results are kept, and will be stored when it is back.", error)
+                time.sleep(pause)
+                pause = min(1, pause + 0.1)
+            else:
+                if pause and self._writes:
+                    log.info("The database is back.")
+                return [(value, None) for value in values]
+
+    def _once(self, works: list[Work]) -> list[Any]:
+        if self._writes:
+            return self._db.transact(lambda conn: [work(conn) for work in works])
+        with self._db.read() as conn:
+            return [work(conn) for work in works]
+
+
+def _deliver(futures: list[asyncio.Future[Any]], outcomes: list[Outcome]) -> None:
+    for future, (value, error) in zip(futures, outcomes, strict=True):
+        if future.cancelled():
+            continue
+        if error:
+            future.set_exception(error)
+        else:
+            future.set_result(value)

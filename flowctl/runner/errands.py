@@ -1,0 +1,109 @@
+"""Carries out the callbacks and mails that are owed."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+from contextlib import suppress
+
+import msgspec
+
+from flowctl.models import callbacks, dags, runs
+from flowctl.models.database import Conn, Row
+from flowctl.runner.attempt import CALLBACK_LIMIT
+from flowctl.runner.core import Runner
+from flowctl.runner.desk import Caller
+from flowctl.runner.log_store import StoredLog
+from flowctl.spec.dag import TaskSpec
+from flowctl.spec.jobs import AttemptJob, CallbackJob, DagFile, MailJob
+
+log = logging.getLogger(__name__)
+
+_POLL = 2.0  # for those that other processes record
+_AT_ONCE = {"callback": 16, "mail": 2}  # apart, so that a mail server that is down delays only mail
+_MAIL_TRIES = 300  # about a day
+_LOG_TAIL = 8000
+
+
+def claim(conn: Conn, row: Row, runner_id: str) -> CallbackJob | MailJob | None:
+    run = runs.by_pk(conn, row.run_pk)
+    if not run or not callbacks.claim(conn, row.id, runner_id):
+        return None
+    task = row.ti_pk and runs.task_by_pk(conn, row.ti_pk)
+    ti = task and msgspec.structs.replace(runs.task_info(task), try_number=row.try_number)
+    info = runs.run_info(run)
+    if row.mail_to and ti:
+        to = json.loads(row.mail_to)
+        return MailJob(event=row.event, to=to, run=info, ti=ti, reason=row.reason, log_tail="")
+    version = dags.spec(conn, run.version_pk).airflow_version
+    file = DagFile(path=dags.get(conn, run.dag_id).path, airflow_version=version)
+    return CallbackJob(file=file, event=row.event, run=info, reason=row.reason, ti=ti or None)
+
+
+class Errands:
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._office = runner, runner.office
+        self._due = asyncio.Event()
+        self._active: dict[str, set[int]] = {kind: set() for kind in _AT_ONCE}
+        runner.office.on_callbacks_due = self._due.set
+
+    async def serve(self) -> None:
+        while True:
+            self._due.clear()
+            await self.start_due()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._due.wait(), _POLL)
+
+    async def start_due(self) -> None:
+        for row in await self._office.desk.read(callbacks.due):
+            active = self._active[kind := "mail" if row.mail_to else "callback"]
+            if len(active) < _AT_ONCE[kind] and row.id not in active:
+                active.add(row.id)
+                self._runner.spawn(self._carry_out(row, active))
+
+    async def _carry_out(self, row: Row, active: set[int]) -> None:
+        desk = self._office.desk
+        try:
+            job = await desk.write(lambda conn: claim(conn, row, self._office.runner_id))
+            if job is None:
+                return
+            error = await (self._mail(job) if isinstance(job, MailJob) else self._call(job))
+            if error and isinstance(job, MailJob) and row.failures < _MAIL_TRIES:
+                pause = min(300, 2**row.failures)
+                log.warning("A mail to %s will be tried again in %d s: %s", job.to, pause, error)
+                await desk.write(lambda conn: callbacks.postpone(conn, row.id, pause))
+                return
+            if error:
+                log.error("The %s alert of DAG %s failed: %s", row.event, job.run.dag_id, error)
+            await desk.write(lambda conn: callbacks.settle(conn, row.id))
+        finally:
+            active.discard(row.id)
+            self._due.set()
+
+    async def _mail(self, job: MailJob) -> str | None:
+        office, db = self._office, self._office.desk.db
+        assert db
+        job.log_tail = await office.desk.read(lambda _: StoredLog(db, job.ti).tail(_LOG_TAIL))
+        return (await office.desk.errand(office.hosts.blank(), job, CALLBACK_LIMIT)).error
+
+    async def _call(self, job: CallbackJob) -> str | None:
+        """A task's callback writes to the task's log, and a DAG's to the scheduler's."""
+        office = self._office
+        process = office.hosts.blank(job.file.path)
+        if not job.ti or job.event == "sla_miss":
+            done = await office.desk.errand(process, job, CALLBACK_LIMIT)
+            process.pour_into(None)
+            if said := process.output.decode(errors="replace").strip():
+                log.info("The %s callback of DAG %s said:\n%s", job.event, job.run.dag_id, said)
+            return done.error
+        writer = office.log_for(job.ti)
+        with suppress(OSError):  # the callback matters more than its output
+            await writer.open()
+        process.pour_into(writer.write)
+        task = TaskSpec(task_id=job.ti.task_id)
+        caller = Caller(AttemptJob(attempt_id=0, file=job.file, run=job.run, ti=job.ti, task=task))
+        done = await office.desk.errand(process, job, CALLBACK_LIMIT, caller)
+        process.pour_into(None)
+        await writer.close()
+        return done.error

@@ -1,0 +1,59 @@
+"""Decides which DAG files need reading."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from datetime import datetime
+
+from flowctl.config import discovery
+from flowctl.models import variables
+from flowctl.models.dag_files import KnownFile
+from flowctl.models.database import Conn
+from flowctl.spec.errors import Invalid
+from flowctl.spec.footprint import Stamp, digest, stamp
+
+
+class Folder:
+    def __init__(self) -> None:
+        self._others: dict[str, Stamp] = {}  # Python files that do not look like DAG files
+
+    def scan(self, known: Mapping[str, KnownFile], now: datetime) -> tuple[list[str], set[str]]:
+        """The files that are new or depend on something that changed, and those that are gone."""
+        stamp_once = functools.cache(stamp)
+        present, changed, others = set(), [], {}
+        for folder in discovery.folders():
+            for real in discovery.candidates(str(folder)):
+                path = discovery.stored_path(real)
+                file, seen = known.get(path), stamp_once(real)
+                same = file is not None and file.footprint.files.get(real) == seen
+                if not same and (
+                    self._others.get(real) == seen or not discovery.looks_like_dags(real)
+                ):
+                    others[real] = seen
+                    continue
+                present.add(path)
+                if (
+                    file is None
+                    or file.footprint.expired(now)
+                    or any(stamp_once(each) != was for each, was in file.footprint.files.items())
+                ):
+                    changed.append(path)
+        if others != self._others:  # a missing helper module may have arrived
+            changed += [p for p in present - {*changed} if known[p].failed and self._others]
+        self._others = others
+        return sorted(changed), known.keys() - present
+
+
+def with_changed_variables(conn: Conn, known: Mapping[str, KnownFile]) -> list[str]:
+    readers = [file for file in known.values() if file.footprint.variables]
+    keys = {key for file in readers for key in file.footprint.variables}
+    try:
+        found = variables.values(conn, keys)
+    except Invalid:  # reading the files will say which Variable cannot be decrypted
+        return []
+    return [
+        file.path
+        for file in readers
+        if any(digest(found.get(key)) != seen for key, seen in file.footprint.variables.items())
+    ]

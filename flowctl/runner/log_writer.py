@@ -1,0 +1,132 @@
+"""Stores the masked output of a try: in its file and, on a worker, in the database too."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import logging
+import os
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+
+from flowctl.config import settings
+from flowctl.config.home import private_folder
+from flowctl.models import log_chunks
+from flowctl.models.columns import now
+from flowctl.models.database import Conn
+from flowctl.runner import log_store
+from flowctl.spec.records import TaskInfo
+
+log = logging.getLogger(__name__)
+
+Store = Callable[[Callable[[Conn], None]], asyncio.Future[None]]
+
+_FULL = (errno.ENOSPC, errno.EDQUOT)
+_MOST_UNWRITTEN = 16_000_000
+_CHUNK = 1_000_000
+_CHUNK_EVERY = 0.5
+_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
+
+
+def _open(path: str) -> int:
+    folder = os.path.dirname(path)
+    try:
+        os.mkdir(folder)
+    except FileExistsError:
+        pass
+    except FileNotFoundError:
+        private_folder(settings.current().logs_folder)
+        os.makedirs(folder, exist_ok=True)
+    return os.open(path, _FLAGS, 0o640)
+
+
+class LogWriter:
+    def __init__(self, ti: TaskInfo, store: Store | None = None) -> None:
+        """With `store`, chunks go to the database as well."""
+        self._ti, self._store = ti, store
+        self._file: int | None = None
+        self._unwritten = bytearray()  # held while the disk is full
+        self._mid_line = False
+        self._stored = 0  # the offset in the file up to which the database has it
+        self._storing: asyncio.Task[None] | None = None
+        self._hurry = asyncio.Event() if store else None
+
+    async def open(self) -> None:
+        """Waits for room on a full disk. Raises OSError for any other fault."""
+        path, warned = log_store.path(self._ti), False
+        while self._file is None:
+            try:
+                self._file = _open(path)
+            except OSError as error:
+                if error.errno not in _FULL:
+                    raise
+                if not warned:
+                    log.error("The disk is full, so %s waits: %s", self._ti.task_id, error)
+                warned = True
+                await asyncio.sleep(1)
+        if self._store:
+            self._stored = os.fstat(self._file).st_size
+
+    def write(self, data: bytes) -> None:
+        if not data or self._file is None:
+            return
+        self._mid_line = not data.endswith(b"\n")
+        if len(self._unwritten) < _MOST_UNWRITTEN:
+            self._unwritten += data
+        self._flush(self._file)
+        if self._store and not self._storing:
+            self._storing = asyncio.create_task(self._copy(self._store, self._file))
+
+    def _flush(self, file: int) -> None:
+        try:
+            while self._unwritten:
+                del self._unwritten[: os.write(file, self._unwritten)]
+        except OSError:
+            pass  # kept for the next write, or for `close`
+
+    def note(self, level: str, text: str) -> None:
+        """A line of flowctl's own."""
+        line = f"[{now().isoformat(timespec='milliseconds')}] {{flowctl}} {level} - {text}\n"
+        self.write(b"\n" * self._mid_line + line.encode(errors="replace"))
+
+    async def _copy(self, store: Store, file: int) -> None:
+        """From the file, so that a slow database costs no memory."""
+        assert self._hurry
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._hurry.wait(), _CHUNK_EVERY)
+            while os.fstat(file).st_size > self._stored:
+                with open(log_store.path(self._ti), "rb") as source:
+                    data = os.pread(source.fileno(), _CHUNK, self._stored)
+                await self._add_chunk(store, data)
+                self._stored += len(data)
+        except OSError as error:  # its run has been deleted
+            log.warning("A log was not stored whole: %s", error)
+        finally:
+            self._storing = None
+
+    def _add_chunk(self, store: Store, data: bytes) -> asyncio.Future[None]:
+        ti, token = self._ti, secrets.token_hex(16)
+        return store(lambda conn: log_chunks.add(conn, ti.pk, ti.try_number, token, data))
+
+    async def sync(self) -> None:
+        """Wait until readers can see all that was written."""
+        if self._hurry and self._storing:
+            self._hurry.set()
+            await self._storing
+            self._hurry.clear()
+
+    async def close(self) -> None:
+        if self._file is None:
+            return
+        await self.sync()
+        if self._unwritten:
+            log.error("The disk is full: the log of %s waits for room.", self._ti.task_id)
+            for _ in range(600):
+                await asyncio.sleep(1)
+                self._flush(self._file)
+                if not self._unwritten:
+                    break
+        os.close(self._file)
+        self._file = None

@@ -1,0 +1,133 @@
+"""Reads DAG files for a command, with or without a scheduler running."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from datetime import datetime
+from pathlib import Path
+
+from flowctl.config import discovery, settings
+from flowctl.models import dag_files, dags
+from flowctl.models.columns import now
+from flowctl.models.database import Database, Row
+from flowctl.runner.clerk import Clerk
+from flowctl.runner.desk import Desk
+from flowctl.runner.folder import Folder, with_changed_variables
+from flowctl.runner.hosts import Hosts
+from flowctl.runner.parser import Parser, Read
+from flowctl.runner.watcher import store
+from flowctl.spec.errors import Invalid
+from flowctl.spec.jobs import DagFile, Parsed, ParseJob, TicksJob
+from flowctl.spec.records import Tick
+
+_TICKS_LIMIT = 120.0
+
+
+@asynccontextmanager
+async def _hosts(db: Database | None) -> AsyncIterator[tuple[Desk, Hosts]]:
+    desk = Desk(db, patient=False)
+    hosts = Hosts(desk)
+    try:
+        yield desk, hosts
+    finally:
+        hosts.close()
+        desk.close()
+
+
+async def _read(db: Database | None, jobs: Iterable[ParseJob]) -> list[Read]:
+    async with _hosts(db) as (desk, hosts):
+        parser = Parser(desk, hosts)
+        return await asyncio.gather(*[await parser.start(job) for job in jobs])
+
+
+def parse_files(
+    paths: Sequence[Path], check: bool = False, db: Database | None = None
+) -> dict[Path, Parsed]:
+    """Read files and store nothing. With `db`, their top levels can read its Variables."""
+    known = {}
+    if db:
+        with db.read() as conn:
+            known = dag_files.known(conn)
+    names = [discovery.stored_path(path) for path in paths]
+    jobs = [ParseJob(n, known[n].airflow_version if n in known else None, check) for n in names]
+    reads = asyncio.run(_read(db, jobs)) if jobs else []
+    return {path: read.parsed for path, read in zip(paths, reads, strict=True)}
+
+
+def refresh(db: Database, dag_id: str | None = None) -> None:
+    """Read and store the files that changed. With `dag_id`, stop as soon as that DAG is current."""
+    with db.read() as conn:
+        row = dags.find(conn, dag_id) if dag_id else None
+        known = dag_files.known(conn, row.path) if row and not row.is_stale else {}
+        stale = with_changed_variables(conn, known)
+    for file in known.values():
+        if stale or file.footprint.files_changed() or file.footprint.expired(now()):
+            if not discovery.real_path(file.path).exists():
+                break
+            _read_and_store(db, [ParseJob(file.path, file.airflow_version)])
+        if _is_current(db, dag_id):
+            return
+    with db.read() as conn:
+        known = dag_files.known(conn)
+        changed, gone = Folder().scan(known, now())
+        changed += [path for path in with_changed_variables(conn, known) if path not in gone]
+    if gone:
+        db.transact(lambda conn: dag_files.forget(conn, gone))
+    jobs = [
+        ParseJob(path, known[path].airflow_version if path in known else None)
+        for path in dict.fromkeys(changed)
+    ]
+    if dag_id:  # the file that spells the id out is the likely one, and another may hang
+        likely = [job for job in jobs if _mentions(job.path, dag_id)]
+        _read_and_store(db, likely)
+        jobs = [] if _is_current(db, dag_id) else [job for job in jobs if job not in likely]
+    _read_and_store(db, jobs)
+
+
+def _mentions(path: str, dag_id: str) -> bool:
+    real = discovery.real_path(path)
+    return os.access(real, os.R_OK) and dag_id.encode(errors="replace") in real.read_bytes()
+
+
+def _is_current(db: Database, dag_id: str | None) -> bool:
+    with db.read() as conn:
+        row = dags.find(conn, dag_id or "")
+    return row is not None and not row.is_stale
+
+
+def _read_and_store(db: Database, jobs: Sequence[ParseJob]) -> None:
+    async def work() -> None:
+        clerk = Clerk(db, writes=True, patient=False)
+        try:
+            reads = await _read(db, jobs)
+            rivals = await asyncio.gather(*(store(clerk, read) for read in reads))
+            for read, others in zip(reads, rivals, strict=True):
+                if others:  # the DAG may have moved from a file that was stored later
+                    await store(clerk, read)
+        finally:
+            clerk.close()
+
+    if jobs:
+        asyncio.run(work())
+
+
+def custom_ticks(
+    db: Database, dag: Row, start: datetime, end: datetime | None, limit: int
+) -> list[Tick]:
+    """The runs that a user's own timetable asks for between two dates."""
+    with db.read() as conn:
+        file = DagFile(dag.path, dags.spec(conn, dag.version_pk).airflow_version)
+    job = TicksJob(file, dag.dag_id, None, earliest=start, latest=end, catchup=True, limit=limit)
+
+    async def ask() -> list[Tick]:
+        async with _hosts(db) as (desk, hosts):
+            seconds = _TICKS_LIMIT + settings.current().seconds("core", "dagbag_import_timeout")
+            done = await desk.errand(hosts.blank(), job, seconds)
+        if done.error:
+            raise Invalid(f"The timetable of DAG {dag.dag_id!r} failed: {done.error}")
+        return done.ticks
+
+    return asyncio.run(ask())

@@ -1,0 +1,157 @@
+"""Keeps the database in step with the dags folder while a scheduler runs."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from flowctl.config import settings
+from flowctl.models import dag_files
+from flowctl.models.columns import now
+from flowctl.models.dag_files import KnownFile
+from flowctl.models.database import Conn, Database
+from flowctl.runner.clerk import Clerk
+from flowctl.runner.folder import Folder, with_changed_variables
+from flowctl.runner.parser import Parser, Read
+from flowctl.spec.jobs import Parsed, ParseJob
+
+log = logging.getLogger(__name__)
+
+_SCAN_EVERY = 1.0
+_FIRST_READING_LIMIT = 10.0
+
+
+async def store(clerk: Clerk, read: Read) -> list[str]:
+    """Returns the files that hold a DAG id that this one wants."""
+
+    def storing(parsed: Parsed, conn: Conn) -> list[str]:
+        return dag_files.store(conn, read.path, parsed, read.footprint, read.seconds)
+
+    try:
+        return await clerk.do(partial(storing, read.parsed))
+    except Exception as error:
+        cause = f"{read.path}: its DAGs cannot be stored: {str(error).partition(chr(10))[0]}"
+        broken = Parsed(airflow_version=read.parsed.airflow_version, error=cause)
+        return await clerk.do(partial(storing, broken))
+
+
+class Watcher:
+    def __init__(self, db: Database, parser: Parser) -> None:
+        self._parser = parser
+        self._clerk = Clerk(db, writes=True)  # of its own: a large spec must not hold results up
+        self._reader = Clerk(db, writes=False)
+        self._folder = Folder()
+        self._known: dict[str, KnownFile] = {}
+        self._next_reading: dict[str, float] = {}
+        self._errors: dict[str, str | None] = {}
+        self._rivals: dict[str, list[str]] = {}
+        # What changed goes before what is merely read again.
+        self._changed: dict[str, None] = {}
+        self._routine: dict[str, None] = {}
+        self._reading: dict[str, asyncio.Task[None]] = {}
+        self._fresh: set[str] = set()  # read since the current scan began
+        self._queued = asyncio.Event()
+
+    async def serve(self, on_first_reading: Callable[[], None]) -> None:
+        self._known = await self._reader.do(dag_files.known)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._read_queued())
+            await self._scan()
+            group.create_task(
+                self._announce(set(self._changed) & set(self._known), on_first_reading)
+            )
+            while True:
+                await asyncio.sleep(_SCAN_EVERY)
+                await self._scan()
+
+    async def _announce(self, edited: set[str], on_first_reading: Callable[[], None]) -> None:
+        deadline = time.monotonic() + _FIRST_READING_LIMIT
+        while edited & {*self._changed, *self._reading} and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        on_first_reading()
+
+    async def _scan(self) -> None:
+        self._fresh = set(self._reading)
+        known = dict(self._known)
+
+        def look(conn: Conn) -> tuple[list[str], set[str]]:
+            changed, gone = self._folder.scan(known, now())
+            changed += with_changed_variables(conn, known)
+            if dag_files.count(conn) < len(known):  # a DAG was deleted, and its file's row with it
+                changed += known.keys() - dag_files.known(conn).keys()
+            return [path for path in changed if path not in gone], gone
+
+        changed, gone = await self._reader.do(look)
+        if gone:
+            await self._clerk.do(lambda conn: dag_files.forget(conn, gone))
+        for path in gone:
+            log.info("%s is gone.", path)
+            for table in (
+                self._known,
+                self._next_reading,
+                self._errors,
+                self._changed,
+                self._routine,
+            ):
+                table.pop(path, None)
+            self._rivals.pop(path, None)
+            self._recheck_rivals_of(path)
+        self._queue(self._changed, (path for path in changed if path not in self._fresh))
+        moment = time.monotonic()
+        due = (path for path in self._known if self._next_reading.get(path, 0) <= moment)
+        self._queue(self._routine, due)
+
+    def _queue(self, queue: dict[str, None], paths: Iterable[str]) -> None:
+        queue |= dict.fromkeys(path for path in paths if path not in self._reading)
+        if queue:
+            self._queued.set()
+
+    def _recheck_rivals_of(self, path: str) -> None:
+        self._queue(self._changed, [each for each, held in self._rivals.items() if path in held])
+
+    async def _read_queued(self) -> None:
+        while await self._queued.wait():
+            if not (queue := self._changed or self._routine):
+                self._queued.clear()
+                continue
+            path = next(iter(queue))
+            known = self._known.get(path)
+            job = ParseJob(path, stored_version=known.airflow_version if known else None)
+            reading = await self._parser.start(job)
+            self._reading[path] = asyncio.create_task(self._finish(reading))
+            self._changed.pop(path, None)
+            self._routine.pop(path, None)
+
+    async def _finish(self, reading: asyncio.Task[Read]) -> None:
+        read = await reading
+        path, parsed = read.path, read.parsed
+        before = self._known.get(path)
+        try:
+            rivals = await store(self._clerk, read)
+        finally:
+            del self._reading[path]
+        self._fresh.add(path)
+        self._known[path] = KnownFile(
+            path, parsed.airflow_version, bool(parsed.error), read.footprint
+        )
+        timer = "min_file_process_interval" if read.footprint.volatile else "refresh_interval"
+        seconds = settings.current().seconds("dag_processor", timer)
+        self._next_reading[path] = time.monotonic() + seconds
+        if parsed.error and parsed.error != self._errors.get(path):
+            log.error("%s", parsed.error)
+        self._errors[path] = parsed.error
+        self._rivals.pop(path, None)
+        if rivals:
+            log.error("%s uses a DAG id that %s already has.", path, rivals[0])
+            self._rivals[path] = rivals
+        if before and before.footprint.files != read.footprint.files:
+            self._recheck_rivals_of(path)
+
+    def close(self) -> None:
+        for task in self._reading.values():
+            task.cancel()
+        self._clerk.close()
+        self._reader.close()

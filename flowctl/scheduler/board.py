@@ -1,0 +1,91 @@
+"""Everything that the scheduler's parts share: its memory, its agenda, and what it has to send."""
+
+from __future__ import annotations
+
+import functools
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from flowctl.executors.base import Executor
+from flowctl.models import dags
+from flowctl.models.database import Row
+from flowctl.rules.graph import Graph
+from flowctl.rules.limits import Slots
+from flowctl.rules.run_graph import Node
+from flowctl.scheduler.journal import Journal
+from flowctl.scheduler.state import Dag, Run, Ticket
+from flowctl.scheduler.timers import Timers
+from flowctl.spec.dag import DagSpec
+from flowctl.spec.jobs import Message
+from flowctl.spec.progress import Launch
+
+
+@dataclass(eq=False)
+class Board:
+    journal: Journal
+    executor: Executor
+    slots: Slots[Ticket]
+    clock: Callable[[], datetime]
+    serials: Iterator[int]  # never repeats, and holds the term, so it also numbers attempts
+    backfills_only: bool
+    timers: Timers = field(default_factory=Timers)
+
+    dags: dict[int, Dag] = field(default_factory=dict)
+    runs: dict[int, Run] = field(default_factory=dict)  # those that are running
+    queued: dict[int, tuple[Dag, int | None]] = field(default_factory=dict)  # each one's lane
+    pools: dict[str, Row] = field(default_factory=dict)
+    live: set[int] = field(default_factory=set)  # attempts
+    watched: dict[int, Run] = field(default_factory=dict)  # attempts that deferred their task
+    unread: set[str] = field(default_factory=set)  # files that changed while no scheduler ran
+
+    to_reload: set[int] = field(default_factory=set)  # runs
+    unsure: set[int] = field(default_factory=set)  # attempts to ask the database about
+    to_judge: deque[tuple[Run, Node, int | None]] = field(default_factory=deque)
+    to_close: dict[Run, None] = field(default_factory=dict)
+    to_halt: dict[Run, None] = field(default_factory=dict)
+    to_review: dict[Dag, None] = field(default_factory=dict)
+
+    # Sent only once the step has been committed.
+    launches: list[Launch] = field(default_factory=list)
+    orders: list[Message] = field(default_factory=list)
+    reports: list[str] = field(default_factory=list)
+
+    @property
+    def now(self) -> datetime:
+        return self.journal.now
+
+    def spec(self, dag: Dag) -> DagSpec:
+        """The newest. It is read only once the DAG has something to do."""
+        dag.newest = dag.newest or dags.spec(
+            self.journal.read(), dag.row.version_pk, dag.row.digest
+        )
+        return dag.newest
+
+    def graph(self, dag: Dag, version_pk: int) -> Graph:
+        newest = version_pk == dag.row.version_pk
+        return _graph(
+            _Same(self.spec(dag) if newest else dags.spec(self.journal.read(), version_pk))
+        )
+
+    def review(self, dag: Dag) -> None:
+        self.to_review[dag] = None
+
+
+class _Same:
+    """Compares by identity, so that a spec can be a key."""
+
+    def __init__(self, spec: DagSpec) -> None:
+        self.spec = spec
+
+    def __hash__(self) -> int:
+        return id(self.spec)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.spec is self.spec
+
+
+@functools.lru_cache(maxsize=128)
+def _graph(key: _Same) -> Graph:
+    return Graph(key.spec)

@@ -1,0 +1,122 @@
+"""Collects the scheduler's decisions, and writes those of one step in one transaction."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from flowctl.models import scheduling
+from flowctl.models.database import Conn, Database
+from flowctl.rules.run_graph import Instance
+from flowctl.scheduler.state import Run
+from flowctl.spec.states import FINISHED_STATES, TaskState
+
+
+@dataclass
+class _Pending:
+    values: dict[str, Any] = field(default_factory=dict)
+    was: dict[Instance, TaskState | None] = field(default_factory=dict)
+    attempts: dict[Instance, dict[str, Any]] = field(default_factory=dict)
+
+
+class Journal:
+    def __init__(self, db: Database, term: int) -> None:
+        self._db, self._term = db, term
+        self._pending: dict[Run, _Pending] = defaultdict(_Pending)
+        self._stack = ExitStack()
+        self._conn: Conn | None = None
+        self._writing = self._checked = False
+        self.now = datetime.min
+        self.culprit: int | None = None  # the DAG that is being worked on
+
+    @contextmanager
+    def step(self, now: datetime) -> Iterator[None]:
+        self.now, self.culprit = now, None
+        self._conn, self._writing, self._checked = None, False, False
+        with self._stack:
+            yield
+            self.flush()
+            self.culprit = None
+
+    def read(self) -> Conn:
+        """Sees nothing that is still pending."""
+        self._conn = self._conn or self._stack.enter_context(self._db.read())
+        return self._conn
+
+    def _begin(self) -> Conn:
+        conn = self.read()
+        if not self._writing:
+            self._stack.enter_context(self._db.transaction(conn))
+            self._writing = True
+        return conn
+
+    def write(self, run: Run | None = None) -> Conn:
+        """For a statement of the caller's own. With `run`, that run is written and locked first."""
+        if run:
+            self.change_run(run)
+            self.flush(run)
+        elif not self._checked:
+            scheduling.check_term(self._begin(), self._term)
+            self._checked = True
+        return self._begin()
+
+    def change_run(self, run: Run, **values: Any) -> None:
+        self._pending[run].values |= values
+
+    def change(
+        self, run: Run, instance: Instance, state: TaskState | None, reason: str | None
+    ) -> None:
+        self._pending[run].was.setdefault(instance, instance.state)
+        instance.state, instance.reason = state, reason
+
+    def start(self, run: Run, instance: Instance, attempt: dict[str, Any]) -> None:
+        """After the `change` that makes it running or queued."""
+        self._pending[run].attempts[instance] = attempt
+
+    def flush(self, only: Run | None = None) -> None:
+        for run in [only] if only else list(self._pending):
+            if pending := self._pending.pop(run, None):
+                culprit, self.culprit = self.culprit, run.dag.pk
+                self._write(self._begin(), run, pending)
+                self.culprit = culprit
+
+    def _write(self, conn: Conn, run: Run, pending: _Pending) -> None:
+        scheduling.write_run(conn, self._term, run.pk, run.row.revision, pending.values)
+        self._checked = True
+        alike: dict[tuple[Any, ...], list[int]] = defaultdict(list)
+        starts = []
+        for each, was in pending.was.items():
+            if each in pending.attempts:
+                starts.append(self._started(each, was))
+            else:
+                alike[was, each.state, each.reason, each.ready_at].append(each.pk)
+        for (was, state, reason, ready_at), pks in alike.items():
+            values = {"state": state, "reason": reason, "ready_at": ready_at, "wake_at": None}
+            if state in FINISHED_STATES:
+                values |= {"start_date": self.now, "end_date": self.now, "resume": None}
+            scheduling.move(conn, pks, was, values)
+        if starts:
+            scheduling.start(conn, starts, list(pending.attempts.values()))
+            again = [
+                each.pk for each in pending.attempts if each.try_number > 1 and not each.resume
+            ]
+            scheduling.forget_xcoms(conn, again)
+
+    def _started(self, instance: Instance, was: TaskState | None) -> dict[str, Any]:
+        return {
+            "ti": instance.pk,
+            "was": was or "",
+            "state": instance.state,
+            "reason": instance.reason,
+            "try_number": instance.try_number,
+            "attempt_pk": instance.attempt_pk,
+            "ready_at": instance.ready_at,
+            "start_date": instance.start_date,
+            "end_date": None,
+            "wake_at": None,
+            "updated_at": self.now,
+        }

@@ -1,0 +1,202 @@
+"""The scheduler as a process: it stands by until it can lead, then steps whenever there is cause."""
+
+from __future__ import annotations
+
+import logging
+import os
+import select
+import time
+from contextlib import suppress
+
+from flowctl.config import settings
+from flowctl.executors.base import Executor, Unclaimed
+from flowctl.models import attempts, dag_files, services, wake
+from flowctl.models.columns import now
+from flowctl.models.database import Database
+from flowctl.posix import presence
+from flowctl.runner.local import LocalRunner
+from flowctl.scheduler.engine import Engine
+from flowctl.scheduler.recovery import Recovery
+from flowctl.spec.errors import Unavailable
+
+log = logging.getLogger(__name__)
+
+_RETRY_EVERY = 0.5
+_ROUND_EVERY = 1.0
+
+
+class Scheduler:
+    def __init__(
+        self, db: Database, executor: type[Executor], *, backfills_only: bool = False
+    ) -> None:
+        """With `backfills_only` it stands in for a real scheduler, and gives way to any."""
+        self.db, self.executor, self.backfills_only = db, executor, backfills_only
+        self.lease = settings.current().seconds("scheduler", "leader_lease")
+        self.stopping = False
+        self.bell, self._ringer = os.pipe()
+        self.runner: LocalRunner | None = None
+        self.name = ""
+        self._said = ""
+
+    def stop(self) -> None:
+        """Safe to call from a signal handler or another thread."""
+        self.stopping = True
+        os.write(self._ringer, b"!")
+
+    def say_once(self, level: int, text: str) -> None:
+        if text != self._said:
+            self._said = text
+            log.log(level, "%s", text)
+
+    def pause(self) -> None:
+        select.select([self.bell], [], [], _RETRY_EVERY)
+
+    def run(self) -> None:
+        """Until `stop`. Afterwards `runner` is the one to `leave`, if this scheduler was leading."""
+        self.name, lock = presence.announce()
+        try:
+            while not self.stopping:
+                try:
+                    if term := self._campaign():
+                        _Leadership(self, term).run()
+                        continue
+                except Unavailable as error:
+                    self.say_once(logging.ERROR, f"{error}. Trying again until it is back.")
+                self.pause()
+        finally:
+            presence.withdraw(self.name)
+            os.close(lock)
+
+    def _campaign(self) -> int | None:
+        with self.db.read() as conn:
+            seen = services.lease(conn)
+        dead = seen.holder == self.name or presence.is_alive(seen.holder or "") is False
+        if not (seen.expired or dead or (seen.backfills_only and not self.backfills_only)):
+            self.say_once(logging.INFO, f"Standing by: pid {seen.pid} on {seen.hostname} leads.")
+            return None
+        term = self.db.transact(
+            lambda conn: services.take_lease(conn, seen, self.name, self.lease, self.backfills_only)
+        )
+        if term and dead and seen.holder != self.name:
+            presence.withdraw(seen.holder)
+        return term
+
+
+class _Leadership:
+    """One term of leading."""
+
+    def __init__(self, scheduler: Scheduler, term: int) -> None:
+        self._scheduler, self._db, self._term = scheduler, scheduler.db, term
+        self._recovery = Recovery(self._db)
+        self._listener: wake.Listener | None = None
+        self._next_round = self._next_renewal = self._next_look = 0.0
+        self._lost = False
+        with self._db.read() as conn:
+            known = {} if scheduler.backfills_only else dag_files.known(conn)
+        unread = [path for path, file in known.items() if file.footprint.files_changed()]
+        self._start_runner()
+        only = scheduler.backfills_only
+        self._engine = Engine(self._db, term, self._executor, backfills_only=only, unread=unread)
+
+    def _start_runner(self) -> None:
+        scheduler = self._scheduler
+        self._runner = scheduler.runner = LocalRunner(
+            self._db,
+            watch=not scheduler.backfills_only,
+            logs_in_database=not scheduler.executor.local,
+        )
+        self._executor = scheduler.executor(self._runner)
+
+    def run(self) -> None:
+        scheduler = self._scheduler
+        scheduler.say_once(logging.INFO, f"Scheduling, with {scheduler.executor.__name__}.")
+        try:
+            while not (scheduler.stopping or self._lost):
+                try:
+                    self._turn()
+                except Unavailable as error:
+                    scheduler.say_once(logging.ERROR, f"{error}. Trying again until it is back.")
+                    self._disconnect()
+                    scheduler.pause()
+        finally:
+            self._disconnect()
+            self._executor.close()
+            if self._lost:
+                scheduler.say_once(logging.WARNING, "Another scheduler has taken the lead.")
+                self._runner.leave(0)
+                scheduler.runner = None
+            else:
+                with suppress(Unavailable):
+                    self._renew(0)
+
+    def _disconnect(self) -> None:
+        self._engine.forget()
+        if self._listener:
+            self._listener.close()
+            self._listener = None
+
+    def _renew(self, seconds: float) -> None:
+        name = self._scheduler.name
+        self._lost = not self._db.transact(
+            lambda conn: services.renew_lease(conn, self._term, name, seconds)
+        )
+
+    def _turn(self) -> None:
+        moment, engine = time.monotonic(), self._engine
+        if self._listener is None or moment >= self._next_renewal:
+            self._renew(self._scheduler.lease)
+            self._next_renewal = moment + self._scheduler.lease / 3
+            if self._lost:
+                return
+        if self._listener is None:
+            self._connect()
+        assert self._listener
+        if self._runner.gone:
+            self._replace_runner()
+        if moment >= self._next_round:
+            self._next_round = moment + _ROUND_EVERY
+            self._make_round()
+        if moment >= self._next_look:
+            self._next_look = moment + self._listener.poll
+            engine.check_inbox()
+        if not engine.step():
+            self._next_renewal = 0  # the term may be why it failed
+        self._wait(self._listener, min(self._next_round, self._next_renewal, self._next_look))
+        engine.hear(self._runner.hear())
+
+    def _connect(self) -> None:
+        self._listener = wake.Listener(self._db)
+        self._recovery.reconnected()
+        if self._next_round:
+            self._scheduler.say_once(logging.INFO, "The database is back.")
+
+    def _replace_runner(self) -> None:
+        log.error("The runner (pid %d) has left, so a new one is started.", self._runner.pid)
+        self._runner.leave(1)
+        self._executor.close()
+        self._start_runner()
+        self._engine.use(self._executor)
+        self._next_round = 0
+
+    def _make_round(self) -> None:
+        live = self._recovery.check()
+        # Its own runner tells it of each end, and another's may have told a former leader.
+        self._engine.check_attempts({row.id for row in live})
+        waiting = [Unclaimed(row.id, row.queue, row.queued_at) for row in live if not row.runner_id]
+        if waiting and self._executor.local:  # left by a scheduler that used workers
+            self._db.transact(
+                lambda conn: attempts.take_back(conn, [each.attempt_id for each in waiting])
+            )
+        else:
+            self._executor.remind(waiting)
+
+    def _wait(self, listener: wake.Listener, until: float) -> None:
+        seconds = min(until - time.monotonic(), (self._engine.next_step() - now()).total_seconds())
+        poll = select.poll()
+        for source in self._runner, listener, self._scheduler.bell:
+            poll.register(source, select.POLLIN)
+        if any(
+            descriptor == listener.fileno() for descriptor, _ in poll.poll(max(0, seconds) * 1000)
+        ):
+            listener.drain()
+            self._engine.check_inbox()

@@ -1,0 +1,89 @@
+"""What the scheduler remembers of DAGs and runs. All of it can be rebuilt from the database."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from flowctl.models.database import Row
+from flowctl.rules.limits import Limit
+from flowctl.rules.run_graph import Instance, Node, RunGraph
+from flowctl.spec.dag import DagSpec, Schedule
+from flowctl.spec.jobs import DagFile
+from flowctl.spec.records import RunInfo, Tick
+
+
+class Waiting(NamedTuple):
+    """A queued run. The lowest goes first."""
+
+    rank: int  # runs started by hand come before the backlog; a backfill's have their own order
+    sort_date: datetime
+    pk: int
+    run_after: datetime
+
+
+@dataclass(eq=False)
+class Lane:
+    """The runs that share one `max_active_runs`: a DAG's own, or those of one backfill."""
+
+    running: dict[int, Run] = field(default_factory=dict)
+    waiting: dict[int, Waiting] = field(default_factory=dict)
+    early: dict[int, Waiting] = field(default_factory=dict)  # their time has yet to come
+    heap: list[Waiting] = field(default_factory=list)  # may also hold runs that no longer wait
+    reason: str | None = None  # as last given to the waiting runs
+    unexplained: set[int] = field(default_factory=set)
+    backfill: Row | None = None
+
+    def __len__(self) -> int:
+        return len(self.running) + len(self.waiting)
+
+
+@dataclass(eq=False)
+class Dag:
+    row: Row  # with the digest of its newest spec
+    schedule: Schedule
+    last: Tick | None
+    upcoming: Tick | None = None
+    planned: bool = False  # `upcoming` is up to date
+    shown: tuple[datetime, datetime] | None = None  # its logical date and time, as stored
+    held_back: bool = False  # `upcoming` fell due with no room for its run
+    asked: int = 0  # the serial of an open question to its own timetable
+    alarm: datetime | None = None
+    has_events: bool = True
+    newest: DagSpec | None = None
+    lanes: dict[int | None, Lane] = field(default_factory=lambda: {None: Lane()})
+    # Tasks that wait for an earlier run, by that run and the task there that holds them.
+    past_waits: dict[tuple[int, str], set[tuple[Run, Node]]] = field(default_factory=dict)
+
+    @property
+    def pk(self) -> int:
+        return int(self.row.id)
+
+
+@dataclass(eq=False)
+class Run:
+    dag: Dag
+    lane: Lane
+    row: Row
+    info: RunInfo
+    file: DagFile
+    tasks: RunGraph
+    serial: int  # among tasks of one priority, those of the run that started first go first
+    limits: dict[str, list[Limit]] = field(default_factory=dict)
+    dropped: bool = False  # it has ended, or has been read again
+
+    @property
+    def pk(self) -> int:
+        return self.info.pk
+
+
+class Ticket(NamedTuple):
+    """A task's place in a queue or on a timer."""
+
+    run: Run
+    instance: Instance
+    number: int
+
+    def valid(self) -> bool:
+        return self.instance.ticket == self.number and not self.run.dropped

@@ -1,0 +1,82 @@
+"""The messages that start, prepare and end host processes."""
+
+from __future__ import annotations
+
+from msgspec import Raw
+
+from flowctl.spec.footprint import Footprint
+from flowctl.spec.jobs import DagFile, Message, Parsed
+
+# In the environment of an attempt's processes, so that strays can be found.
+ATTEMPT_VARIABLE = "FLOWCTL_ATTEMPT"
+
+
+def mark(runner_id: str, attempt_pk: int) -> str:
+    return f"{runner_id}.{attempt_pk}"
+
+
+class Fork(Message):
+    """Comes with the child's socket and output pipe."""
+
+
+class Forked(Message):
+    pid: int | None
+    error: str | None = None
+
+
+class Exited(Message):
+    pid: int
+    code: int | None  # negative for a signal; None if its parent is gone too
+    cpu_seconds: float | None = None
+    peak_memory: int | None = None
+
+
+class Retire(Message):
+    pass
+
+
+class Preload(Message):
+    modules: list[str]
+
+
+class Preloaded(Message):
+    """Only a process with one thread may be forked."""
+
+    forkable: bool
+
+
+class Load(Message):
+    """Run a file's top level now, ahead of a job."""
+
+    file: DagFile
+
+
+class Loaded(Message):
+    footprint: Footprint
+
+
+class Reading(Message):
+    """The reply to a ParseJob."""
+
+    parsed: Parsed
+    footprint: Footprint
+
+
+class Running(Message):
+    """The top level has run, so its time limit no longer applies."""
+
+
+class Committed(Message):
+    """The result is stored. `current` is False if a clear or a mark came first."""
+
+    current: bool
+
+
+class ServeTriggers(Message):
+    pass
+
+
+class Answer(Message):
+    value: Raw = Raw(b"\xc0")  # MessagePack, of the request's reply type
+    error: str | None = None  # the name of a class in spec.errors
+    text: str = ""
