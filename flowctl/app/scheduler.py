@@ -17,7 +17,7 @@ from flowctl.executors import choice
 from flowctl.models import attempts, schema
 from flowctl.models.database import Database
 from flowctl.rules.versions import configured_version
-from flowctl.scheduler.service import Scheduler
+from flowctl.scheduler.service import ROUND_EVERY, Scheduler
 from flowctl.spec.errors import Unavailable
 
 log = logging.getLogger(__name__)
@@ -26,18 +26,16 @@ _IDLE_RUNNER_LEAVES_IN = 5.0
 _UPKEEP_AFTER, _UPKEEP_EVERY = 5.0, 3600.0
 
 
-def serve(run_duration: float | None = None) -> int:
-    """Until SIGTERM or Ctrl-C, or for `run_duration` seconds."""
+def serve(num_runs: int | None = None, run_duration: float | None = None) -> int:
+    """Until SIGTERM or Ctrl-C, or for `num_runs` rounds or `run_duration` seconds."""
     config = settings.current()
     service_log.set_up()
-    for unknown in config.validate():
-        log.warning("%s", unknown)
     configured_version()
     scheduler = Scheduler(schema.open_database(), choice.configured())
     for number in signal.SIGTERM, signal.SIGINT, signal.SIGALRM:
         signal.signal(number, lambda *_: scheduler.stop())
-    if run_duration:
-        signal.setitimer(signal.ITIMER_REAL, run_duration)
+    if spans := [each for each in (run_duration, (num_runs or 0) * ROUND_EVERY) if each]:
+        signal.setitimer(signal.ITIMER_REAL, min(spans))
     private_folder(config.home)
     with suppress(OSError):  # a folder that is mounted later is found then
         config.dags_folder.mkdir(parents=True, exist_ok=True)

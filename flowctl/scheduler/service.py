@@ -22,7 +22,7 @@ from flowctl.spec.errors import Unavailable
 log = logging.getLogger(__name__)
 
 _RETRY_EVERY = 0.5
-_ROUND_EVERY = 1.0
+ROUND_EVERY = 1.0
 
 
 class Scheduler:
@@ -154,7 +154,7 @@ class _Leadership:
         if self._runner.gone:
             self._replace_runner()
         if moment >= self._next_round:
-            self._next_round = moment + _ROUND_EVERY
+            self._next_round = moment + ROUND_EVERY
             self._make_round()
         if moment >= self._next_look:
             self._next_look = moment + self._listener.poll
