@@ -63,6 +63,11 @@ def public(target: T) -> T:
     return requires(None)(target)
 
 
+def operating(target: T) -> T:
+    """Needs Op even to read."""
+    return requires(Role.OP)(target)
+
+
 def least_role(endpoint: str | None, method: str) -> Role | None:
     """The innermost mark holds. None means that anyone may."""
     if endpoint is None:  # only someone who has logged in learns which addresses exist

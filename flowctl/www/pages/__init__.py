@@ -2,6 +2,36 @@
 
 from flask import Flask
 
+from flowctl.www.pages import (
+    account,
+    assets,
+    backfills,
+    changes,
+    charts,
+    dag,
+    errors,
+    home,
+    lists,
+    live,
+    resources,
+    run,
+    static_files,
+    system,
+    task,
+    templating,
+    trigger,
+    users,
+)
+
+_PARTS = (
+    *(static_files, account, home, dag, charts, run, task, trigger, changes, backfills),
+    *(lists, assets, resources, users, system),
+)
+
 
 def register(app: Flask) -> None:
-    """Add the pages to the app."""
+    templating.set_up(app)
+    for part in _PARTS:
+        app.register_blueprint(part.blueprint)
+    app.after_request(live.skip_if_unchanged)
+    app.register_error_handler(Exception, errors.reply)

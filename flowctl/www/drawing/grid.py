@@ -1,0 +1,91 @@
+"""The rows of the grid of tasks by runs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+from urllib.parse import quote
+
+from markupsafe import Markup, escape
+
+from flowctl.models import overview
+from flowctl.models.database import Database, Row
+from flowctl.spec.dag import DagSpec
+from flowctl.www.drawing import tallies
+from flowctl.www.drawing.outline import Item, outline, shown
+from flowctl.www.drawing.tallies import Tally
+
+MOST_INSTANCES = 100  # rows under an unfolded mapped task; its panel lists them all
+
+
+class Column(NamedTuple):
+    run: Row
+    url: str
+    title: str
+
+
+class Line(NamedTuple):
+    item: Item
+    cells: Markup
+
+
+class Grid:
+    def __init__(
+        self, db: Database, spec: DagSpec, columns: Sequence[Column], toggled: Collection[str]
+    ) -> None:
+        self._db, self._columns = db, columns
+        self._counts = [tallies.by_task(db, column.run) for column in columns]
+        # Only the newest run's cells are tab stops. The arrow keys reach the others.
+        stops = [" tabindex=-1"] * (len(columns) - 1) + [""]
+        self._parts = [
+            (f'<a{stop} href="{escape(column.url)}', str(escape(column.title)))
+            for column, stop in zip(columns, stops, strict=False)
+        ]
+        former = set().union(*self._counts) - {task.task_id for task in spec.tasks}
+        self._items = [*shown(outline(spec, toggled))] + [
+            Item(task_id, task_id, "No longer in this DAG", tasks=[task_id])
+            for task_id in sorted(former)
+        ]
+
+    def states(self) -> list[str]:
+        """Those that occur, for the legend."""
+        kinds = {tally for counts in self._counts for tally in counts.values()}
+        return [state for state, _ in tallies.merged(*kinds)]
+
+    def lines(self) -> Iterator[Line]:
+        for item in self._items:
+            if item.is_group:
+                found = [tallies.of(item.tasks, counts) for counts in self._counts]
+                yield self._line(item, f"?group={quote(item.id)}", found)
+                continue
+            path = f"/tasks/{quote(item.id)}"
+            yield self._line(item, path, [counts.get(item.id) for counts in self._counts])
+            if item.is_open:
+                yield from self._instances(item, path)
+
+    def _instances(self, item: Item, path: str) -> Iterator[Line]:
+        pks = [column.run.id for column in self._columns]
+        found: dict[int, dict[int, Tally]] = defaultdict(dict)
+        labels = {}
+        with self._db.read() as conn:
+            for row in overview.first_instances(conn, pks, item.id, MOST_INSTANCES):
+                found[row.map_index][row.run_pk] = ((row.state or tallies.WAITING, 1),)
+                labels[row.map_index] = row.map_label
+        for index, by_run in sorted(found.items()):
+            label = f"[{index}] {labels[index] or ''}".strip()
+            instance = Item(f"{item.id}[{index}]", label, depth=item.depth + 1)
+            yield self._line(instance, f"{path}?map_index={index}", [*map(by_run.get, pks)])
+
+    def _line(self, item: Item, suffix: str, found: Sequence[Tally | None]) -> Line:
+        """Written here, as a template would take several times as long over 25,000 cells."""
+        label = str(escape(item.label))
+        end = " data-leave></a>" if item.is_group else "></a>"
+        cells = [
+            f'{start}{suffix}" class={tally[0][0]} '
+            f'title="{label}, {title}: {tallies.summary(tally)}"{end}'
+            if tally
+            else "<i></i>"
+            for (start, title), tally in zip(self._parts, found, strict=True)
+        ]
+        return Line(item, Markup("".join(cells)))

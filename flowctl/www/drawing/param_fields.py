@@ -1,0 +1,162 @@
+"""The form field for each of a DAG's params, and the value that its text stands for."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from typing import Any
+
+from flowctl.spec.dag import ParamSpec
+from flowctl.spec.errors import Invalid
+
+_TYPES = {bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+_FORMATS = {"date": "date", "date-time": "datetime-local", "time": "time", "multiline": "textarea"}
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    param: ParamSpec
+    schema: Mapping[str, Any]
+    types: list[str]
+    # An input's type, or "select", "choices", "textarea", "lines" or "json".
+    widget: str
+    zone: tzinfo
+
+    @property
+    def key(self) -> str:
+        """Apart from the form's own fields, whatever the param is called."""
+        return f"param.{self.name}"
+
+    @property
+    def default(self) -> Any:
+        return json.loads(self.param.default or "null")
+
+    @property
+    def is_required(self) -> bool:
+        return self.default is None and "null" not in self.types
+
+    @property
+    def options(self) -> list[tuple[str, str]]:
+        """Each choice as JSON, with the text to show for it."""
+        names = _mapping(self.schema.get("values_display"))
+        return [(json.dumps(value), str(names.get(str(value), value))) for value in self._choices]
+
+    @property
+    def _choices(self) -> list[Any]:
+        return [value for value in _choices(self.schema, self.types) if value is not None]
+
+    @property
+    def initial(self) -> list[str]:
+        """What the browser sends back if nobody touches the field."""
+        value = self.default
+        if self.widget == "choices":
+            return [json.dumps(each) for each in self._choices if each in (value or ())]
+        if self.widget == "checkbox":
+            return ["on"] * bool(value)
+        if value is None or self.widget == "password":
+            return [""]
+        if self.widget == "lines":
+            return ["\n".join(map(str, value))]
+        if self.widget in ("select", "json", "number"):
+            indent = 2 if self.widget == "json" else None
+            return [json.dumps(value, indent=indent, ensure_ascii=self.widget != "json")]
+        if self.widget == "datetime-local":
+            with suppress(ValueError):
+                return [f"{datetime.fromisoformat(value).astimezone(self.zone):%FT%T}"]
+        return [str(value)]
+
+    def read(self, sent: list[str]) -> Any:
+        sent = [text.replace("\r\n", "\n") for text in sent]
+        if self.widget == "checkbox":
+            return bool(sent)
+        if sent == self.initial and self.param.default is not None:
+            return self.default
+        try:
+            if self.widget == "choices":
+                return [json.loads(text) for text in sent]
+            return self._value(sent[0] if sent else "")
+        except (ValueError, OverflowError, RecursionError) as error:
+            fault = f"it is not JSON: {error}" if self.widget == "json" else "it cannot be read"
+            raise Invalid(f"Invalid value for param {self.name!r}: {fault}", self.name) from None
+
+    def _value(self, text: str) -> Any:
+        if not text.strip():
+            if self.is_required:
+                raise Invalid(f"Param {self.name!r} needs a value.", self.name)
+            if "null" in self.types:
+                return None
+            return [] if self.widget == "lines" else text
+        match self.widget:
+            case "select" | "json":
+                return json.loads(text)
+            case "lines":
+                return [bare for line in text.splitlines() if (bare := line.strip())]
+            case "number":
+                return _number(text)
+            case "datetime-local":
+                moment = datetime.fromisoformat(text)
+                return moment.replace(tzinfo=moment.tzinfo or self.zone).isoformat()
+            case "time":
+                return text if text.count(":") > 1 else f"{text}:00"
+        return text
+
+
+def _number(text: str) -> int | float:
+    with suppress(ValueError):
+        return int(text)
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
+
+
+def _mapping(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _choices(schema: Mapping[str, Any], types: list[str]) -> list[Any]:
+    if "array" in types:
+        found = _mapping(schema.get("items")).get("enum") or schema.get("examples")
+    else:
+        found = [schema["const"]] if "const" in schema else schema.get("enum")
+        found = found or ([True, False] if sorted(types) == ["boolean", "null"] else [])
+    return found if isinstance(found, list) else []
+
+
+def _widget(schema: Mapping[str, Any], types: list[str], default: Any, secret: bool) -> str:
+    if _choices(schema, types):
+        return "choices" if "array" in types else "select"
+    match [name for name in types if name != "null"]:
+        case ["boolean"]:
+            return "checkbox"
+        case ["integer"] | ["number"] | ["integer", "number"] | ["number", "integer"]:
+            return "number"
+        case ["array"]:
+            of_text = _mapping(schema.get("items")).get("type", "string") == "string"
+            return "lines" if of_text and all(type(x) is str for x in default or ()) else "json"
+        case ["string"] | []:
+            plain = "textarea" if "\n" in str(default) else "text"
+            return "password" if secret else _FORMATS.get(str(schema.get("format")), plain)
+    return "json"
+
+
+def fields(
+    params: Mapping[str, ParamSpec], zone: tzinfo, is_secret: Callable[[str], bool]
+) -> list[Field]:
+    """A param that names no type is taken to be like its default."""
+    found = []
+    for name, param in params.items():
+        schema, default = json.loads(param.schema), json.loads(param.default or "null")
+        open_ended = ["null"] if param.default == "null" else [_TYPES.get(type(default), "string")]
+        declared = schema.get("type") or open_ended
+        types = declared if isinstance(declared, list) else [declared]
+        found.append(
+            Field(
+                name, param, schema, types, _widget(schema, types, default, is_secret(name)), zone
+            )
+        )
+    return found

@@ -1,0 +1,59 @@
+"""The one state to show for many task instances: those of a mapped task, a group or a run."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+
+from flowctl.models import overview
+from flowctl.models.database import Database, Row
+
+WAITING = "waiting"  # shown for a task instance that has no state
+# Whatever needs a person most comes first.
+ORDER = (
+    *("failed", "upstream_failed", "up_for_retry", "running", "restarting", "deferred"),
+    *("up_for_reschedule", "queued", "scheduled", WAITING, "success", "skipped", "removed"),
+)
+
+# States with their counts, in ORDER.
+Tally = tuple[tuple[str, int], ...]
+
+
+def in_words(state: str | None) -> str:
+    return (state or WAITING).replace("_", " ")
+
+
+@functools.lru_cache(maxsize=4096)
+def merged(*tallies: Tally) -> Tally:
+    counts: Counter[str] = Counter()
+    for tally in tallies:
+        counts.update(dict(tally))
+    return tuple((state, counts[state]) for state in ORDER if counts[state])
+
+
+def of(tasks: Iterable[str], by_task: Mapping[str, Tally]) -> Tally:
+    return merged(*(by_task[task] for task in tasks if task in by_task))
+
+
+@functools.lru_cache(maxsize=4096)
+def summary(tally: Tally) -> str:
+    if len(tally) == 1 and tally[0][1] == 1:
+        return in_words(tally[0][0])
+    return ", ".join(f"{count:,} {in_words(state)}" for state, count in tally)
+
+
+def by_task(db: Database, run: Row) -> Mapping[str, Tally]:
+    """A run that has ended changes only with its revision, so it is counted once."""
+    count = _count if run.end_date else _count.__wrapped__
+    return count(db, run.id, (run.revision, run.end_date))
+
+
+@functools.lru_cache(maxsize=512)
+def _count(db: Database, run_pk: int, _edition: object) -> dict[str, Tally]:
+    parts: dict[str, list[Tally]] = defaultdict(list)
+    with db.read() as conn:
+        for task_id, state, count in overview.state_counts(conn, run_pk):
+            parts[sys.intern(task_id)].append(((state or WAITING, count),))
+    return {task_id: merged(*tallies) for task_id, tallies in parts.items()}

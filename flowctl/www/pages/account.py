@@ -1,0 +1,75 @@
+"""Logging in and out, and what anyone may change about themselves."""
+
+from __future__ import annotations
+
+from flask import Blueprint, make_response, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue as Reply
+from werkzeug.exceptions import TooManyRequests, Unauthorized
+
+from flowctl.actions import credentials, users
+from flowctl.actions.credentials import Kind
+from flowctl.actions.users import Role
+from flowctl.spec.errors import Invalid, suggestion
+from flowctl.www import access
+from flowctl.www.pages import forms, links, viewer
+
+blueprint = access.requires(Role.VIEWER)(Blueprint("account", __name__))
+
+
+@blueprint.route("/login", methods=["GET", "POST"], strict_slashes=False)
+@access.public
+def login() -> Reply:
+    if request.method != "POST":
+        return render_template("login.html")
+    try:
+        access.log_in(forms.text("username") or "", request.form.get("password", ""), Kind.SESSION)
+    except (Unauthorized, TooManyRequests) as refusal:
+        page = render_template("login.html", error=refusal.description)
+        return page, refusal.code or 401, refusal.get_headers()
+    target = links.local(request.values.get("next")) or url_for("home.dags")
+    response = make_response(redirect(target))
+    if viewer.ZONE_COOKIE not in request.cookies and forms.text("zone") in viewer.zones():
+        viewer.remember(response, viewer.ZONE_COOKIE, forms.required("zone"))
+    return response
+
+
+@blueprint.post("/logout")
+def logout() -> Reply:
+    access.log_out()
+    return redirect(url_for("account.login"), 303)
+
+
+@blueprint.route("/preferences", methods=["GET", "POST"])
+def preferences() -> Reply:
+    def save() -> Reply:
+        zone, theme = forms.required("zone"), forms.required("theme")
+        if zone not in viewer.zones():
+            raise Invalid(f"There is no such zone.{suggestion(zone[:60], viewer.zones())}", "zone")
+        if theme not in viewer.THEMES:
+            raise Invalid(f"The themes are {', '.join(viewer.THEMES)}.", "theme")
+        response = make_response(forms.done("", links.way_back() or url_for("home.dags"), go=True))
+        viewer.remember(response, viewer.ZONE_COOKIE, zone)
+        viewer.remember(response, viewer.THEME_COOKIE, theme)
+        return response
+
+    return forms.sheet("preferences", save, zones=sorted(viewer.zones()), themes=viewer.THEMES)
+
+
+@blueprint.route("/password", methods=["GET", "POST"])
+def password() -> Reply:
+    def change() -> Reply:
+        name, new = access.user().username, request.form.get("password", "")
+        if new != request.form.get("repeated"):
+            raise Invalid("The two new passwords differ.", "repeated")
+        try:
+            current = request.form.get("current", "")
+            credentials.check_password(access.db(), name, current, request.remote_addr or "")
+        except credentials.WrongPassword:
+            raise Invalid("That is not your current password.", "current") from None
+        except credentials.TooManyLogins as error:
+            raise Invalid(str(error), "current") from None
+        users.set_password(access.db(), access.actor(), name, new)
+        message = "Your password is changed. Log in with the new one."
+        return forms.done(message, url_for("account.login"), go=True)
+
+    return forms.sheet("password", change)

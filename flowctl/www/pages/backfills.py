@@ -1,0 +1,86 @@
+"""Planning a backfill, and following it."""
+
+from __future__ import annotations
+
+from flask import Blueprint, request, url_for
+from flask.typing import ResponseReturnValue as Reply
+
+from flowctl.actions import backfills
+from flowctl.models import dags
+from flowctl.models.backfills import BACKFILLS
+from flowctl.spec.errors import Invalid, NotFound
+from flowctl.www import access
+from flowctl.www.pages import forms
+from flowctl.www.pages.dag import render
+
+blueprint = Blueprint("backfills", __name__, url_prefix="/dags/<dag_id>/backfills")
+
+
+@blueprint.get("")
+def index(dag_id: str) -> Reply:
+    with access.db().read() as conn:
+        dag = dags.get(conn, dag_id)
+        page = forms.listed(conn, BACKFILLS, {"dag_pk": dag.id})
+        progress = [backfills.progress(conn, row.id) for row in page.rows]
+        return render(conn, "backfills", dag, page=page, backfills=progress)
+
+
+def _plan(dag_id: str) -> backfills.Plan | None:
+    start = forms.moment("from_date", forms.text("from_time") or "00:00")
+    clock = forms.text("to_time")
+    end = forms.moment("to_date", clock) if clock else forms.last_moment("to_date")
+    if not (start and end):
+        return None
+    wanted = backfills.Request(
+        dag_id=dag_id,
+        start=start,
+        end=end,
+        reprocess=forms.text("reprocess") or "none",
+        backwards="run_backwards" in request.form,
+        max_active_runs=forms.number("max_active_runs", None),
+        conf=forms.text("conf") or "{}",
+    )
+    return backfills.plan(access.db(), wanted)
+
+
+@blueprint.route("/new", methods=["GET", "POST"])
+@access.operating
+def new(dag_id: str) -> Reply:
+    def submit() -> Reply:
+        plan = _plan(dag_id)
+        if plan is None:
+            raise Invalid("A backfill needs a first and a last date.")
+        if not plan.work:
+            raise Invalid("These dates leave nothing to run.")
+        backfills.create(access.db(), access.actor(), plan)
+        message = f"Started a backfill: {plan.sentence}"
+        return forms.done(message, url_for(".index", dag_id=dag_id), go=True)
+
+    with access.db().read() as conn:
+        spec = dags.spec(conn, dags.get(conn, dag_id).version_pk)
+    return forms.sheet("backfill", submit, lambda: _plan(dag_id), spec=spec)
+
+
+def _must_belong(dag_id: str, pk: int) -> None:
+    with access.db().read() as conn:
+        if not BACKFILLS.first(conn, {"id": pk, "dag_id": dag_id}):
+            raise NotFound(f"DAG {dag_id!r} has no backfill {pk}.")
+
+
+@blueprint.post("/<int(max=2147483647):pk>/<any(pause, resume):verb>")
+def hold(dag_id: str, pk: int, verb: str) -> Reply:
+    _must_belong(dag_id, pk)
+    backfills.set_paused(access.db(), access.actor(), pk, verb == "pause")
+    return forms.done(f"Backfill {pk} is {verb}d.", url_for(".index", dag_id=dag_id))
+
+
+@blueprint.route("/<int(max=2147483647):pk>/cancel", methods=["GET", "POST"])
+@access.operating
+def cancel(dag_id: str, pk: int) -> Reply:
+    def submit() -> Reply:
+        backfills.cancel(access.db(), access.actor(), pk)
+        return forms.done(f"Backfill {pk} is cancelled.", url_for(".index", dag_id=dag_id))
+
+    _must_belong(dag_id, pk)
+    warning = "Its runs that have not begun are failed. Those under way finish."
+    return forms.confirm(f"Cancel backfill {pk}?", warning, "Cancel backfill", submit)

@@ -1,0 +1,169 @@
+"""Clearing, marking, cancelling and deleting. Each form first shows what it would change."""
+
+from __future__ import annotations
+
+from flask import Blueprint, request
+from flask.typing import ResponseReturnValue as Reply
+
+from flowctl.actions import runs, tasks, wording
+from flowctl.actions.selection import Selected, Selection
+from flowctl.spec.states import RunState, TaskState
+from flowctl.www import access
+from flowctl.www.pages import forms, links
+from flowctl.www.pages.task import map_index
+
+blueprint = access.operating(
+    Blueprint("changes", __name__, url_prefix="/dags/<dag_id>/runs/<run_id>")
+)
+
+_FORM = {"methods": ["GET", "POST"]}
+_OPTIONS = {
+    "downstream": "Downstream",
+    "upstream": "Upstream",
+    "past": "Earlier runs",
+    "future": "Later runs",
+    "only_failed": "Only failed tasks",
+}
+
+
+def _ticked(*at_first: str) -> set[str]:
+    return set(request.form.getlist("also") if request.method == "POST" else at_first)
+
+
+def _selection(dag_id: str, run_id: str, task_id: str | None, ticked: set[str]) -> Selection:
+    index = map_index()
+    return Selection(
+        dag_id=dag_id,
+        run_id=run_id,
+        task_ids=None if task_id is None else [(task_id, index) if index >= 0 else task_id],
+        downstream="downstream" in ticked,
+        upstream="upstream" in ticked,
+        past="past" in ticked,
+        future="future" in ticked,
+        only_failed="only_failed" in ticked,
+    )
+
+
+def _changed(verb: str, selected: Selected, selection: Selection) -> Reply:
+    message = " ".join([f"{verb} {wording.count(len(selected.tasks), 'task')}.", *selected.notes])
+    return forms.done(message, links.run_url(selection.dag_id, selection.run_id or ""))
+
+
+def _clear(title: str, selection: Selection, options: dict[str, str], ticked: set[str]) -> Reply:
+    return forms.sheet(
+        "change",
+        lambda: _changed(
+            "Cleared",
+            tasks.clear(access.db(), access.actor(), selection, forms.text("note")),
+            selection,
+        ),
+        lambda: tasks.preview_clear(access.db(), selection),
+        title=title,
+        intro="Cleared tasks run again. Earlier tries and their logs are kept.",
+        effect="will run again",
+        button="Clear and rerun",
+        options=options,
+        ticked=ticked,
+    )
+
+
+@blueprint.route("/tasks/<task_id>/clear", **_FORM)
+def clear_task(dag_id: str, run_id: str, task_id: str) -> Reply:
+    ticked = _ticked("downstream")
+    title = f"Clear {wording.task_name(task_id, map_index())}"
+    return _clear(title, _selection(dag_id, run_id, task_id, ticked), _OPTIONS, ticked)
+
+
+@blueprint.route("/clear", **_FORM)
+def clear_run(dag_id: str, run_id: str) -> Reply:
+    ticked, options = _ticked(), {"only_failed": _OPTIONS["only_failed"]}
+    return _clear("Clear this run", _selection(dag_id, run_id, None, ticked), options, ticked)
+
+
+@blueprint.post("/retry")
+def retry(dag_id: str, run_id: str) -> Reply:
+    """Rerun what failed. What a stopped run skipped goes again too, and what succeeded does not."""
+    with access.db().read() as conn:
+        run = runs.get(conn, dag_id, run_id)
+    every = tasks.preview_clear(access.db(), Selection(dag_id=dag_id, run_id=run_id, markers=False))
+    spoilt = [
+        (task.task_id, task.map_index) if task.map_index >= 0 else task.task_id
+        for task in every.tasks
+        if task.run_pk == run.id
+        if task.state == TaskState.FAILED
+        or (task.state == TaskState.SKIPPED and run.reason and task.reason == run.reason)
+    ]
+    selection = Selection(
+        dag_id=dag_id,
+        run_id=run_id,
+        task_ids=spoilt or None,
+        only_failed=not spoilt,
+        downstream=True,
+    )
+    return _changed("Retrying", tasks.clear(access.db(), access.actor(), selection), selection)
+
+
+@blueprint.route("/tasks/<task_id>/mark/<any(success, failed, skipped):state>", **_FORM)
+def mark_task(dag_id: str, run_id: str, task_id: str, state: str) -> Reply:
+    ticked, wanted = _ticked(), TaskState(state)
+    selection = _selection(dag_id, run_id, task_id, ticked)
+    return forms.sheet(
+        "change",
+        lambda: _changed(
+            "Marked",
+            tasks.mark(access.db(), access.actor(), selection, wanted, forms.text("note")),
+            selection,
+        ),
+        lambda: tasks.preview_mark(access.db(), selection, wanted),
+        title=f"Mark {wording.task_name(task_id, map_index())} as {state}",
+        intro="A task that is running is stopped first.",
+        effect=f"will be marked {state}",
+        button=f"Mark {state}",
+        options=_OPTIONS,
+        ticked=ticked,
+    )
+
+
+@blueprint.route("/mark/<any(success, failed):state>", **_FORM)
+def mark_run(dag_id: str, run_id: str, state: str) -> Reply:
+    def submit() -> Reply:
+        runs.mark(access.db(), access.actor(), dag_id, run_id, RunState(state), forms.text("note"))
+        return forms.done(f"Marked the run {state}.", links.run_url(dag_id, run_id))
+
+    return forms.sheet(
+        "change",
+        submit,
+        lambda: Selected(runs.preview_mark(access.db(), dag_id, run_id, RunState(state))),
+        title=f"Mark this run as {state}",
+        intro="Tasks that are running are stopped first.",
+        effect="will be marked success" if state == RunState.SUCCESS else "will be cut short",
+        button=f"Mark {state}",
+    )
+
+
+@blueprint.route("/cancel", **_FORM)
+def cancel(dag_id: str, run_id: str) -> Reply:
+    def submit() -> Reply:
+        runs.cancel(access.db(), access.actor(), dag_id, run_id)
+        return forms.done("Cancelled the run.", links.run_url(dag_id, run_id))
+
+    return forms.sheet(
+        "change",
+        submit,
+        lambda: Selected(runs.preview_mark(access.db(), dag_id, run_id, RunState.FAILED)),
+        title="Cancel this run?",
+        intro="Running tasks are stopped, those not begun are skipped, and the run fails.",
+        effect="will be cut short",
+        button="Cancel run",
+        is_final=True,
+    )
+
+
+@blueprint.route("/delete", **_FORM)
+def delete(dag_id: str, run_id: str) -> Reply:
+    def submit() -> Reply:
+        runs.delete(access.db(), access.actor(), dag_id, run_id)
+        return forms.done(f"Deleted {run_id}.", links.dag_url(dag_id), go=True)
+
+    warning = f"{run_id} is deleted for good, with its tasks and their logs."
+    return forms.confirm("Delete this run?", warning, "Delete run", submit)

@@ -1,0 +1,100 @@
+"""A DAG's code and details, its switch, and the heading that all its pages share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from flask import Blueprint, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue as Reply
+
+from flowctl.actions import dags as dag_actions
+from flowctl.actions import wording
+from flowctl.actions.concealing import Concealer
+from flowctl.actions.why import Why
+from flowctl.models import dags, listings, runs
+from flowctl.models.database import Conn, Row
+from flowctl.spec.errors import Invalid, NotFound
+from flowctl.www import access
+from flowctl.www.drawing import rich_text
+from flowctl.www.pages import forms, links
+
+blueprint = Blueprint("dag", __name__, url_prefix="/dags/<dag_id>")
+
+MOST_RUNS_UNASKED = 10  # that unpausing may create without a confirmation
+_VERSIONS_OFFERED = 50
+
+
+def render(conn: Conn, template: str, dag: Row, **context: Any) -> str:
+    trouble = dag.is_stale or dag.error or dag.pause_reason
+    return render_template(
+        f"dag/{template}.html",
+        dag=dag,
+        dag_tags=listings.tags(conn, [dag.id])[dag.id],
+        dag_trouble=Why(conn).dag(dag) if trouble else None,
+        **context,
+    )
+
+
+@blueprint.get("", strict_slashes=False)
+@blueprint.get("/grid")
+def start(dag_id: str) -> Reply:
+    return redirect(links.dag_url(dag_id))
+
+
+@blueprint.get("/code")
+def code(dag_id: str) -> Reply:
+    with access.db().read() as conn:
+        dag, run_id = dags.get(conn, dag_id), forms.text("run_id")
+        run = runs.get(conn, dag.id, run_id) if run_id else None
+        mine, number = {"dag_pk": dag.id}, forms.number("version", None)
+        wanted = {"number": number} if number else {"id": (run or dag).version_pk}
+        shown = listings.VERSIONS.first(conn, mine | wanted)
+        if shown is None:
+            raise NotFound(f"DAG {dag_id!r} has no version {number}.")
+        source = rich_text.python(dags.source(conn, shown.id), dags.spec(conn, shown.id).line)
+        versions = listings.VERSIONS.rows(conn, mine, limit=_VERSIONS_OFFERED)
+        versions += [] if shown in versions else [shown]
+        return render(conn, "code", dag, run=run, source=source, shown=shown, versions=versions)
+
+
+@blueprint.get("/details")
+def details(dag_id: str) -> Reply:
+    with access.db().read() as conn:
+        dag, concealer = dags.get(conn, dag_id), Concealer(conn)
+        spec = dags.spec(conn, dag.version_pk)
+        params = {
+            name: (param, param.default and concealer.json(param.default, name))
+            for name, param in spec.params.items()
+        }
+        file = listings.FILES.first(conn, {"path": dag.path})
+        return render(
+            conn, "details", dag, spec=spec, file=file, params=params, why=Why(conn).dag(dag)
+        )
+
+
+@blueprint.post("/switch")
+def switch(dag_id: str) -> Reply:
+    if (wanted := forms.text("turn")) not in ("on", "off"):
+        raise Invalid("turn must be on or off.", "turn")
+    message = f"{dag_id} is paused."
+    if wanted == "on":
+        owed = dag_actions.owed(access.db(), dag_id)
+        if owed.runs > MOST_RUNS_UNASKED and "confirmed" not in request.form:
+            return render_template("forms/unpause.html", dag_id=dag_id, owed=owed)
+        message = f"{dag_id} is active. {owed.sentence if owed.runs else ''}".strip()
+    dag_actions.set_paused(access.db(), access.actor(), dag_id, wanted == "off")
+    return forms.done(message, links.dag_url(dag_id))
+
+
+@blueprint.route("/delete", methods=["GET", "POST"])
+@access.operating
+def delete(dag_id: str) -> Reply:
+    def submit() -> Reply:
+        count = wording.count(dag_actions.delete(access.db(), access.actor(), dag_id), "run")
+        return forms.done(f"Deleted {dag_id} and its {count}.", url_for("home.dags"), go=True)
+
+    warning = (
+        "All its runs and their logs are deleted for good. "
+        "If its file is still there, it comes back as a new DAG."
+    )
+    return forms.confirm(f"Delete {dag_id}?", warning, "Delete DAG", submit)

@@ -1,0 +1,126 @@
+"""Reading what a form or an address says, and answering a form with or without scripts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from flask import flash, jsonify, redirect, render_template, request
+from flask.typing import ResponseReturnValue as Reply
+
+from flowctl.models.database import Conn, Row
+from flowctl.models.paging import Listing, Where
+from flowctl.spec.errors import Conflict, Invalid, NotFound
+from flowctl.www.pages import links, live, viewer
+
+T = TypeVar("T")
+
+PAGE_SIZE = 50
+REFUSALS = (Invalid, Conflict, NotFound)
+_LARGEST = 2**31 - 1
+
+
+def text(name: str) -> str | None:
+    """A posted form is read alone, so that its address cannot say something else."""
+    source = request.form if request.method == "POST" else request.args
+    return source.get(name, "").replace("\r\n", "\n").strip() or None
+
+
+def required(name: str) -> str:
+    if value := text(name):
+        return value
+    raise Invalid(f"The field {name!r} needs a value.", name)
+
+
+def whole(
+    given: str | None, name: str, default: T, least: int = 0, most: int = _LARGEST
+) -> int | T:
+    if not given:
+        return default
+    if (
+        len(given) > 20
+        or not given.removeprefix("-").isdecimal()
+        or not least <= int(given) <= most
+    ):
+        raise Invalid(f"{name} must be a whole number from {least:,} to {most:,}.", name)
+    return int(given)
+
+
+def number(name: str, default: T, least: int = 0, most: int = _LARGEST) -> int | T:
+    return whole(text(name), name, default, least, most)
+
+
+def moment(name: str, clock: str = "00:00") -> datetime | None:
+    """In the viewer's zone. A bare date stands for that day at `clock`."""
+    given = text(name)
+    if given is None:
+        return None
+    try:
+        found = datetime.fromisoformat(f"{given}T{clock}" if len(given) == 10 else given)
+        return found.replace(tzinfo=found.tzinfo or viewer.zone()).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise Invalid(f"{given[:40]!r} is not a date such as 2025-12-31.", name) from None
+
+
+def last_moment(name: str) -> datetime | None:
+    return moment(name, "23:59:59.999999")
+
+
+class Page(NamedTuple, Generic[T]):
+    rows: Sequence[T]
+    number: int
+    offset: int
+    has_more: bool
+
+
+def paged(read: Callable[[int, int], Sequence[T]], size: int = PAGE_SIZE) -> Page[T]:
+    """`read` takes a limit and an offset. One row too many shows that there is another page."""
+    page = number("page", 1, least=1, most=1_000_000)
+    offset = (page - 1) * size
+    rows = read(size + 1, offset)
+    return Page(rows[:size], page, offset, len(rows) > size)
+
+
+def listed(
+    conn: Conn, listing: Listing, where: Where | None = None, order: Sequence[str] = ()
+) -> Page[Row]:
+    return paged(lambda limit, offset: listing.rows(conn, where, order, limit, offset))
+
+
+def done(message: str, otherwise: str, *, go: bool = False) -> Reply:
+    """Go back to where the form was opened, or else to `otherwise`. With `go`, always there."""
+    if live.is_scripted() and not go:
+        return jsonify(message=message)
+    if message:
+        flash(message)
+    if live.is_scripted():
+        return jsonify(location=otherwise)
+    return redirect(otherwise if go else links.way_back() or otherwise, 303)
+
+
+def sheet(
+    template: str,
+    submit: Callable[[], Reply],
+    preview: Callable[[], object] = lambda: None,
+    **context: Any,
+) -> Reply:
+    """Show a form, or carry it out. A refused one comes back as it was filled in."""
+    error = shown = None
+    submitted = request.method == "POST" and "preview" not in request.form
+    if submitted:
+        try:
+            return submit()
+        except REFUSALS as refusal:
+            error = refusal
+    try:
+        shown = preview()
+    except REFUSALS as refusal:
+        error = error or refusal
+    page = render_template(f"forms/{template}.html", error=error, preview=shown, **context)
+    # A script's request has succeeded when it gets the form to show.
+    return page, 400 if submitted and not live.is_scripted() else 200
+
+
+def confirm(title: str, warning: str, button: str, submit: Callable[[], Reply]) -> Reply:
+    return sheet("confirm", submit, title=title, warning=warning, button=button)

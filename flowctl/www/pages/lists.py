@@ -1,0 +1,75 @@
+"""Runs and task instances, across all history."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from flask import Blueprint, render_template
+from flask.typing import ResponseReturnValue as Reply
+
+from flowctl.models import dags, listings
+from flowctl.models.paging import Between, Like
+from flowctl.spec.states import RunState, RunType
+from flowctl.www import access
+from flowctl.www.drawing import tallies
+from flowctl.www.pages import forms
+from flowctl.www.pages.dag import render
+
+blueprint = Blueprint("lists", __name__)
+
+_RUN_CHOICES = {"states": list(RunState), "types": list(RunType)}
+
+
+def task_states() -> list[str | None] | None:
+    state = forms.text("state")
+    return None if state is None else [None if state == tallies.WAITING else state]
+
+
+def containing(name: str) -> Like | None:
+    text = forms.text(name)
+    return Like(text) if text else None
+
+
+def between() -> Between | None:
+    first, last = forms.moment("since"), forms.last_moment("until")
+    return Between(first, last) if first or last else None
+
+
+def _run_filters() -> dict[str, Any]:
+    return {
+        "run_id": containing("q"),
+        "state": forms.text("state"),
+        "run_type": forms.text("type"),
+        "sort_date": between(),
+        "backfill_pk": forms.number("backfill", None),
+    }
+
+
+@blueprint.get("/runs")
+def runs() -> Reply:
+    with access.db().read() as conn:
+        page = forms.listed(conn, listings.RUNS, _run_filters() | {"dag_id": containing("dag")})
+    return render_template("lists/runs.html", page=page, **_RUN_CHOICES)
+
+
+@blueprint.get("/dags/<dag_id>/runs")
+def runs_of_dag(dag_id: str) -> Reply:
+    with access.db().read() as conn:
+        dag = dags.get(conn, dag_id)
+        where = _run_filters() | {"dag_pk": dag.id}
+        page = forms.listed(conn, listings.RUNS, where, ["-sort_date"])
+        return render(conn, "runs", dag, page=page, **_RUN_CHOICES)
+
+
+@blueprint.get("/tasks")
+def tasks() -> Reply:
+    where = {
+        "dag_id": containing("dag"),
+        "task_id": containing("q"),
+        "state": task_states(),
+        "pool": forms.text("pool"),
+        "start_date": between(),
+    }
+    with access.db().read() as conn:
+        page = forms.listed(conn, listings.TASKS, where)
+    return render_template("lists/tasks.html", page=page, states=tallies.ORDER)

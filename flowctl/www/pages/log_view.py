@@ -1,0 +1,68 @@
+"""Which part of a log the panel shows.
+
+The address may hold `q` (text to search for, going on from the offset `after`), `at` (an offset to
+open at), and `first` and `last` (blocks). With no `last`, the view follows the log's end.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from markupsafe import Markup
+
+from flowctl.models.database import Row
+from flowctl.runner.log_store import StoredLog
+from flowctl.spec.states import TaskState
+from flowctl.www.drawing import log_text
+from flowctl.www.drawing.log_text import MOST_BLOCKS, block_of
+from flowctl.www.pages import forms, links, viewer
+
+_STEP = 4  # blocks that "earlier" and "later" add
+_LARGEST_OFFSET = 2**50
+
+
+@dataclass
+class LogView:
+    exists: bool
+    size: int
+    address: str  # shows the same part again, however the log has grown
+    blocks: dict[int, Markup] = field(default_factory=dict)
+    earlier: str | None = None
+    later: str | None = None
+    has_exception: bool = False
+    hits: list[log_text.Hit] | None = None
+    more_hits: int | None = None
+
+
+def view(log: StoredLog, attempt: Row | None) -> LogView:
+    shown = LogView(log.exists, log.size, links.here())
+    if text := forms.text("q"):
+        after = forms.number("after", 0, most=_LARGEST_OFFSET)
+        shown.hits, shown.more_hits = log_text.search(log, text, after)
+        return shown
+    end = block_of(max(0, log.size - 1))
+    at = focus = forms.number("at", None, most=_LARGEST_OFFSET)
+    if at is None and attempt and attempt.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY):
+        focus = log_text.exception_at(log)
+        shown.has_exception = focus is not None
+    first, last = forms.number("first", None), forms.number("last", None)
+    if first is None:
+        middle = end if focus is None else min(end, block_of(focus))
+        first = max(0, middle - 1)
+        last = middle + 1 if middle + _STEP < end else None
+    stop = end if last is None else min(last, end)
+    first = max(min(first, stop), stop - MOST_BLOCKS + 1)
+    shown.blocks = {
+        number: log_text.block(log, number, focus, at is None, viewer.zone())
+        for number in range(first, stop + 1)
+    }
+    shown.address = links.here(first=first, last=last)
+    if first:
+        sooner = max(0, first - _STEP)
+        too_long = stop - sooner >= MOST_BLOCKS
+        shown.earlier = links.here(
+            first=sooner, last=sooner + MOST_BLOCKS - 1 if too_long else last
+        )
+    if stop < end:
+        shown.later = links.here(first=first, last=stop + _STEP if stop + _STEP < end else None)
+    return shown

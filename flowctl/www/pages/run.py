@@ -1,0 +1,46 @@
+"""One run: why it is where it is, and its tasks."""
+
+from __future__ import annotations
+
+import json
+
+from flask import Blueprint
+from flask.typing import ResponseReturnValue as Reply
+
+from flowctl.actions.concealing import Concealer
+from flowctl.actions.relatives import Relatives
+from flowctl.actions.why import Why
+from flowctl.models import assets, dags, listings, runs
+from flowctl.models.paging import MAX_CHOICES
+from flowctl.www import access
+from flowctl.www.drawing import tallies
+from flowctl.www.pages import forms, lists
+from flowctl.www.pages.dag import render
+
+blueprint = Blueprint("run", __name__, url_prefix="/dags/<dag_id>/runs/<run_id>")
+
+_MOST_EVENTS = 20
+
+
+@blueprint.get("")
+def show(dag_id: str, run_id: str) -> Reply:
+    with access.db().read() as conn:
+        dag = dags.get(conn, dag_id)
+        run = runs.get(conn, dag.id, run_id)
+        counts = tallies.by_task(access.db(), run)
+        members = None
+        if group := forms.text("group"):
+            members = sorted(Relatives(dags.spec(conn, run.version_pk)).members(group))
+            members = members[:MAX_CHOICES]
+        where = {"run_pk": run.id, "task_id": members, "state": lists.task_states()}
+        return render(
+            conn,
+            "run",
+            dag,
+            run=run,
+            why=Why(conn).run(run),
+            total=tallies.of(counts if members is None else members, counts),
+            page=forms.listed(conn, listings.TASKS, where, ["id"]),
+            conf=json.loads(Concealer(conn).json(run.conf)),
+            events=assets.consumed_by(conn, run.id, _MOST_EVENTS),
+        )

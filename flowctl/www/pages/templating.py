@@ -1,0 +1,93 @@
+"""The filters and functions that templates may use."""
+
+from __future__ import annotations
+
+import json
+from datetime import datetime
+from typing import Any
+
+from flask import Flask, g
+
+from flowctl.actions import health, wording
+from flowctl.actions.users import Role
+from flowctl.models import dags, services
+from flowctl.models.columns import now
+from flowctl.models.database import Row
+from flowctl.rules import timetables
+from flowctl.spec.version import __version__
+from flowctl.www import access
+from flowctl.www.drawing import icons, rich_text, tallies
+from flowctl.www.pages import links, live, static_files, viewer
+
+_UNITS = (("year", 365 * 86400), ("month", 30 * 86400), ("day", 86400), ("hour", 3600))
+
+
+def local(moment: datetime, pattern: str = "%F %T") -> str:
+    try:
+        return moment.astimezone(viewer.zone()).strftime(pattern)
+    except OverflowError:  # the first or the last day of the calendar
+        return moment.strftime(pattern)
+
+
+def relative(moment: datetime) -> str:
+    ahead = (moment - now()).total_seconds()
+    if abs(ahead) < 60:
+        return "within a minute" if ahead > 1 else "just now"
+    unit, size = next((each for each in _UNITS if abs(ahead) >= each[1]), ("minute", 60))
+    span = wording.count(round(abs(ahead) / size), unit)
+    return f"in {span}" if ahead > 0 else f"{span} ago"
+
+
+def elapsed(start: datetime | None, end: datetime | None) -> float | None:
+    """Whole seconds while it goes on, so that a live page changes at most once a second."""
+    if start is None:
+        return None
+    return (end - start).total_seconds() if end else float(int((now() - start).total_seconds()))
+
+
+def duration(seconds: float | None) -> str:
+    return "" if seconds is None else wording.duration(seconds)
+
+
+def schedule_in_words(dag: Row) -> str:
+    return timetables.in_words(dags.schedule(dag))
+
+
+def may(role: str) -> bool:
+    return "user" in g and access.user().role.includes(Role(role))
+
+
+def scheduler_is_alive() -> bool:
+    with access.db().read() as conn:
+        return health.scheduler_is_alive(services.lease(conn))
+
+
+_FILTERS: dict[str, Any] = {
+    "local": local,
+    "relative": relative,
+    "duration": duration,
+    "size": wording.size,
+    "counted": wording.count,
+    "thousands": "{:,}".format,
+    "state_name": tallies.in_words,
+    "tally": tallies.summary,
+    "schedule": schedule_in_words,
+    "from_json": json.loads,
+    "markdown": rich_text.markdown,
+    "readable": rich_text.readable,
+    "sentence": rich_text.sentence,
+}
+_FUNCTIONS = (
+    *(links.here, links.toggled, links.way_back, links.dag_url, links.run_url, links.task_url),
+    *(viewer.zone, viewer.theme, live.versioned, access.csrf_token, wording.task_name),
+    *(elapsed, may, scheduler_is_alive),
+)
+
+
+def set_up(app: Flask) -> None:
+    jinja = app.jinja_env
+    jinja.trim_blocks = jinja.lstrip_blocks = True
+    jinja.filters.update(_FILTERS)
+    jinja.tests["web_address"] = rich_text.is_web_address
+    jinja.globals.update({function.__name__: function for function in _FUNCTIONS})
+    jinja.globals.update(static=static_files.address, glyphs=icons.STATES, version=__version__)

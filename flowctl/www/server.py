@@ -1,0 +1,42 @@
+"""Serves the application with gunicorn."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from flask import Flask
+from gunicorn.app.base import BaseApplication
+
+from flowctl.www.app import create_app
+
+THREADS = 8
+
+
+class Server(BaseApplication):  # type: ignore[misc]
+    """Serves on a socket that is listening already. `run` ends the process."""
+
+    def __init__(self, descriptor: int, **more: Any) -> None:
+        self._options = {
+            "bind": f"fd://{descriptor}",
+            "worker_class": "gthread",
+            "threads": THREADS,
+            "preload_app": True,  # workers then share its memory, and start at once
+            "graceful_timeout": 5,
+            "limit_request_line": 8190,
+            "control_socket_disable": True,
+            "forwarded_allow_ips": "",  # only [webserver] enable_proxy_fix trusts a proxy
+            "loglevel": "warning",
+            "proc_name": "flowctl webserver",
+        } | more
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Flask:
+        app = create_app()
+        for name in app.jinja_env.list_templates():
+            app.jinja_env.get_template(name)
+        app.extensions["database"].close()  # each worker makes its own connections
+        return app

@@ -1,0 +1,65 @@
+// A frame is an element with `data-src`: the page's main part, the task panel or a dialog's form.
+// It is updated by fetching that address again, and polled while it has `data-live`.
+
+import { morph } from "./morph.js";
+
+const POLL_MS = 500;
+const MOST_VERSIONS = 200; // keeps the header within what proxies accept
+const states = new WeakMap();
+
+export const parse = (html) => new DOMParser().parseFromString(html, "text/html");
+export const announce = (frame, type) => frame.dispatchEvent(new Event(type, { bubbles: true }));
+
+function stateOf(frame) {
+  if (!states.has(frame)) states.set(frame, { turn: 0, busy: 0, cursor: "" });
+  return states.get(frame);
+}
+
+/** Show `url` in the frame. Resolves to false if the reply was not that kind of frame. */
+export async function load(frame, url = frame.dataset.src, options = {}) {
+  const state = stateOf(frame);
+  const turn = ++state.turn;
+  const versions = [...frame.querySelectorAll("[data-version]")].map((part) => part.dataset.version);
+  const headers = {
+    "X-Frame": frame.id,
+    "X-Cursor": state.cursor,
+    "X-Versions": versions.slice(0, MOST_VERSIONS).join(" "),
+  };
+  state.busy++;
+  try {
+    const reply = await fetch(url, { headers, ...options });
+    const html = await reply.text();
+    if (reply.status >= 500) throw new Error(`The server answered ${reply.status}.`);
+    if (turn !== state.turn || reply.status === 204) return true;
+    const fresh = parse(html).getElementById(frame.id);
+    if (!reply.ok || !fresh) return false;
+    state.cursor = reply.headers.get("X-Cursor") ?? "";
+    announce(frame, "frame:before");
+    morph(frame, fresh);
+    announce(frame, "frame:after");
+    return true;
+  } finally {
+    state.busy--;
+  }
+}
+
+const liveFrames = () => [...document.querySelectorAll("[data-live]")];
+
+export const refresh = () => Promise.allSettled(liveFrames().map((frame) => load(frame)));
+
+async function poll() {
+  const started = performance.now();
+  if (!document.hidden) {
+    const idle = liveFrames().filter((frame) => !stateOf(frame).busy);
+    const results = await Promise.allSettled(idle.map((frame) => load(frame)));
+    document.getElementById("offline").hidden = results.every((each) => each.status === "fulfilled");
+    // The login has ended, or what was shown is gone: the page itself says which.
+    if (results.some((each) => each.value === false)) return location.reload();
+  }
+  // A slow server is asked less often.
+  setTimeout(poll, Math.max(POLL_MS, 2 * (performance.now() - started)));
+}
+
+export function startPolling() {
+  setTimeout(poll, POLL_MS);
+}

@@ -1,0 +1,16 @@
+// Every page works without scripts. These make it live, and spare it the reloads.
+
+import { startForms } from "./forms.js";
+import { announce, startPolling } from "./frames.js";
+import { startGraph } from "./graph.js";
+import { startGrid } from "./grid.js";
+import { startLogs } from "./log.js";
+import { startNavigation } from "./navigation.js";
+
+startNavigation();
+startForms();
+startLogs();
+startGrid();
+if (document.querySelector("[data-graph]")) startGraph();
+announce(document.getElementById("main"), "frame:after");
+startPolling();
