@@ -73,8 +73,9 @@ class Connection(LoggingMixin):
 
     @classmethod
     def get(cls, conn_id: str) -> Connection:
-        found: Connection | None = None
-        if conn_id and (found := secrets_backend.look_up("get_connection", str(conn_id))):
+        found: Connection | None
+        found = secrets_backend.look_up("get_connection", str(conn_id)) if conn_id else None
+        if found is not None:
             secrets.hide(found._secrets())  # a backend may fill it in after making it
             return found
         if conn_id and (info := link.ask(GetConnection(conn_id=str(conn_id)))):

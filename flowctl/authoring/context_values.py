@@ -63,15 +63,15 @@ class _Facts:
         return self._interval_of(self.last_success) if self.last_success else (None, None)
 
     @cached_property
-    def next_date(self) -> datetime | None:
+    def next_date(self) -> Any:
         if self.run.external_trigger:
-            return coerce_datetime(self.logical_date)
+            return self.logical_date
         return coerce_datetime(self.dag.following_schedule(self.logical_date))
 
     @cached_property
-    def previous_date(self) -> datetime | None:
+    def previous_date(self) -> Any:
         if self.run.external_trigger:
-            return coerce_datetime(self.logical_date)
+            return self.logical_date
         return coerce_datetime(self.dag.previous_schedule(self.logical_date))
 
     def params(self) -> dict[str, Any]:

@@ -48,13 +48,13 @@ def environment(dag: DAG | None, native: bool) -> jinja2.Environment:
         return kind(cache_size=0)
     extra = dag.template_searchpath or []
     folders = [os.path.dirname(dag.fileloc), *([extra] if isinstance(extra, str) else extra)]
-    options = {
+    options: dict[str, Any] = {
         "loader": jinja2.FileSystemLoader(folders, encoding="utf-8-sig"),
         "undefined": dag.template_undefined or jinja2.StrictUndefined,
         "extensions": ["jinja2.ext.do"],
         "cache_size": 0,
     }
-    env = kind(**options | (dag.jinja_environment_kwargs or {}))
+    env = kind(**options | dict(dag.jinja_environment_kwargs or {}))
     env.globals.update(dag.user_defined_macros or {})
     env.filters.update(dag.user_defined_filters or {})
     return env
@@ -71,7 +71,7 @@ def render(env: jinja2.Environment, text: str, is_file: bool, context: Mapping[s
     names = ChainMap(cast(dict[str, Any], context), template.globals)
     shared = template.new_context(cast(dict[str, Any], names), shared=True)
     try:
-        result: Any = env.concat(template.root_render_func(shared))  # type: ignore[call-arg, misc]
+        result: Any = env.concat(template.root_render_func(shared))
     except Exception:
         env.handle_exception()
     if isinstance(result, jinja2.StrictUndefined):  # native rendering hands it over unread

@@ -30,9 +30,9 @@ _PLAIN = frozenset({str, int, float, bool, type(None)})
 _OWN_MODULES = ("flowctl.authoring.", "flowctl.compat.", "flowctl.operators.")
 
 
-def dumps(value: object, *, nested_tuples: bool = True) -> str:
-    """Without `nested_tuples`, a tuple inside a list or a dict comes back as a list."""
-    return json.dumps(_Encoder(nested_tuples).encode(value, 0))
+def dumps(value: object, *, exact: bool = True) -> str:
+    """Unless `exact`, plain lists and dicts follow JSON's rules: a tuple in one is a list."""
+    return json.dumps(_Encoder(exact).encode(value, 0))
 
 
 def loads(text: str) -> Any:
@@ -48,8 +48,8 @@ def _path_of(cls: type) -> str:
 
 
 class _Encoder:
-    def __init__(self, nested_tuples: bool) -> None:
-        self.nested_tuples = nested_tuples
+    def __init__(self, exact: bool) -> None:
+        self.exact = exact
 
     def encode(self, value: Any, depth: int) -> object:
         cls = type(value)
@@ -66,13 +66,13 @@ class _Encoder:
         if isinstance(value, str | int | float):  # and enums of these, which JSON writes by value
             return value
         if (fields := _fields_of(value)) is not None:
-            data = _Encoder(nested_tuples=True).encode(fields, depth + 1)
+            data = _EXACT.encode(fields, depth + 1)
             return _tagged("object", [_path_of(cls), getattr(cls, "__version__", 0), data])
-        if isinstance(value, tuple) and (self.nested_tuples or not depth):
-            return _tagged("tuple", self._items(value, depth))
+        if isinstance(value, tuple) and (self.exact or not depth):
+            return _tagged("tuple", _EXACT._items(value, depth))
         if isinstance(value, set | frozenset):
             name = "set" if isinstance(value, set) else "frozenset"
-            return _tagged(name, _Encoder(nested_tuples=True)._items(value, depth))
+            return _tagged(name, _EXACT._items(value, depth))
         if scalar := _scalar(value):
             return scalar
         if isinstance(value, Mapping):
@@ -86,12 +86,18 @@ class _Encoder:
 
     def _mapping(self, value: Mapping[Any, Any], depth: int) -> object:
         encoded = {
-            key if type(key) is str else _key_text(key): self.encode(item, depth + 1)
+            key if type(key) is str else self._key_text(key): self.encode(item, depth + 1)
             for key, item in value.items()
         }
         if len(encoded) < len(value):
             raise SerializationError("two keys of a dict are the same once written as text")
         return _tagged("dict", list(encoded.items())) if _TYPE in encoded else encoded
+
+    def _key_text(self, key: object) -> str:
+        if isinstance(key, str):
+            return str.__str__(key)
+        as_json = not self.exact and (key is None or isinstance(key, bool))
+        return json.dumps(key) if as_json else str(key)
 
     def _from_library(self, value: Any, depth: int) -> object:
         cls = type(value)
@@ -109,10 +115,7 @@ class _Encoder:
         )
 
 
-def _key_text(key: object) -> str:
-    if isinstance(key, str):
-        return str.__str__(key)
-    return json.dumps(key) if key is None or isinstance(key, bool) else str(key)
+_EXACT = _Encoder(exact=True)
 
 
 def _scalar(value: object) -> dict[str, object] | None:

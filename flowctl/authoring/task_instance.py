@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
 from flowctl.authoring import context, link, timezone, xcom
+from flowctl.authoring.asynchronous import in_thread
 from flowctl.authoring.dag_run import DagRun
 from flowctl.authoring.exceptions import DagRunNotFound
 from flowctl.authoring.logging_mixin import LoggingMixin
@@ -175,6 +176,10 @@ class TaskInstance(LoggingMixin):
         return self.map_index >= 0
 
     @property
+    def expanded_ti_count(self) -> int | None:
+        return self.map_length
+
+    @property
     def hostname(self) -> str:
         return os.uname().nodename
 
@@ -229,6 +234,8 @@ class TaskInstance(LoggingMixin):
             return pull.what_was_asked(default, dialect.pull_applies_default)
         return pull.what_exists(default)
 
+    axcom_push, axcom_pull = in_thread("xcom_push"), in_thread("xcom_pull")
+
     def skip(self, task_ids: Iterable[str]) -> None:
         """Have these tasks skipped, in the same commit as this one's result."""
         self.skipped += tuple(task_ids)
@@ -268,7 +275,7 @@ class TaskInstance(LoggingMixin):
     def get_previous_ti(self, state: str | None = None, session: Any = None) -> TaskInstance | None:
         """This task's instance in the last earlier run that is in `state`."""
         run = self.get_previous_dagrun(state)
-        return run and run.get_task_instance(self.task_id, map_index=self.map_index)
+        return run.get_task_instance(self.task_id, map_index=self.map_index) if run else None
 
     @property
     def previous_ti(self) -> TaskInstance | None:

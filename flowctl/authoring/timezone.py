@@ -100,7 +100,7 @@ def parse(string: str, timezone: Any = None, *, strict: bool = False) -> DateTim
     return cast(DateTime, pendulum.parse(string, tz=timezone or default_timezone(), strict=strict))
 
 
-def from_timestamp(timestamp: float, tz: str | Timezone | FixedTimezone = utc) -> DateTime:
+def from_timestamp(timestamp: float, tz: str | Timezone = utc) -> DateTime:
     return pendulum.from_timestamp(timestamp, tz)
 
 

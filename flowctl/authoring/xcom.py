@@ -13,7 +13,7 @@ from flowctl.rules.versions import Dialect
 from flowctl.spec import records
 from flowctl.spec.dag import RETURN_KEY
 from flowctl.spec.records import StoredXCom
-from flowctl.spec.requests import FindRuns, PullXComs
+from flowctl.spec.requests import DeleteXCom, FindRuns, PullXComs
 
 XCOM_RETURN_KEY = RETURN_KEY
 MAX_KEY_LENGTH = 512
@@ -57,7 +57,7 @@ def encode(key: str, value: Any, dialect: Dialect) -> records.XCom:
     if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY_LENGTH:
         raise ValueError(f"An XCom key is text of 1 to {MAX_KEY_LENGTH} characters: {key!r:.60}")
     try:
-        text = serde.dumps(value, nested_tuples=dialect.nested_tuples_survive)
+        text = serde.dumps(value, exact=dialect.nested_tuples_survive)
     except SerializationError as error:
         raise SerializationError(f"XCom {key!r}: {error}.") from None
     if len(text) > (limit := settings.current().integer("core", "max_xcom_mb")) * _MB:
@@ -204,6 +204,13 @@ class BaseXCom:
     ) -> None:
         require_running(dag_id=dag_id, task_id=task_id, run_id=run_id, logical_date=execution_date)
         _running().xcom_push(key, value)
+
+    @classmethod
+    def delete(
+        cls, key: str, task_id: str, dag_id: str, run_id: str, map_index: int | None = None
+    ) -> None:
+        require_running(dag_id=dag_id, task_id=task_id, run_id=run_id)
+        link.ask(DeleteXCom(key=key))
 
     @staticmethod
     def serialize_value(value: Any, **_: Any) -> str:

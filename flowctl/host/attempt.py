@@ -9,7 +9,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Literal
 
-from flowctl.authoring import context_values, secrets, serde, timezone
+from flowctl.authoring import context_values, retry_policy, secrets, serde, timezone
 from flowctl.authoring.context import running
 from flowctl.authoring.exceptions import (
     AirflowFailException,
@@ -159,9 +159,32 @@ class _Attempt:
         reason = failures.reason(error)
         if isinstance(error, SystemExit):
             reason = f"the task called sys.exit: {reason.removeprefix('SystemExit: ')}"
-        return Result(
-            state=TaskState.FAILED, reason=reason, may_retry=not isinstance(error, _FINAL)
+        result = Result(state=TaskState.FAILED, reason=reason)
+        if isinstance(error, _FINAL):
+            result.may_retry = False
+        elif self.ti.task.retry_policy:
+            self._apply_retry_policy(error, result)
+        return result
+
+    def _apply_retry_policy(self, error: BaseException, result: Result) -> None:
+        ti, now = self.ti, datetime.now(UTC)
+        decision = retry_policy.decide(
+            ti.task.retry_policy,
+            exception=error,
+            try_number=ti.try_number,
+            max_tries=ti.max_tries,
+            context=self.context,
         )
+        delay = decision.retry_delay
+        if decision.reason:
+            result.reason = f"{result.reason}; retry policy: {decision.reason}"
+        if decision.reschedules(ti.reschedule_count, now - (ti.start_date or now)):
+            result.state, result.resume = TaskState.UP_FOR_RESCHEDULE, self._resume("reschedule")
+            result.wake_at = now + (ti.task.retry_delay if delay is None else delay)
+        elif decision.action is retry_policy.RetryAction.FAIL:
+            result.may_retry = False
+        elif decision.action is retry_policy.RetryAction.RETRY and delay is not None:
+            result.wake_at = now + delay
 
     def _resume(self, kind: Literal["defer", "reschedule", "poke"]) -> Resume:
         return Resume(kind=kind, count=self.ti.reschedule_count + 1)

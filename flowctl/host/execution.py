@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from inspect import CO_VARARGS, CO_VARKEYWORDS
 from typing import TYPE_CHECKING, Any
 
 from flowctl.authoring import context_values, link, serde, triggers
@@ -64,7 +63,8 @@ class Execution:
             self._keep(value, now=True)
         if operator._post_execute_hook:
             drain(operator._post_execute_hook(context, value), context)
-        drain(_post_execute(operator, context, value), context)
+        result = {"result": value} if self.dag.dialect.post_execute_gets_result else {}
+        drain(operator.post_execute(context, **result), context)
         if not post_execute_pulls:
             self._keep(value, now=bool(self.job.task.link_names))
 
@@ -134,11 +134,3 @@ class Execution:
 def _has_post(operator: Any) -> bool:
     overridden = type(operator).post_execute is not BaseOperator.post_execute
     return overridden or bool(operator._post_execute_hook)
-
-
-def _post_execute(operator: Any, context: Context, value: Any) -> Any:
-    """Airflow 3 passes no result, so an override written for it may not take one."""
-    code = getattr(operator.post_execute, "__code__", None)
-    if code and code.co_argcount == 2 and not code.co_flags & (CO_VARARGS | CO_VARKEYWORDS):
-        return operator.post_execute(context)
-    return operator.post_execute(context=context, result=value)

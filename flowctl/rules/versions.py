@@ -44,6 +44,7 @@ class Dialect:
     pull_applies_default: bool  # `default=` is returned when one named task pushed nothing
     nested_tuples_survive: bool
     pushes_before_post_execute: bool
+    post_execute_gets_result: bool
     empty_expansion_is_none: bool  # the output of a mapped task that pushed nothing; or else []
 
 
@@ -71,6 +72,7 @@ _DIALECTS = {
         pull_applies_default=True,
         nested_tuples_survive=False,
         pushes_before_post_execute=True,
+        post_execute_gets_result=True,
         empty_expansion_is_none=True,
     ),
     3: Dialect(
@@ -96,6 +98,7 @@ _DIALECTS = {
         pull_applies_default=False,
         nested_tuples_survive=True,
         pushes_before_post_execute=False,
+        post_execute_gets_result=False,
         empty_expansion_is_none=False,
     ),
 }
@@ -112,11 +115,13 @@ def dialect(version: int) -> Dialect:
     """That version's behaviour, with the `[scheduler]` settings that override it applied."""
     if version not in _DIALECTS:
         raise Invalid(f"[core] airflow_version must be 2 or 3, not {version}.")
-    chosen, config = _DIALECTS[version], settings.current()
-    for option, flag in _OVERRIDES.items():
-        if config.is_set("scheduler", option):
-            chosen = replace(chosen, **{flag: config.switch("scheduler", option)})
-    return chosen
+    config = settings.current()
+    overrides: dict[str, Any] = {
+        flag: config.switch("scheduler", option)
+        for option, flag in _OVERRIDES.items()
+        if config.is_set("scheduler", option)
+    }
+    return replace(_DIALECTS[version], **overrides) if overrides else _DIALECTS[version]
 
 
 def configured_version() -> int | None:

@@ -108,12 +108,13 @@ def test_a_class_rebuilds_itself_and_is_told_its_version():
     assert again(Money(5)).cents == (5, 2)
 
 
-def test_airflow_2_keeps_only_the_outermost_tuple():
-    assert again((1, [(2, 3)]), nested_tuples=False) == (1, [[2, 3]])
+def test_airflow_2_loses_a_tuple_inside_a_list():
+    assert again([(1, (2,))], exact=False) == [[1, [2]]]
+    assert again((1, [(2,)]), exact=False) == (1, [(2,)])
 
 
 def test_keys_become_text_and_may_not_collide():
-    assert again({1: "a", None: "b"}) == {"1": "a", "null": "b"}
+    assert again({1: "a", None: "b"}) == {"1": "a", "None": "b"}
     with pytest.raises(SerializationError, match="two keys"):
         serde.dumps({1: "a", "1": "b"})
 
