@@ -173,8 +173,9 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
         except (AirflowSkipException, AirflowRescheduleException):
             raise
         except TaskDeferralTimeout as error:
-            self._skip_if_soft(error)
-            raise AirflowSensorTimeout(*error.args) from error
+            late = AirflowSensorTimeout(f"Gave up waiting for {self.waiting_for(context)}.")
+            self._skip_if_soft(late)
+            raise late from error
         except (AirflowException, TaskDeferralError) as error:
             self._skip_if_soft(error)
             raise

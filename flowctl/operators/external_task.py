@@ -255,8 +255,9 @@ class ExternalTaskSensor(StatelessSensor):
             part = f"task {', '.join(self.external_task_ids)} in "
         elif self.external_task_group_id:
             part = f"group {self.external_task_group_id} in "
-        dates = ", ".join(date.isoformat() for date in self._dates[:3])
-        more = f" and {len(self._dates) - 3} more" if len(self._dates) > 3 else ""
+        wanted = self._dates or self._get_dttm_filter(context)
+        dates = ", ".join(date.isoformat() for date in wanted[:3])
+        more = f" and {len(wanted) - 3} more" if len(wanted) > 3 else ""
         detail = f" ({self._detail})" if self._detail else ""
         return f"{part}the run of DAG {self.external_dag_id} at {dates}{more}{detail}"
 
@@ -269,7 +270,6 @@ class ExternalTaskSensor(StatelessSensor):
         return self._defer_until(self._watcher(context), context)
 
     def execute_complete(self, context: Context, event: Any = None) -> None:
-        self._dates = self._get_dttm_filter(context)
         self._accept(Finding(event["status"], event.get("detail", "")), context)
 
     def _accept(self, finding: Finding, context: Context) -> bool:

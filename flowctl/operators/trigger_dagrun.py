@@ -22,6 +22,7 @@ from flowctl.authoring.exceptions import (
 from flowctl.authoring.notset import NOTSET, ArgNotSet
 from flowctl.authoring.scope import warn
 from flowctl.authoring.sensor import Seconds, as_seconds, is_deferrable, release_slot
+from flowctl.authoring.state_store import TaskStateStore
 from flowctl.authoring.timezone import plain_utc, utcnow
 from flowctl.operators.links import TriggerDagRunLink
 from flowctl.operators.polling import PollingTrigger
@@ -169,7 +170,7 @@ class TriggerDagRunOperator(BaseOperator):
 
     def execute(self, context: Context) -> None:
         waits = _is_on(self.wait_for_completion)
-        run = (waits and self._run_of_lost_try(context)) or self._trigger(context)
+        run = (waits and self._run_of_lost_try()) or self._trigger(context)
         if run is None:
             return
         self.trigger_run_id = run.run_id
@@ -178,14 +179,14 @@ class TriggerDagRunOperator(BaseOperator):
             context["ti"].xcom_push(key=XCOM_LOGICAL_DATE_ISO, value=run.logical_date.isoformat())
         if waits:
             if self.durable:
-                context["task_state_store"].set(XCOM_RUN_ID, run.run_id)
-            self._wait(run, context)
+                TaskStateStore().set(XCOM_RUN_ID, run.run_id)
+            self._wait(run)
 
-    def _run_of_lost_try(self, context: Context) -> RunInfo | None:
+    def _run_of_lost_try(self) -> RunInfo | None:
         """A try that ended while it waited has started the run already."""
         if not self.durable or self.reset_dag_run:
             return None
-        run_id = context["task_state_store"].get(XCOM_RUN_ID)
+        run_id = TaskStateStore().get(XCOM_RUN_ID)
         runs = link.ask(FindRuns(dag_id=self.trigger_dag_id, run_ids=[run_id])) if run_id else []
         return runs[0] if runs and runs[0].state not in self.failed_states else None
 
@@ -225,7 +226,7 @@ class TriggerDagRunOperator(BaseOperator):
             return None if run_after else plain_utc(utcnow()), run_after
         return _date("logical_date", self.logical_date), run_after
 
-    def _wait(self, run: RunInfo, context: Context) -> None:
+    def _wait(self, run: RunInfo) -> None:
         endings = [*self.allowed_states, *self.failed_states]
         if self.deferrable:
             trigger = DagStateTrigger(run.dag_id, endings, [run.run_id], None, self.poke_interval)
@@ -238,16 +239,16 @@ class TriggerDagRunOperator(BaseOperator):
                 release_slot(f"waiting for {run_in_words(run)}")
             time.sleep(polling_delay(time.monotonic() - started, self.poke_interval))
             run = find_run(run.dag_id, run.run_id)
-        self._judge(run.state, context)
+        self._judge(run.state)
 
     def execute_complete(self, context: Context, event: tuple[str, dict[str, Any]]) -> None:
         outcome = event[1]
         self.trigger_run_id = outcome["run_ids"][0]
-        self._judge(outcome[outcome["run_ids"][0]], context)
+        self._judge(outcome[outcome["run_ids"][0]])
 
-    def _judge(self, state: str, context: Context) -> None:
+    def _judge(self, state: str) -> None:
         if self.durable:
-            context["task_state_store"].delete(XCOM_RUN_ID)
+            TaskStateStore().delete(XCOM_RUN_ID)
         ending = f"The run {self.trigger_run_id} of DAG {self.trigger_dag_id} ended as {state}."
         if state in self.failed_states:
             raise AirflowException(ending)
