@@ -42,8 +42,12 @@ def _public_names(path: str) -> list[str]:
     entry = catalogue.modules()[path]
     names = [name for name, targets in entry.names.items() if not targets[0].provider]
     for mirror in entry.mirrors:
-        names += vars(importlib.import_module(mirror))
+        names += _public(mirror)
     return [name for name in names if not name.startswith("_")]
+
+
+def _public(module: str) -> list[str]:
+    return [name for name in vars(importlib.import_module(module)) if not name.startswith("_")]
 
 
 def _fill(module: ModuleType, otherwise: Any, name: str) -> Any:
@@ -143,7 +147,10 @@ def preload() -> None:
         if provider_of(path):
             continue
         names = [name for name, targets in entry.names.items() if targets[0].module in sys.modules]
-        if names or any(mirror in sys.modules for mirror in entry.mirrors):
+        for mirror in entry.mirrors:
+            if mirror.startswith("flowctl.") and mirror in sys.modules:
+                names += _public(mirror)
+        if names:
             module = importlib.import_module(path)
             for name in names:
                 getattr(module, name, None)

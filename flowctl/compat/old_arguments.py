@@ -115,6 +115,38 @@ def _query_job(given: Arguments) -> None:
     given["configuration"] = {"query": query, "labels": given.pop("labels", None) or {}}
 
 
+_TABLE_OPTIONS = {
+    "time_partitioning": "timePartitioning",
+    "labels": "labels",
+    "view": "view",
+    "materialized_view": "materializedView",
+    "encryption_configuration": "encryptionConfiguration",
+}
+
+
+def _new_table(given: Arguments) -> None:
+    table = {new: given.pop(old) for old, new in _TABLE_OPTIONS.items() if old in given}
+    if fields := given.pop("schema_fields", None):
+        table["schema"] = {"fields": fields}
+    if fields := given.pop("cluster_fields", None):
+        table["clustering"] = {"fields": fields}
+    if "exists_ok" in given:
+        given["if_exists"] = "ignore" if given.pop("exists_ok") else "log"
+    table = given["table_resource"] = given.get("table_resource") or table
+    for old, new in (
+        ("datasetId", "dataset_id"),
+        ("tableId", "table_id"),
+        ("projectId", "project_id"),
+    ):
+        if value := table.get("tableReference", {}).get(old):
+            given.setdefault(new, value)
+
+
+_TABLE = Translation(
+    {"bigquery_conn_id": "gcp_conn_id"},
+    rewritten=(*_TABLE_OPTIONS, "schema_fields", "cluster_fields", "exists_ok"),
+    rewrite=_new_table,
+)
 _GCS = {"google_cloud_storage_conn_id": "gcp_conn_id", "bigquery_conn_id": "gcp_conn_id"}
 _QUERY = Translation(_GCS, rewritten=(*_QUERY_OPTIONS, *_QUERY_OTHERS), rewrite=_query_job)
 _POD = Translation(
@@ -159,6 +191,8 @@ _TRANSLATIONS = {
     "GKEPodOperator": _POD,
     "BigQueryOperator": _QUERY,
     "BigQueryExecuteQueryOperator": _QUERY,
+    "BigQueryCreateEmptyTableOperator": _TABLE,
+    "BigQueryCreateExternalTableOperator": _TABLE,
     "BigQueryHook": Translation(_GCS),
     "BigQueryCheckOperator": Translation(_GCS),
     "BigQueryValueCheckOperator": Translation(_GCS),

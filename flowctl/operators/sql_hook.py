@@ -114,6 +114,8 @@ class SqlHook(BaseHook):
         # A script that opens and commits its own transaction must not be put inside another.
         verbs = ["".join(each.words[:1]) for each in statements]
         steers_itself = verbs[0] in ("BEGIN", "START") and verbs[-1] in ("COMMIT", "END")
+        if isinstance(parameters, Sequence):
+            parameters = list(parameters)
         if parameters == []:  # a load of no rows
             statements = [each for each in statements if not each.has_marks()]
         value = None
@@ -189,6 +191,8 @@ def _execute(
     is_many = isinstance(parameters, list) and all(isinstance(row, Mapping) for row in parameters)
     names = parameters[0] if is_many and parameters else parameters
     if isinstance(names, Mapping) and (portable := statement.binding(names)):
+        if unbound := statement.unbound(names):
+            raise AirflowException(f"`parameters` has no value for {', '.join(unbound)}.")
         return connection.execute(sqlalchemy.text(portable), parameters)
     if parameters and statement.has_marks():
         values = parameters if is_many or isinstance(parameters, Mapping) else tuple(parameters)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Container
 from typing import Any, NamedTuple
 
@@ -42,6 +43,10 @@ class Statement(NamedTuple):
         return "".join(
             part.value if binds(part) else part.value.replace(":", r"\:") for part in self.parts
         ).strip()
+
+    def unbound(self, names: Container[str]) -> list[str]:
+        marks = (part.value for part in self.parts if part.ttype is tokens.Name.Placeholder)
+        return [mark for mark in marks if re.match(":[^\\W\\d]", mark) and mark[1:] not in names]
 
     def has_marks(self) -> bool:
         """Whether it takes parameters. `$1` is not one: it belongs to a function's body."""

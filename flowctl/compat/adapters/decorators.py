@@ -1,21 +1,68 @@
-"""`airflow.utils.decorators`."""
+"""What providers' task decorators use to run a function somewhere else."""
 
 from __future__ import annotations
 
-import ast
+import functools
+import importlib
+import inspect
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
 
-_TASK_ROLES = ("setup", "teardown", "task.skip_if", "task.run_if")
+# It runs in a container: script.py ARGUMENTS RESULT STRING_ARGS ERROR
+_SCRIPT = """\
+from __future__ import annotations
+import asyncio, inspect, sys
+import {pickling_library} as _serializer
+
+{python_callable_source}
+
+def _main():
+    with open(sys.argv[1], "rb") as file:
+        stored = file.read()
+    call = _serializer.loads(stored) if stored else {{"args": [], "kwargs": {{}}}}
+    result = {python_callable}(*call["args"], **call["kwargs"])
+    if inspect.iscoroutine(result):
+        result = asyncio.run(result)
+    with open(sys.argv[2], "wb") as file:
+        if result is not None:
+            _serializer.dump(result, file)
+
+_main()
+"""
 
 
-def remove_task_decorator(python_source: str, task_decorator_name: str) -> str:
-    """A task function's source, without the decorators that make it a task."""
-    tree = ast.parse(python_source)
-    unwanted = (task_decorator_name.removeprefix("@"), *_TASK_ROLES)
-    for node in tree.body:
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            node.decorator_list = [
-                decorator
-                for decorator in node.decorator_list
-                if ast.unparse(decorator).partition("(")[0] not in unwanted
-            ]
-    return ast.unparse(tree) + "\n"
+def write_python_script(jinja_context: Mapping[str, Any], filename: str, **_: Any) -> None:
+    Path(filename).write_text(_SCRIPT.format_map(jinja_context), encoding="utf-8")
+
+
+class _Serializers(Mapping[str, ModuleType]):
+    """Each is imported when it is chosen, since only the first comes with Python."""
+
+    _NAMES = ("pickle", "cloudpickle", "dill")
+
+    def __getitem__(self, name: str) -> ModuleType:
+        if name not in self._NAMES:
+            raise KeyError(name)
+        return importlib.import_module(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._NAMES)
+
+    def __len__(self) -> int:
+        return len(self._NAMES)
+
+
+SERIALIZERS = _Serializers()
+
+
+def is_async_callable(func: Any) -> bool:
+    while isinstance(func, functools.partial):
+        func = func.func
+    return inspect.iscoroutinefunction(inspect.unwrap(func))
+
+
+def is_venv_installed() -> bool:
+    """flowctl depends on uv, which makes its virtual environments."""
+    return True

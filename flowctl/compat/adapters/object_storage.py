@@ -121,6 +121,12 @@ class ObjectStoragePath(ProxyUPath):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ObjectStoragePath) and str(self) == str(other)
 
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __repr__(self) -> str:
+        return f"ObjectStoragePath({str(self)!r})"
+
     def __hash__(self) -> int:
         return hash(str(self))
 

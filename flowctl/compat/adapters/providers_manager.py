@@ -73,5 +73,12 @@ class ProvidersManager:
         return _listed("secrets-backends")
 
     @property
+    def queue_class_names(self) -> list[str]:
+        return _listed("queues")
+
+    def initialize_providers_queues(self) -> None:
+        providers.installed()
+
+    @property
     def notification(self) -> list[str]:
         return _listed("notifications")

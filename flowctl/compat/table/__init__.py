@@ -36,13 +36,18 @@ def rows() -> Iterator[Row]:
                 source, _, provider = line.partition(" ")
 
 
-# Adapters that most DAG files use, loaded ahead of a fork.
+# Modules that most DAG files use, loaded ahead of a fork.
 COMMON = [
     "flowctl.authoring.dates",
-    "flowctl.compat.adapters.decorators",
     "flowctl.compat.adapters.helpers",
     "flowctl.compat.adapters.state",
+    "flowctl.compat.adapters.weight_rule",
+    "flowctl.operators.bash",
+    "flowctl.operators.decorators",
     "flowctl.operators.email",
+    "flowctl.operators.empty",
+    "flowctl.operators.files",
+    "flowctl.operators.trigger_dagrun",
 ]
 
 _REST = "Use flowctl's REST API or its commands."

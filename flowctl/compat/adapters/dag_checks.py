@@ -1,0 +1,7 @@
+"""Checks that users' own DAG tests call."""
+
+from flowctl.authoring.dag import DAG
+
+
+def check_cycle(dag: DAG) -> None:
+    dag.check_cycle()
