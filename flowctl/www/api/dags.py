@@ -1,0 +1,383 @@
+"""DAGs: their lists, details, source and versions, and pausing and deleting them."""
+
+from __future__ import annotations
+
+import hashlib
+from datetime import datetime, timedelta
+from typing import Any
+
+import msgspec
+from flask import Response, request
+from werkzeug.exceptions import NotAcceptable
+
+from flowctl.actions import dags as dag_actions
+from flowctl.config import discovery
+from flowctl.models import dags, listings, searchable
+from flowctl.models.database import Conn, Row
+from flowctl.models.paging import Like
+from flowctl.models.search import Search, Test
+from flowctl.rules import timetables
+from flowctl.spec.dag import AssetCondition, DagSpec
+from flowctl.spec.errors import Invalid
+from flowctl.spec.states import RunState
+from flowctl.www import access
+from flowctl.www.api import fields, listing, patching, tasks
+from flowctl.www.api.listing import Catalogue, Filter, among, named, patterns, ranges
+from flowctl.www.api.lookups import DagVersion, Lookups, dag_version
+from flowctl.www.api.routing import ANY, DAG, Args, Routes
+
+routes = Routes("dags")
+
+
+class DagTag(msgspec.Struct):
+    name: str
+    dag_id: str
+    dag_display_name: str
+
+
+class Dag(msgspec.Struct, kw_only=True):
+    dag_id: str
+    dag_display_name: str
+    description: str | None
+    is_paused: bool
+    scheduling_state: str
+    is_stale: bool
+    has_import_errors: bool
+    last_parsed_time: datetime | None
+    last_parse_duration: float | None
+    fileloc: str
+    relative_fileloc: str
+    file_token: str
+    owners: list[str]
+    tags: list[DagTag]
+    timetable_summary: str | None
+    timetable_description: str
+    timetable_periodic: bool
+    is_backfillable: bool
+    max_active_tasks: int
+    max_active_runs: int
+    max_consecutive_failed_dag_runs: int
+    has_task_concurrency_limits: bool
+    next_dagrun_logical_date: datetime | None
+    next_dagrun_data_interval_start: datetime | None
+    next_dagrun_data_interval_end: datetime | None
+    next_dagrun_run_after: datetime | None
+    bundle_name: str = searchable.BUNDLE
+    bundle_version: None = None
+    last_expired: None = None
+    allowed_run_types: None = None
+    timetable_partitioned: bool = False
+
+
+class DagDetails(Dag, kw_only=True):
+    state_reason: str
+    catchup: bool
+    concurrency: int
+    dag_run_timeout: timedelta | None
+    asset_expression: dict[str, Any] | None
+    doc_md: str | None
+    start_date: datetime | None
+    end_date: datetime | None
+    timezone: str
+    is_paused_upon_creation: bool | None
+    params: dict[str, Any]
+    owner_links: dict[str, str]
+    last_parsed: datetime | None
+    latest_dag_version: DagVersion
+    active_runs_count: int
+    render_template_as_native_obj: bool
+    template_search_path: list[str] | None
+    default_args: None = None
+
+
+class DagSource(msgspec.Struct):
+    dag_id: str
+    dag_display_name: str
+    version_number: int
+    content: str
+    language: str = "python"
+
+
+class StateCount(msgspec.Struct):
+    state: RunState
+    count: int
+
+
+class DagStats(msgspec.Struct):
+    dag_id: str
+    dag_display_name: str
+    stats: list[StateCount]
+
+
+def file_token(path: str) -> str:
+    return hashlib.sha256(path.encode()).hexdigest()[:32]
+
+
+def _dag(row: Row, spec: DagSpec) -> Dag:
+    timetable = spec.schedule.timetable
+    periodic = timetable.kind not in ("never", "once", "continuous")
+    return Dag(
+        dag_id=row.dag_id,
+        dag_display_name=row.dag_display_name,
+        description=row.description,
+        is_paused=row.is_paused,
+        scheduling_state="paused" if row.is_paused else "active",
+        is_stale=row.is_stale,
+        has_import_errors=bool(row.import_error),
+        last_parsed_time=row.parsed_at,
+        last_parse_duration=row.parse_seconds,
+        fileloc=str(discovery.real_path(row.path)),
+        relative_fileloc=row.path,
+        file_token=file_token(row.path),
+        owners=spec.owners,
+        tags=[DagTag(tag, row.dag_id, row.dag_display_name) for tag in sorted(set(spec.tags))],
+        timetable_summary=None if timetable.summary == "None" else timetable.summary,
+        timetable_description=timetables.in_words(spec.schedule),
+        timetable_periodic=periodic,
+        is_backfillable=periodic,
+        max_active_tasks=spec.max_active_tasks,
+        max_active_runs=spec.max_active_runs,
+        max_consecutive_failed_dag_runs=spec.max_consecutive_failed_dag_runs,
+        has_task_concurrency_limits=any(
+            task.max_active_tis_per_dag or task.max_active_tis_per_dagrun for task in spec.tasks
+        ),
+        next_dagrun_logical_date=row.next_logical_date,
+        next_dagrun_data_interval_start=row.next_logical_date,
+        next_dagrun_data_interval_end=row.next_interval_end,
+        next_dagrun_run_after=row.next_run_after,
+    )
+
+
+def _show(conn: Conn, rows: list[Row]) -> list[Dag]:
+    return [_dag(row, dags.spec(conn, row.version_pk, row.digest)) for row in rows]
+
+
+def _expression(condition: AssetCondition) -> dict[str, Any]:
+    ref = condition.asset
+    if ref is None:
+        return {condition.op: [_expression(part) for part in condition.parts]}
+    if ref.alias:
+        return {"alias": {"name": ref.name, "group": ref.group}}
+    if ref.name and ref.uri:
+        return {"asset": {"name": ref.name, "uri": ref.uri, "group": ref.group}}
+    return {"asset_ref": {"name": ref.name} if ref.name else {"uri": ref.uri}}
+
+
+TAG_OPTIONS = {"tags": fields.many(fields.name()), "tags_match_mode": fields.choice(("any", "all"))}
+DAGS = Catalogue(
+    "dags",
+    Dag,
+    searchable.DAGS,
+    _show,
+    named(
+        "dag_id",
+        "dag_display_name",
+        "last_run_state",
+        "last_run_start_date",
+        next_dagrun="next_logical_date",
+    ),
+    {
+        **patterns("dag_id", "dag_display_name"),
+        **ranges(dag_run_start_date="last_run_start_date", dag_run_end_date="last_run_end_date"),
+        **{
+            name: Filter(name, fields.flag())
+            for name in ("has_import_errors", "has_asset_schedule", "is_scheduled")
+        },
+        "paused": Filter("is_paused", fields.flag()),
+        "exclude_stale": Filter("is_stale", fields.flag(True), lambda on: False if on else None),
+        "owners": among("owners"),
+        "bundle_name": Filter("bundle_name", fields.name()),
+        "asset_dependency": Filter("asset_dependency", fields.name(), Like),
+        "last_dag_run_state": Filter("last_run_state", fields.choice(RunState)),
+        "dag_run_state": among("last_run_state", fields.choice(RunState, allow_none=False)),
+    },
+    TAG_OPTIONS,
+)
+VERSIONS = Catalogue(
+    "dag_versions",
+    DagVersion,
+    searchable.VERSIONS,
+    listing.each(dag_version),
+    named("id", "bundle_name", version_number="number"),
+    {
+        "version_number": Filter("number", fields.count()),
+        "bundle_name": Filter("bundle_name", fields.name()),
+    },
+)
+TAGS = Catalogue(
+    "tags", str, searchable.TAGS, listing.each(str), named("name"), patterns(tag_name="name")
+)
+STATS = listing.collection("dags", DagStats)
+PATCH = fields.schema(
+    "DagPatch", is_paused=fields.flag(), scheduling_state=fields.choice(("active", "paused"))
+)
+
+
+def tagged(query: Args) -> list[Test]:
+    tags = query.get("tags") or []
+    if query.get("tags_match_mode") == "all":
+        return [("tags", tag) for tag in set(tags)]
+    return [("tags", tags)] if tags else []
+
+
+def within(dag_id: str) -> list[Test]:
+    """Keeps a list to the DAG in the path, which must exist."""
+    if dag_id == ANY:
+        return []
+    with access.db().read() as conn:
+        return [("dag_pk", dags.get(conn, dag_id).id)]
+
+
+def among_dags(dag_ids: list[str] | None) -> list[Test]:
+    if not dag_ids:
+        return []
+    with access.db().read() as conn:
+        return [("dag_pk", [row.id for row in listings.DAGS.rows(conn, {"dag_id": dag_ids})])]
+
+
+def _row(conn: Conn, dag_id: str) -> Row:
+    return searchable.DAGS.rows(conn, {"id": dags.get(conn, dag_id).id})[0]
+
+
+def _pauses(query: Args, body: Args) -> bool:
+    given = patching.masked(body, query, PATCH)
+    state = given.get("scheduling_state")
+    wishes = {given.get("is_paused"), state and state == "paused"} - {None}
+    if len(wishes) != 1:
+        raise Invalid("Give is_paused, or else scheduling_state.", "is_paused")
+    return bool(wishes.pop())
+
+
+@routes.get("/dags", DAGS.shape, query=DAGS.query)
+def get_dags(query: Args) -> object:
+    """List DAGs."""
+    return DAGS.page(query, *tagged(query))
+
+
+@routes.patch(
+    "/dags",
+    DAGS.shape,
+    query=fields.schema("Query", **DAGS.parameters, **patching.UPDATE_MASK),
+    body=PATCH,
+)
+def patch_dags(query: Args, body: Args) -> object:
+    """Pause or unpause every DAG that matches. The reply is one page of them."""
+    paused, order = _pauses(query, body), DAGS.order(query)
+    if not (query.get("dag_id_pattern") or query.get("dag_id_prefix_pattern")):
+        raise Invalid(f"Give dag_id_pattern, which is {ANY} for every DAG.", "dag_id_pattern")
+
+    def work(conn: Conn) -> list[Row]:
+        found = Search(conn, DAGS.listing, [*tagged(query), *DAGS.tests(query)])
+        rows = found.rows(order, found.count())
+        for row in rows:
+            dag_actions.switch(conn, access.actor(), row, paused)
+        return rows
+
+    rows = access.db().transact(work)
+    return DAGS.again(listing.cut(rows, query), len(rows))
+
+
+@routes.get(DAG, Dag)
+def get_dag(dag_id: str) -> object:
+    """Get a DAG."""
+    with access.db().read() as conn:
+        return _show(conn, [_row(conn, dag_id)])[0]
+
+
+@routes.get(f"{DAG}/details", DagDetails)
+def get_dag_details(dag_id: str) -> DagDetails:
+    """Get a DAG in full, with when its next run comes or why none does."""
+    with access.db().read() as conn:
+        row = _row(conn, dag_id)
+        spec, lookups = dags.spec(conn, row.version_pk, row.digest), Lookups(conn, [row])
+        schedule, timeout = spec.schedule, spec.dagrun_timeout
+        running = {"dag_pk": row.id, "state": RunState.RUNNING}
+        return DagDetails(
+            **msgspec.structs.asdict(_dag(row, spec)),
+            state_reason=lookups.why.dag(row),
+            catchup=schedule.catchup,
+            concurrency=spec.max_active_tasks,
+            dag_run_timeout=None if timeout is None else timedelta(seconds=timeout),
+            asset_expression=_expression(schedule.assets) if schedule.assets else None,
+            doc_md=spec.doc_md,
+            start_date=schedule.start_date,
+            end_date=schedule.end_date,
+            timezone=schedule.timezone,
+            is_paused_upon_creation=spec.paused_at_creation,
+            params=tasks.params(lookups, spec.params),
+            owner_links=spec.owner_links,
+            last_parsed=row.parsed_at,
+            latest_dag_version=lookups.version(row.version_pk),
+            active_runs_count=listings.RUNS.count(conn, running),
+            render_template_as_native_obj=spec.native_templates,
+            template_search_path=spec.template_searchpath or None,
+        )
+
+
+@routes.patch(DAG, Dag, query=patching.QUERY, body=PATCH)
+def patch_dag(dag_id: str, query: Args, body: Args) -> object:
+    """Pause or unpause a DAG."""
+    dag_actions.set_paused(access.db(), access.actor(), dag_id, _pauses(query, body))
+    return get_dag(dag_id)
+
+
+@routes.delete(DAG)
+def delete_dag(dag_id: str) -> None:
+    """Delete a DAG's history and logs. If its file is still there, it comes back."""
+    dag_actions.delete(access.db(), access.actor(), dag_id)
+
+
+@routes.get("/dagSources/<dag_id>", DagSource, query=tasks.AT_VERSION, also="text/plain")
+def get_dag_source(dag_id: str, query: Args) -> object:
+    """Get the source of a DAG's file, as JSON or as text."""
+    accepted = request.accept_mimetypes
+    kind = accepted.best_match(("application/json", "text/plain"))
+    if accepted and not kind:
+        raise NotAcceptable("The source comes as application/json or as text/plain.")
+    with access.db().read() as conn:
+        version = tasks.version(conn, dag_id, query.get("version_number"))
+        text = dags.source(conn, version.id)
+    if kind == "text/plain":
+        return Response(text, mimetype=kind)
+    return DagSource(dag_id, version.dag_display_name, version.number, text)
+
+
+@routes.get(f"{DAG}/dagVersions", VERSIONS.shape, query=VERSIONS.query)
+def get_dag_versions(dag_id: str, query: Args) -> object:
+    """List a DAG's versions, or with `~` every DAG's."""
+    return VERSIONS.page(query, *within(dag_id))
+
+
+@routes.get(f"{DAG}/dagVersions/<version_number>", DagVersion)
+def get_dag_version(dag_id: str, version_number: int) -> DagVersion:
+    """Get a version of a DAG."""
+    with access.db().read() as conn:
+        return dag_version(tasks.version(conn, dag_id, version_number))
+
+
+@routes.get("/dagTags", TAGS.shape, query=TAGS.query)
+def get_dag_tags(query: Args) -> object:
+    """List the tags that DAGs have."""
+    backwards = TAGS.order(query) == ["-name"]
+    with access.db().read() as conn:
+        names = [name for (name,) in Search(conn, TAGS.listing, TAGS.tests(query)).tally("name")]
+    return TAGS.shape(listing.cut(sorted(names, reverse=backwards), query), len(names))
+
+
+@routes.get("/dagStats", STATS, query=fields.schema("Query", dag_ids=fields.many(fields.name())))
+def get_dag_stats(query: Args) -> object:
+    """Count each DAG's runs by state."""
+    wanted = query.get("dag_ids") or None
+    with access.db().read() as conn:
+        rows = listings.DAGS.rows(conn, {"dag_id": wanted})
+        tests = [("dag_pk", [row.id for row in rows])] if wanted else []
+        counts = Search(conn, listings.RUNS, tests).tally("dag_pk", "state")
+    stats = [
+        DagStats(
+            row.dag_id,
+            row.display_name or row.dag_id,
+            [StateCount(state, counts.get((row.id, state), 0)) for state in RunState],
+        )
+        for row in rows
+    ]
+    return STATS(stats, len(stats))

@@ -1,0 +1,95 @@
+"""A try's log as structured lines, a part at a time or streamed whole."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from flask import Response, request
+
+from flowctl.actions import tasks
+from flowctl.models import listings, runs
+from flowctl.runner.log_store import StoredLog
+from flowctl.spec.errors import Invalid, NotFound
+from flowctl.spec.states import TaskState
+from flowctl.www import access
+from flowctl.www.api import fields
+from flowctl.www.api.routing import TASK, Args, Routes
+from flowctl.www.api.task_instances import AT_INDEX
+
+routes = Routes("logs")
+
+PART_BYTES = 2_000_000
+FULL_BYTES = 16_000_000
+NDJSON = "application/x-ndjson"
+
+_RECORD = re.compile(r"\[([-+:.T\d]{19,32})\] (?:\{[^}]{0,200}\} )?([A-Z]{4,8}) - ")
+_RESUMING = (TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE)
+_QUERY = fields.schema("Query", **AT_INDEX, full_content=fields.flag(False), token=fields.text())
+
+
+class LogLine(msgspec.Struct, omit_defaults=True, gc=False):
+    event: str
+    timestamp: datetime | None = None
+    level: str | None = None
+
+
+class Log(msgspec.Struct):
+    content: list[LogLine]
+    continuation_token: str | None
+
+
+def _line(text: str) -> LogLine:
+    if match := _RECORD.match(text):
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(match[1])
+            return LogLine(text[match.end() :], moment, match[2].lower())
+    return LogLine(text)
+
+
+def _part(log: StoredLog, offset: int, size: int, growing: bool) -> tuple[list[LogLine], int]:
+    """Whole lines, unless one is longer than a part, and the offset after them."""
+    data = log.read(offset, size)
+    if growing or offset + len(data) < log.size:
+        data = data[: data.rfind(b"\n") + 1 or (size if len(data) == size else 0)]
+    text = data.decode(errors="replace").removesuffix("\n")
+    return [*map(_line, text.split("\n"))] if data else [], offset + len(data)
+
+
+def _stream(log: StoredLog, offset: int) -> Iterator[bytes]:
+    while True:
+        lines, offset = _part(log, offset, PART_BYTES, growing=False)
+        if not lines:
+            return
+        yield msgspec.json.Encoder().encode_lines(lines)
+
+
+@routes.get(f"{TASK}/logs/<try_number>", Log, query=_QUERY, also=NDJSON)
+def get_log(try_number: int, query: Args, **path: Any) -> object:
+    """Read a try's log. Send `continuation_token` back as `token` until it is null."""
+    token = query.get("token") or "0"
+    if not re.fullmatch("[0-9]{1,18}", token):
+        raise Invalid("The token is not one that a log's reply gave.", "token")
+    with access.db().read() as conn:
+        row = tasks.get(
+            conn, path["dag_id"], path["dag_run_id"], path["task_id"], query["map_index"]
+        )
+        number = try_number or row.try_number
+        live = listings.ATTEMPTS.first(
+            conn, {"ti_pk": row.id, "try_number": number, "is_live": True}
+        )
+    if number > row.try_number:
+        raise NotFound(f"The task {row.task_id!r} has no try {number}.")
+    # Judged before the log is opened, so that its last lines cannot be missed.
+    growing = bool(live) or (number == row.try_number and (row.state in _RESUMING or row.resume))
+    log = StoredLog(access.db(), runs.task_info(row), number)
+    if request.accept_mimetypes.best_match(("application/json", NDJSON)) == NDJSON:
+        more = {"Airflow-Continuation-Token": str(log.size)} if growing else {}
+        return Response(_stream(log, int(token)), mimetype=NDJSON, headers=more)
+    size = FULL_BYTES if query["full_content"] else PART_BYTES
+    lines, offset = _part(log, int(token), size, bool(growing))
+    return Log(lines, str(offset) if growing or offset < log.size else None)

@@ -1,0 +1,131 @@
+"""Pools, and how full they are."""
+
+from __future__ import annotations
+
+import msgspec
+
+from flowctl.actions import pools
+from flowctl.models import pools as stored
+from flowctl.models.database import Conn, Row
+from flowctl.www import access
+from flowctl.www.api import fields, patching
+from flowctl.www.api.bulk import Bulk
+from flowctl.www.api.listing import Catalogue, named, patterns
+from flowctl.www.api.routing import Args, Routes
+
+routes = Routes("pools")
+ONE = "/pools/<rest:pool_name>"
+
+
+class Pool(msgspec.Struct):
+    name: str
+    slots: int
+    description: str | None
+    include_deferred: bool
+    occupied_slots: int
+    running_slots: int
+    queued_slots: int
+    scheduled_slots: int
+    deferred_slots: int
+    open_slots: int
+    team_name: None = None
+
+
+def _pool(row: Row, usage: stored.Usage) -> Pool:
+    free = usage.open(row)
+    return Pool(
+        name=row.name,
+        slots=row.slots,
+        description=row.description,
+        include_deferred=row.include_deferred,
+        occupied_slots=usage.occupied(row),
+        running_slots=usage.running,
+        queued_slots=usage.queued,
+        scheduled_slots=usage.scheduled,
+        deferred_slots=usage.deferred,
+        open_slots=-1 if free is None else free,
+    )
+
+
+def _show(conn: Conn, rows: list[Row]) -> list[Pool]:
+    usage = stored.usage(conn)
+    return [_pool(row, usage[row.name]) for row in rows]
+
+
+POOLS = Catalogue(
+    "pools",
+    Pool,
+    stored.POOLS,
+    _show,
+    named("name", "slots", id="name", pool="name"),
+    patterns(pool_name="name"),
+)
+_SHARED = {
+    "description": fields.text(),
+    "include_deferred": fields.flag(),
+    "team_name": fields.unsupported(),
+}
+BODY = fields.schema(
+    "PoolBody", name=fields.new_name(), slots=fields.whole(-1, required=True), **_SHARED
+)
+PATCH = fields.schema(
+    "PoolPatch", pool=fields.name(), name=fields.name(), slots=fields.whole(-1), **_SHARED
+)
+
+
+def _create(bodies: list[Args]) -> None:
+    made = [
+        pools.Pool(b["name"], b["slots"], b.get("description"), bool(b.get("include_deferred")))
+        for b in bodies
+    ]
+    pools.save(access.db(), access.actor(), made, "fail")
+
+
+def _update(name: str, changes: Args) -> None:
+    with access.db().read() as conn:
+        old = pools.get(conn, name)
+    slots = changes.get("slots")
+    new = pools.Pool(
+        name,
+        old.slots if slots is None else slots,
+        changes.get("description", old.description),
+        bool(changes.get("include_deferred", old.include_deferred)),
+    )
+    pools.save(access.db(), access.actor(), [new])
+
+
+@routes.get("/pools", POOLS.shape, query=POOLS.query)
+def get_pools(query: Args) -> object:
+    """List pools."""
+    return POOLS.page(query)
+
+
+@routes.get(ONE, Pool)
+def get_pool(pool_name: str) -> object:
+    """Get a pool."""
+    return POOLS.one(f"pool {pool_name!r}", name=pool_name)
+
+
+@routes.post("/pools", Pool, body=BODY, status=201)
+def post_pool(body: Args) -> object:
+    """Create a pool. -1 slots is no limit."""
+    _create([body])
+    return get_pool(body["name"])
+
+
+@routes.patch(ONE, Pool, query=patching.QUERY, body=PATCH)
+def patch_pool(pool_name: str, query: Args, body: Args) -> object:
+    """Change a pool."""
+    patching.same_name(body, "pool", pool_name)
+    patching.same_name(body, "name", pool_name)
+    _update(pool_name, patching.masked(body, query, PATCH))
+    return get_pool(pool_name)
+
+
+@routes.delete(ONE)
+def delete_pool(pool_name: str) -> None:
+    """Delete a pool."""
+    pools.delete(access.db(), access.actor(), pool_name)
+
+
+Bulk(stored.POOLS, BODY, "name", _create, _update, delete_pool).serve(routes, "/pools")

@@ -1,0 +1,281 @@
+"""Runs: triggering, listing, watching, marking, clearing and deleting them."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from flask import Response
+from werkzeug.exceptions import TooManyRequests
+
+from flowctl.actions import runs, tasks
+from flowctl.actions.concealing import Concealer
+from flowctl.actions.selection import Selection
+from flowctl.models import listings, notes, searchable
+from flowctl.models.database import Conn, Database, Row
+from flowctl.models.search import Passes, Test
+from flowctl.rules.new_runs import ManualRun
+from flowctl.spec.dag import MAX_ID_LENGTH, RETURN_KEY
+from flowctl.spec.errors import Conflict, FlowctlError, Invalid, NotFound
+from flowctl.spec.states import ACTIVE_RUN_STATES, RunState, RunType
+from flowctl.www import access
+from flowctl.www.api import dags, fields, patching, task_changes
+from flowctl.www.api.listing import Catalogue, among, named, pattern, patterns, ranges
+from flowctl.www.api.lookups import DagVersion, Lookups, seconds
+from flowctl.www.api.routing import DAG, RUN, Args, Routes
+from flowctl.www.api.task_instances import TASK_INSTANCES
+
+routes = Routes("runs")
+
+MAX_WAITERS = 8  # in each process, where each holds a thread
+_waiters = threading.BoundedSemaphore(MAX_WAITERS)
+
+
+class DagRun(msgspec.Struct, kw_only=True):
+    dag_run_id: str
+    dag_id: str
+    dag_display_name: str
+    state: RunState
+    state_reason: str
+    run_type: RunType
+    logical_date: datetime | None
+    data_interval_start: datetime | None
+    data_interval_end: datetime | None
+    run_after: datetime
+    queued_at: datetime
+    start_date: datetime | None
+    end_date: datetime | None
+    duration: float | None
+    last_scheduling_decision: datetime | None
+    triggered_by: str | None
+    triggering_user_name: str | None
+    conf: dict[str, Any]
+    note: str | None
+    dag_versions: list[DagVersion]
+    bundle_version: None = None
+    partition_key: None = None
+    partition_date: None = None
+
+
+def _run(lookups: Lookups, row: Row) -> DagRun:
+    version = lookups.version(row.version_pk)
+    return DagRun(
+        dag_run_id=row.run_id,
+        dag_id=row.dag_id,
+        dag_display_name=version.dag_display_name,
+        state=row.state,
+        state_reason=lookups.why.run(row),
+        run_type=row.run_type,
+        logical_date=row.logical_date,
+        data_interval_start=row.data_interval_start,
+        data_interval_end=row.data_interval_end,
+        run_after=row.run_after,
+        queued_at=row.queued_at,
+        start_date=row.start_date,
+        end_date=row.end_date,
+        duration=seconds(row.start_date, row.end_date),
+        last_scheduling_decision=row.updated_at if row.start_date else None,
+        triggered_by=row.triggered_by,
+        triggering_user_name=row.triggering_user_name,
+        conf=lookups.value(row.conf),
+        note=row.note,
+        dag_versions=[version],
+    )
+
+
+def _show(conn: Conn, rows: list[Row]) -> list[DagRun]:
+    lookups = Lookups(conn, rows)
+    return [_run(lookups, row) for row in rows]
+
+
+_SPANS = ("run_after", "logical_date", "start_date", "end_date", "duration", "updated_at")
+RUNS = Catalogue(
+    "dag_runs",
+    DagRun,
+    searchable.RUNS,
+    _show,
+    named("id", "state", "dag_id", "run_id", *_SPANS, dag_run_id="run_id"),
+    {
+        **ranges(*_SPANS),
+        **patterns("dag_id", "run_id", "triggering_user_name"),
+        "state": among("state", fields.choice(RunState, allow_none=False)),
+        "run_type": among("run_type", fields.choice(RunType, allow_none=False)),
+        "dag_version": among("version_number", fields.count(allow_none=False)),
+        "consuming_asset_pattern": pattern("consumed_asset"),
+    },
+    {**dags.TAG_OPTIONS, "conf_contains": fields.text()},
+    cursors=True,
+)
+BATCH = RUNS.batch_body(
+    "RunBatch",
+    "conf_contains",
+    dag_ids=fields.many(fields.name()),
+    state=fields.many(fields.choice(RunState), data_key="states"),
+)
+TRIGGER = fields.schema(
+    "Trigger",
+    dag_run_id=fields.text(MAX_ID_LENGTH),
+    logical_date=fields.moment(),
+    data_interval_start=fields.moment(),
+    data_interval_end=fields.moment(),
+    run_after=fields.moment(),
+    conf=fields.mapping(),
+    note=fields.text(notes.MAX_LENGTH),
+    partition_key=fields.unsupported(),
+    bundle_version=fields.unsupported(),
+    drain_dag=fields.unsupported(False),
+)
+PATCH = fields.schema(
+    "RunPatch",
+    state=fields.choice((RunState.QUEUED, RunState.SUCCESS, RunState.FAILED)),
+    note=fields.text(notes.MAX_LENGTH),
+)
+CLEAR = fields.schema(
+    "RunClear",
+    **task_changes.CLEARING,
+    only_failed=fields.flag(False),
+    only_new=fields.unsupported(False),
+)
+WAIT = fields.schema(
+    "Query", interval=fields.number(0.05, 60, load_default=1), result=fields.many(fields.name())
+)
+
+
+def _page(query: Args, *tests: Test) -> object:
+    text = query.get("conf_contains")
+    if not text:
+        return RUNS.page(query, *tests)
+    with access.db().read() as conn:
+        # Searched as it is shown, or a search could spell out a secret letter by letter.
+        shown = Concealer(conn).json
+        found = Passes(lambda conf: (text in conf or "\\u" in conf) and text in _plain(shown(conf)))
+        return RUNS.page(query, *tests, ("conf", found))
+
+
+def _plain(text: str) -> str:
+    return json.dumps(json.loads(text), ensure_ascii=False)
+
+
+@routes.get(f"{DAG}/dagRuns", RUNS.shape, query=RUNS.query)
+def get_dag_runs(dag_id: str, query: Args) -> object:
+    """List a DAG's runs, or with `~` every DAG's."""
+    return _page(query, *dags.within(dag_id), *dags.tagged(query))
+
+
+@routes.post(f"{DAG}/dagRuns/list", RUNS.shape, body=BATCH, reads=True)
+def get_list_dag_runs_batch(dag_id: str, body: Args) -> object:
+    """List runs, with the filters in the body."""
+    return _page(body, *dags.within(dag_id), *dags.among_dags(body.get("dag_ids")))
+
+
+@routes.post(f"{DAG}/dagRuns", DagRun, body=TRIGGER)
+def trigger_dag_run(dag_id: str, body: Args) -> object:
+    """Start a run. A run id or a logical date that is taken gets 409."""
+    start, end = body.get("data_interval_start"), body.get("data_interval_end")
+    if (start is None) != (end is None):
+        absent = "data_interval_end" if start else "data_interval_start"
+        raise Invalid("A data interval needs both its start and its end.", absent)
+    request = ManualRun(
+        run_id=body.get("dag_run_id") or None,
+        logical_date=body.get("logical_date"),
+        data_interval=(start, end) if start and end else None,
+        run_after=body.get("run_after"),
+        conf=json.dumps(body.get("conf") or {}),
+        note=body.get("note"),
+    )
+    try:
+        return RUNS.shown(runs.trigger(access.db(), access.actor(), dag_id, request))
+    except (Invalid, Conflict) as error:
+        raise _as_airflow_says(error, dag_id) from None
+
+
+def _as_airflow_says(error: FlowctlError, dag_id: str) -> FlowctlError:
+    if isinstance(error, Invalid):
+        return Invalid(str(error), "dag_run_id") if error.field == "run_id" else error
+    with access.db().read() as conn:
+        stale = listings.DAGS.first(conn, {"dag_id": dag_id, "is_stale": True})
+    if stale is None:
+        return error
+    return Invalid(str(error)) if stale.import_error else NotFound(str(error))
+
+
+@routes.get(RUN, DagRun)
+def get_dag_run(dag_id: str, dag_run_id: str) -> object:
+    """Get a run, with why it waits or failed."""
+    with access.db().read() as conn:
+        return _show(conn, [runs.get(conn, dag_id, dag_run_id)])[0]
+
+
+@routes.patch(RUN, DagRun, query=patching.QUERY, body=PATCH)
+def patch_dag_run(dag_id: str, dag_run_id: str, query: Args, body: Args) -> object:
+    """Set a run's state or its note."""
+    given, run = patching.masked(body, query, PATCH), (dag_id, dag_run_id)
+    note = (given["note"] or "") if "note" in given else None
+    if state := given.get("state"):
+        return RUNS.shown(runs.mark(access.db(), access.actor(), *run, RunState(state), note))
+    if note is not None:
+        return RUNS.shown(runs.set_note(access.db(), access.actor(), *run, note))
+    return get_dag_run(*run)
+
+
+@routes.delete(RUN)
+def delete_dag_run(dag_id: str, dag_run_id: str) -> None:
+    """Delete a run that is not running, with its logs."""
+    runs.delete(access.db(), access.actor(), dag_id, dag_run_id)
+
+
+@routes.post(f"{RUN}/clear", TASK_INSTANCES.shape, DagRun, body=CLEAR)
+def clear_dag_run(dag_id: str, dag_run_id: str, body: Args) -> object:
+    """Have a run's tasks run again. A dry run, which is the default, lists them."""
+    selection = Selection(dag_id=dag_id, run_id=dag_run_id, only_failed=body["only_failed"])
+    if body["dry_run"]:
+        return task_changes.affected(tasks.preview_clear(access.db(), selection).tasks)
+    tasks.clear(access.db(), access.actor(), selection)
+    if body.get("note") is not None:
+        runs.set_note(access.db(), access.actor(), dag_id, dag_run_id, body["note"])
+    return get_dag_run(dag_id, dag_run_id)
+
+
+@routes.get(f"{RUN}/wait", query=WAIT, also="application/x-ndjson")
+def wait_dag_run_until_finished(dag_id: str, dag_run_id: str, query: Args) -> Response:
+    """Send the run's state every `interval` until it ends, then the `result` tasks' values."""
+    with access.db().read() as conn:
+        pk = runs.get(conn, dag_id, dag_run_id).id
+    if not _waiters.acquire(blocking=False):
+        raise TooManyRequests("Too many requests are waiting. Poll the run instead.", retry_after=5)
+    lines = (msgspec.json.encode(each) + b"\n" for each in _watch(access.db(), pk, query))
+    response = Response(lines, mimetype="application/x-ndjson")
+    response.call_on_close(_waiters.release)
+    return response
+
+
+def _watch(db: Database, pk: int, query: Args) -> Iterator[dict[str, Any]]:
+    while True:
+        with db.read() as conn:
+            run = listings.RUNS.first(conn, {"id": pk})
+            if run is None:
+                return
+            ended = run.state not in ACTIVE_RUN_STATES
+            results = _results(conn, pk, query["result"]) if ended and query.get("result") else {}
+        yield {"state": run.state} | ({"results": results} if results else {})
+        if ended:
+            return
+        time.sleep(query["interval"])
+
+
+def _results(conn: Conn, run_pk: int, task_ids: list[str]) -> dict[str, Any]:
+    """A mapped task gives a list."""
+    found: dict[str, Any] = {}
+    lookups, where = Lookups(conn), {"run_pk": run_pk, "task_id": task_ids, "key": RETURN_KEY}
+    for row in searchable.XCOM_VALUES.rows(conn, where, ["map_index"]):
+        value = lookups.value(row.value, conf=row.conf)
+        if row.map_index < 0:
+            found[row.task_id] = value
+        else:
+            found.setdefault(row.task_id, []).append(value)
+    return found

@@ -1,0 +1,162 @@
+"""Clearing task instances, and setting their states and notes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from marshmallow import ValidationError
+from marshmallow.fields import Raw
+
+from flowctl.actions import tasks
+from flowctl.actions.selection import Selection, Selector
+from flowctl.models import notes
+from flowctl.models.database import Row
+from flowctl.spec.errors import Conflict, Invalid
+from flowctl.spec.states import TaskState
+from flowctl.www import access
+from flowctl.www.api import fields, patching
+from flowctl.www.api.routing import DAG, RUN, TASK, Args, Routes
+from flowctl.www.api.task_instances import INDEXED, TASK_INSTANCES
+
+routes = Routes("task_changes")
+
+MAX_LISTED = 10_000
+GROUP = f"{RUN}/taskGroupInstances/<group_id>"
+
+
+class _TaskOrIndex(Raw):
+    def _deserialize(self, value: Any, *args: Any, **options: Any) -> str | tuple[str, int]:
+        match value:
+            case str():
+                return value
+            case [str(task_id), int(index)]:
+                return task_id, fields.map_index().deserialize(index)
+        raise ValidationError('Is neither a task id nor a pair such as ["task_id", 0].')
+
+
+_REACH = {
+    f"include_{way}": fields.flag(False) for way in ("upstream", "downstream", "past", "future")
+}
+CLEARING = {
+    "dry_run": fields.flag(True),
+    "note": fields.text(notes.MAX_LENGTH),
+    "run_on_latest_version": fields.flag(
+        metadata={"description": "Has no effect: a cleared task always runs the current code."}
+    ),
+}
+CLEAR = fields.schema(
+    "TaskClear",
+    **CLEARING,
+    **_REACH,
+    dag_run_id=fields.name(),
+    start_date=fields.moment(),
+    end_date=fields.moment(closing=True),
+    task_ids=fields.many(_TaskOrIndex(metadata={"type": ["string", "array"]}), fewest=1),
+    task_group_id=fields.name(),
+    only_failed=fields.flag(metadata={"description": "True unless `only_running` is."}),
+    only_running=fields.flag(False),
+    prevent_running_task=fields.flag(False),
+    reset_dag_runs=fields.unsupported(True),
+    keep_task_state=fields.unsupported(False),
+    task_instance_ids=fields.unsupported(),
+    whole_expansion_ids=fields.unsupported([]),
+    include_later_loop_iterations=fields.unsupported(True, False),
+)
+PATCH = fields.schema(
+    "TaskPatch",
+    **_REACH,
+    new_state=fields.choice(tasks.MARKS),
+    note=fields.text(notes.MAX_LENGTH),
+    region_id=fields.unsupported(),
+    region_index=fields.unsupported(),
+)
+_ANY_INDEX = fields.schema("Query", **patching.UPDATE_MASK, map_index=fields.map_index())
+_SHAPE = TASK_INSTANCES.shape
+
+
+def affected(rows: Sequence[Row]) -> object:
+    return TASK_INSTANCES.again(rows[:MAX_LISTED], len(rows))
+
+
+def _reach(body: Args) -> Args:
+    return {name.removeprefix("include_"): body[name] for name in _REACH}
+
+
+@routes.post(f"{DAG}/clearTaskInstances", _SHAPE, body=CLEAR)
+def post_clear_task_instances(dag_id: str, body: Args) -> object:
+    """Have tasks run again. By default it is a dry run, and takes only failed tasks."""
+    only_failed, group = body.get("only_failed"), body.get("task_group_id")
+    if only_failed and body["only_running"]:
+        raise Invalid("only_failed and only_running rule each other out.", "only_running")
+    selection = Selection(
+        dag_id=dag_id,
+        run_id=body.get("dag_run_id"),
+        start=body.get("start_date"),
+        end=body.get("end_date"),
+        task_ids=body.get("task_ids"),
+        group_ids=[group] if group else [],
+        only_failed=not body["only_running"] if only_failed is None else only_failed,
+        only_running=body["only_running"],
+        **_reach(body),
+    )
+    if body["dry_run"]:
+        return affected(tasks.preview_clear(access.db(), selection).tasks)
+    if body["prevent_running_task"]:
+        for task in tasks.preview_clear(access.db(), selection).tasks:
+            if task.state == TaskState.RUNNING:
+                raise Conflict(f"The task {task.task_id!r} of {task.run_id!r} is running.")
+    return affected(tasks.clear(access.db(), access.actor(), selection, body.get("note")).tasks)
+
+
+def _chosen(path: Args, query: Args) -> tuple[Args, list[Row]]:
+    """What a selection needs to name the instances in the path, and those instances."""
+    run = path["dag_id"], path["dag_run_id"]
+    index = path.get("map_index", query.get("map_index"))
+    with access.db().read() as conn:
+        if "group_id" in path:
+            group = {"group_ids": [path["group_id"]]}
+            whole = Selection(dag_id=run[0], run_id=run[1], **group)
+            return group, Selector(conn, clearing=False).select(whole).tasks
+        if index is None:
+            return {"task_ids": [path["task_id"]]}, tasks.instances(conn, *run, path["task_id"])
+        row = tasks.get(conn, *run, path["task_id"], index)
+    return {"task_ids": [row.task_id if index < 0 else (row.task_id, index)]}, [row]
+
+
+def _selection(path: Args, body: Args, named: Args) -> Selection:
+    return Selection(dag_id=path["dag_id"], run_id=path["dag_run_id"], **named, **_reach(body))
+
+
+@routes.patch(TASK, _SHAPE, query=_ANY_INDEX, body=PATCH)
+@routes.patch(
+    INDEXED, _SHAPE, query=patching.QUERY, body=PATCH, name="patch_task_instance_by_map_index"
+)
+@routes.patch(GROUP, _SHAPE, query=patching.QUERY, body=PATCH, name="patch_task_group_instances")
+def patch_task_instance(query: Args, body: Args, **path: Any) -> object:
+    """Set a state or a note. With no map index, every instance of the task gets it."""
+    given, (named, rows) = patching.masked(body, query, PATCH), _chosen(path, query)
+    db, actor, changed = access.db(), access.actor(), []
+    if state := given.get("new_state"):
+        changed = tasks.mark(db, actor, _selection(path, body, named), TaskState(state)).tasks
+    if "note" in given:
+        index = rows[0].map_index if len(rows) == 1 else None
+        for task_id in dict.fromkeys(row.task_id for row in rows):
+            run = path["dag_id"], path["dag_run_id"]
+            tasks.set_note(db, actor, *run, task_id, index, given["note"])
+    return affected(list({row.id: row for row in (*rows, *changed)}.values()))
+
+
+_DRY: Args = {"body": PATCH, "query": patching.QUERY, "reads": True}
+
+
+@routes.patch(f"{TASK}/dry_run", _SHAPE, **_DRY | {"query": _ANY_INDEX})
+@routes.patch(f"{INDEXED}/dry_run", _SHAPE, **_DRY, name="patch_task_instance_dry_run_by_map_index")
+@routes.patch(f"{GROUP}/dry_run", _SHAPE, **_DRY, name="patch_task_group_instances_dry_run")
+def patch_task_instance_dry_run(query: Args, body: Args, **path: Any) -> object:
+    """List the instances whose state the same PATCH would change."""
+    given, (named, _) = patching.masked(body, query, PATCH), _chosen(path, query)
+    if not given.get("new_state"):
+        return affected([])
+    selection = _selection(path, body, named)
+    return affected(tasks.preview_mark(access.db(), selection, TaskState(given["new_state"])).tasks)

@@ -1,0 +1,331 @@
+"""Reading task instances: their lists, their tries, their links and what they wait for."""
+
+from __future__ import annotations
+
+import json
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from flowctl.actions import runs, tasks
+from flowctl.actions.relatives import Relatives
+from flowctl.actions.why import Why
+from flowctl.models import dags as stored_dags
+from flowctl.models import listings, searchable
+from flowctl.models.database import Conn, Row
+from flowctl.models.paging import Between
+from flowctl.models.search import Test
+from flowctl.spec.errors import NotFound
+from flowctl.spec.states import FINISHED_STATES, TaskState
+from flowctl.www import access
+from flowctl.www.api import dags, fields, listing
+from flowctl.www.api.listing import Catalogue, Filter, among, named, patterns, ranges
+from flowctl.www.api.lookups import DagVersion, Lookups, seconds, uuid_of
+from flowctl.www.api.routing import ANY, RUN, TASK, Args, Routes
+
+routes = Routes("task_instances")
+
+INDEXED = f"{TASK}/<map_index>"
+AT_INDEX = {"map_index": fields.map_index(load_default=-1)}
+_AT_INDEX = fields.schema("Query", **AT_INDEX)
+_NO_STATE = ("none", "no_status")
+
+
+class TaskTry(msgspec.Struct, kw_only=True):
+    id: UUID
+    dag_id: str
+    dag_run_id: str
+    task_id: str
+    map_index: int
+    dag_display_name: str
+    task_display_name: str
+    state: TaskState | None
+    state_reason: str | None
+    try_number: int
+    max_tries: int
+    scheduled_when: datetime | None
+    queued_when: datetime | None
+    start_date: datetime | None
+    end_date: datetime | None
+    duration: float | None
+    retry_at: datetime | None
+    hostname: str | None
+    pid: int | None
+    pool: str
+    pool_slots: int
+    queue: str
+    priority_weight: int | None
+    operator: str
+    operator_name: str
+    note: str | None
+    dag_version: DagVersion
+    unixname: None = None
+    executor: None = None
+    executor_config: str = "{}"
+
+
+class TaskInstance(TaskTry, kw_only=True):
+    logical_date: datetime | None
+    run_after: datetime
+    rendered_map_index: str | None
+    rendered_fields: dict[str, Any]
+    in_loop: bool = False
+    trigger: None = None
+    triggerer_job: None = None
+
+
+class Dependency(msgspec.Struct):
+    name: str
+    reason: str
+
+
+class Dependencies(msgspec.Struct):
+    dependencies: list[Dependency]
+
+
+class ExtraLinks(msgspec.Struct):
+    extra_links: dict[str, str | None]
+    total_entries: int
+
+
+def _instance(lookups: Lookups, row: Row, attempt: Row | None) -> TaskInstance:
+    version, graph = lookups.version(row.version_pk), lookups.graph(row.version_pk)
+    task = graph.tasks.get(row.task_id)
+    if row.state is None:  # a cleared task's attempts are those of its earlier tries
+        attempt = None
+    return TaskInstance(
+        id=uuid_of(row.id),
+        dag_id=row.dag_id,
+        dag_run_id=row.run_id,
+        task_id=row.task_id,
+        map_index=row.map_index,
+        dag_display_name=version.dag_display_name,
+        task_display_name=lookups.task_name(row),
+        state=row.state,
+        state_reason=lookups.why.task(row),
+        try_number=row.try_number,
+        max_tries=row.max_tries,
+        scheduled_when=row.ready_at or (attempt.ready_at if attempt else None),
+        queued_when=attempt.queued_at if attempt else None,
+        start_date=row.start_date,
+        end_date=row.end_date,
+        duration=seconds(row.start_date, row.end_date),
+        retry_at=row.wake_at if row.state == TaskState.UP_FOR_RETRY else None,
+        hostname=attempt.hostname if attempt else None,
+        pid=attempt.pid if attempt else None,
+        pool=row.pool,
+        pool_slots=row.pool_slots,
+        queue=row.queue,
+        priority_weight=graph.priorities.get(row.task_id),
+        operator=(task.class_path.rpartition(".")[2] if task else "") or row.operator,
+        operator_name=row.operator,
+        note=row.note,
+        dag_version=version,
+        logical_date=row.logical_date,
+        run_after=row.run_after,
+        rendered_map_index=row.map_label or (str(row.map_index) if row.map_index >= 0 else None),
+        rendered_fields=lookups.value(attempt.rendered) if attempt and attempt.rendered else {},
+    )
+
+
+def _show(conn: Conn, rows: list[Row]) -> list[TaskInstance]:
+    lookups = Lookups(conn, rows)
+    attempts = searchable.last_attempts(conn, (row.id for row in rows if row.try_number))
+    return [_instance(lookups, row, attempts.get(row.id)) for row in rows]
+
+
+def _tries(conn: Conn, row: Row) -> list[TaskTry]:
+    """The earlier tries, and then the task as it is now unless its next try is yet to begin."""
+    [instance] = _show(conn, [row])
+    current = TaskTry(**{name: getattr(instance, name) for name in TaskTry.__struct_fields__})
+    attempts = listings.ATTEMPTS.rows(conn, {"ti_pk": row.id}, ["try_number"])
+    found = {}
+    for number, group in groupby(attempts, key=lambda attempt: attempt.try_number):
+        of_try = list(group)
+        first, last = of_try[0], of_try[-1]
+        ended = last.state if last.state in FINISHED_STATES else TaskState.FAILED
+        found[number] = msgspec.structs.replace(
+            current,
+            id=uuid_of(row.id, number),
+            state=TaskState.RUNNING if last.is_live else ended,
+            state_reason=last.reason or last.stop,
+            try_number=number,
+            scheduled_when=first.ready_at,
+            queued_when=first.queued_at,
+            start_date=first.started_at,
+            end_date=last.ended_at,
+            duration=seconds(first.started_at, last.ended_at),
+            retry_at=None,
+            hostname=last.hostname,
+            pid=last.pid,
+        )
+    between = row.state in (None, TaskState.SCHEDULED, TaskState.UP_FOR_RETRY) and not row.resume
+    if not (between and found):
+        found[row.try_number] = current
+    return list(found.values())
+
+
+def _states(values: list[str | None]) -> list[str | None] | None:
+    return [None if value in _NO_STATE else value for value in values] or None
+
+
+_SPANS = ("run_after", "logical_date", "start_date", "end_date", "updated_at", "duration")
+TASK_INSTANCES = Catalogue(
+    "task_instances",
+    TaskInstance,
+    searchable.TASKS,
+    _show,
+    named(
+        *("id", "state", "task_id", "map_index", "try_number", "operator", *_SPANS),
+        *("data_interval_start", "data_interval_end"),
+        rendered_map_index="map_label",
+    ),
+    {
+        **ranges(*_SPANS),
+        **patterns("dag_id", "run_id", pool_name="pool", queue_name="queue"),
+        **patterns(
+            task_display_name="task_id", operator_name="operator", rendered_map_index="map_label"
+        ),
+        **{name: among(name) for name in ("pool", "queue", "operator")},
+        "state": Filter("state", fields.many(fields.choice((*TaskState, *_NO_STATE))), _states),
+        "task_id": Filter("task_id", fields.name()),
+        "map_index": among("map_index", fields.map_index(allow_none=False)),
+        "try_number": among("try_number", fields.count(allow_none=False)),
+        "version_number": among("version_number", fields.count(allow_none=False)),
+    },
+    {"task_group_id": fields.name()},
+    cursors=True,
+)
+BATCH = TASK_INSTANCES.batch_body(
+    "TaskInstanceBatch",
+    *("state", "pool", "queue"),
+    **{name: fields.many(fields.name()) for name in ("dag_ids", "dag_run_ids", "task_ids")},
+    executor=fields.unsupported([]),
+)
+TRIES = listing.collection("task_instances", TaskTry)
+
+
+def within(dag_id: str, run_id: str) -> list[Test]:
+    """Keeps a list to the DAG and the run in the path, which must exist unless they are `~`."""
+    if run_id == ANY:
+        return dags.within(dag_id)
+    with access.db().read() as conn:
+        if dag_id != ANY:
+            return [("run_pk", runs.get(conn, dag_id, run_id).id)]
+        if found := listings.RUNS.rows(conn, {"run_id": run_id}):
+            return [("run_pk", [run.id for run in found])]
+    raise NotFound(f"There is no run {run_id!r}.")
+
+
+def _page(dag_id: str, run_id: str, query: Args, *tests: Test) -> object:
+    # Across runs, no index gives Airflow's default order.
+    order = query.get("order_by") or ("id" if run_id == ANY else "map_index")
+    return TASK_INSTANCES.page(query | {"order_by": order}, *within(dag_id, run_id), *tests)
+
+
+@routes.get(f"{RUN}/taskInstances", TASK_INSTANCES.shape, query=TASK_INSTANCES.query)
+def get_task_instances(dag_id: str, dag_run_id: str, query: Args) -> object:
+    """List task instances. The DAG and the run may each be `~`."""
+    group = query.get("task_group_id")
+    tests = [("task_id", _members(dag_id, group))] if group else []
+    return _page(dag_id, dag_run_id, query, *tests)
+
+
+def _members(dag_id: str, group_id: str) -> list[str]:
+    with access.db().read() as conn:
+        graph = Relatives(stored_dags.spec(conn, stored_dags.get(conn, dag_id).version_pk))
+    if group_id not in graph.groups:
+        raise NotFound(f"DAG {dag_id!r} has no task group {group_id!r}.")
+    return graph.members(group_id)
+
+
+@routes.post(f"{RUN}/taskInstances/list", TASK_INSTANCES.shape, body=BATCH, reads=True)
+def get_task_instances_batch(dag_id: str, dag_run_id: str, body: Args) -> object:
+    """List task instances, with the filters in the body."""
+    named = ("run_id", body.get("dag_run_ids")), ("task_id", body.get("task_ids"))
+    tests = [*dags.among_dags(body.get("dag_ids")), *(test for test in named if test[1])]
+    return _page(dag_id, dag_run_id, body, *tests)
+
+
+@routes.get(
+    f"{TASK}/listMapped",
+    TASK_INSTANCES.shape,
+    query=fields.without(TASK_INSTANCES.query, "task_id", "task_group_id"),
+)
+def get_mapped_task_instances(dag_id: str, dag_run_id: str, task_id: str, query: Args) -> object:
+    """List the instances of a mapped task."""
+    with access.db().read() as conn:
+        where = {"run_pk": runs.get(conn, dag_id, dag_run_id).id, "task_id": task_id}
+        row = listings.TASKS.first(conn, where, ["map_index"])
+        row = row or tasks.get(conn, dag_id, dag_run_id, task_id)
+        if row.map_index < 0 and task_id not in Lookups(conn, [row]).graph(row.version_pk).lengths:
+            raise NotFound(f"The task {task_id!r} is not mapped.")
+    return _page(dag_id, dag_run_id, query, ("task_id", task_id), ("map_index", Between(gte=0)))
+
+
+def _at(conn: Conn, path: Args, query: Args | None = None) -> Row:
+    index = path.get("map_index", (query or {}).get("map_index", -1))
+    return tasks.get(conn, path["dag_id"], path["dag_run_id"], path["task_id"], index)
+
+
+@routes.get(TASK, TaskInstance)
+@routes.get(INDEXED, TaskInstance, name="get_mapped_task_instance")
+def get_task_instance(**path: Any) -> TaskInstance:
+    """Get a task instance, with why it waits or failed."""
+    with access.db().read() as conn:
+        return _show(conn, [_at(conn, path)])[0]
+
+
+@routes.get(f"{TASK}/dependencies", Dependencies, query=_AT_INDEX)
+@routes.get(
+    f"{INDEXED}/dependencies", Dependencies, name="get_task_instance_dependencies_by_map_index"
+)
+def get_task_instance_dependencies(query: Args | None = None, **path: Any) -> Dependencies:
+    """Say what a task instance waits for. One that is running or has ended waits for nothing."""
+    with access.db().read() as conn:
+        row = _at(conn, path, query)
+        waits = row.state not in {*FINISHED_STATES, TaskState.RUNNING}
+        return Dependencies([Dependency("Waiting", Why(conn).task(row))] if waits else [])
+
+
+@routes.get(f"{TASK}/tries", TRIES, query=_AT_INDEX)
+@routes.get(f"{INDEXED}/tries", TRIES, name="get_mapped_task_instance_tries")
+def get_task_instance_tries(query: Args | None = None, **path: Any) -> object:
+    """List a task instance's tries."""
+    with access.db().read() as conn:
+        found = _tries(conn, _at(conn, path, query))
+    return TRIES(found, len(found))
+
+
+@routes.get(f"{TASK}/tries/<task_try_number>", TaskTry, query=_AT_INDEX)
+@routes.get(
+    f"{INDEXED}/tries/<task_try_number>", TaskTry, name="get_mapped_task_instance_try_details"
+)
+def get_task_instance_try_details(
+    task_try_number: int, query: Args | None = None, **path: Any
+) -> TaskTry:
+    """Get one try of a task instance."""
+    with access.db().read() as conn:
+        for each in _tries(conn, _at(conn, path, query)):
+            if each.try_number == task_try_number:
+                return each
+    raise NotFound(f"The task {path['task_id']!r} has no try {task_try_number}.")
+
+
+@routes.get(
+    f"{TASK}/links", ExtraLinks, query=fields.schema("Query", **AT_INDEX, try_number=fields.count())
+)
+def get_extra_links(query: Args, **path: Any) -> ExtraLinks:
+    """Get a task instance's operator links. One that its try has not worked out is null."""
+    with access.db().read() as conn:
+        row = _at(conn, path, query)
+        task = Lookups(conn, [row]).graph(row.version_pk).tasks.get(row.task_id)
+        where = {"ti_pk": row.id, "try_number": query.get("try_number")}
+        attempt = listings.ATTEMPTS.first(conn, where, ["-id"])
+    links: dict[str, str | None] = dict.fromkeys(task.link_names if task else ())
+    for name, url in json.loads((attempt and attempt.links) or "{}").items():
+        links[name] = url if str(url).lower().startswith(("http://", "https://")) else None
+    return ExtraLinks(links, len(links))

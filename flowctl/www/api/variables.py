@@ -1,0 +1,113 @@
+"""Variables. A sensitive one is shown masked."""
+
+from __future__ import annotations
+
+import json
+
+import msgspec
+
+from flowctl.actions import variables
+from flowctl.actions.users import Role
+from flowctl.models import listings
+from flowctl.models.database import Conn, Row
+from flowctl.www import access
+from flowctl.www.api import fields, patching
+from flowctl.www.api.bulk import Bulk
+from flowctl.www.api.listing import Catalogue, named, patterns
+from flowctl.www.api.routing import Args, Routes
+
+routes = Routes("variables", role=Role.OP)
+ONE = "/variables/<rest:variable_key>"
+
+
+class Variable(msgspec.Struct):
+    key: str
+    value: str
+    description: str | None
+    is_encrypted: bool = True
+    team_name: None = None
+
+
+def _show(conn: Conn, rows: list[Row]) -> list[Variable]:
+    shown = (each.masked() for each in variables.opened(conn, rows))
+    return [Variable(each.key, each.value, each.description or None) for each in shown]
+
+
+VARIABLES = Catalogue(
+    "variables",
+    Variable,
+    listings.VARIABLES,
+    _show,
+    named("key", "description", id="key"),
+    patterns(variable_key="key"),
+)
+BODY = fields.schema(
+    "VariableBody",
+    key=fields.new_name(),
+    value=fields.anything(required=True),
+    description=fields.text(),
+    team_name=fields.unsupported(),
+)
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _create(bodies: list[Args]) -> None:
+    made = [variables.Variable(b["key"], _text(b["value"]), b.get("description")) for b in bodies]
+    variables.save(access.db(), access.actor(), made, "fail")
+
+
+def _update(key: str, changes: Args) -> None:
+    new = old = variables.get(access.db(), key)
+    if "value" in changes:
+        new = new._replace(value=_restored(_text(changes["value"]), old.masked().value, old.value))
+    if "description" in changes:
+        new = new._replace(description=changes["description"] or "")
+    variables.save(access.db(), access.actor(), [new])
+
+
+def _restored(sent: str, shown: str, real: str) -> str:
+    if sent != shown != real:
+        try:
+            return json.dumps(patching.restored(*map(json.loads, (sent, shown, real))))
+        except (ValueError, RecursionError):
+            pass
+    return str(patching.restored(sent, shown, real))
+
+
+@routes.get("/variables", VARIABLES.shape, query=VARIABLES.query)
+def get_variables(query: Args) -> object:
+    """List variables."""
+    return VARIABLES.page(query)
+
+
+@routes.get(ONE, Variable)
+def get_variable(variable_key: str) -> object:
+    """Get a variable."""
+    return VARIABLES.one(f"variable {variable_key!r}", key=variable_key)
+
+
+@routes.post("/variables", Variable, body=BODY, status=201)
+def post_variable(body: Args) -> object:
+    """Create a variable. A value that is not a string is stored as JSON."""
+    _create([body])
+    return get_variable(body["key"])
+
+
+@routes.patch(ONE, Variable, query=patching.QUERY, body=BODY)
+def patch_variable(variable_key: str, query: Args, body: Args) -> object:
+    """Change a variable. A secret that is sent back masked stays as it is."""
+    patching.same_name(body, "key", variable_key)
+    _update(variable_key, patching.masked(body, query, BODY))
+    return get_variable(variable_key)
+
+
+@routes.delete(ONE)
+def delete_variable(variable_key: str) -> None:
+    """Delete a variable."""
+    variables.delete(access.db(), access.actor(), variable_key)
+
+
+Bulk(listings.VARIABLES, BODY, "key", _create, _update, delete_variable).serve(routes, "/variables")
