@@ -1,6 +1,7 @@
 """`python -m flowctl.host LINK [LOCK]`: a warm process that forks one child for each job."""
 
 import gc
+import importlib
 import socket
 import sys
 
@@ -12,6 +13,8 @@ from flowctl.posix.wire import Wire
 attempt.set_up_logging()
 loading.prepare()
 compat.preload()
+for name in "flowctl.operators.decorators", "flowctl.authoring.mapped":
+    importlib.import_module(name)
 attempt.warm()
 gc.collect()
 link, *private = map(int, sys.argv[1:])

@@ -135,7 +135,9 @@ def finish(
     if state is TaskState.FAILED and result.may_retry and retries.has_retry(job.ti):
         longest = settings.current().seconds("core", "max_task_retry_delay")
         wait = timedelta(seconds=retries.delay(job.task.retry, job.ti, longest))
-        state, wake_at = TaskState.UP_FOR_RETRY, moment + wait
+        state, wake_at = TaskState.UP_FOR_RETRY, wake_at or moment + wait
+    elif state is TaskState.FAILED:
+        wake_at = None
     resume = seal_resume(result.resume) if result.resume else None
     values = {
         "ti": job.ti.pk,

@@ -79,7 +79,7 @@ def _latest(
         .where(dag_run.c.sort_date <= date)
         .subquery()
     )
-    newest = sa.select(*ranked.c[:6]).where(ranked.c.age == 1)
+    newest = sa.select(*ranked.c[:6]).where(sa.true() if wanted.every_run else ranked.c.age == 1)
     order = ranked.c.sort_date.desc(), ranked.c.task_id, ranked.c.map_index
     return [StoredXCom(*row) for row in conn.execute(newest.order_by(*order))]
 

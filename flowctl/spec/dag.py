@@ -159,6 +159,8 @@ class DagSpec(Data):
     owners: list[str] = []
     owner_links: dict[str, str] = {}
     params: dict[str, ParamSpec] = {}
+    native_templates: bool = False
+    template_searchpath: list[str] = []
     schedule: Schedule = field(default_factory=Schedule)
 
     tasks: list[TaskSpec] = []  # upstream tasks come before their downstream ones

@@ -69,7 +69,7 @@ class Result(Message):
     skip: list[str] = []  # tasks that a branch or a short circuit rules out
     assets: list[AssetUpdate] = []
     resume: Resume | None = None
-    wake_at: datetime | None = None  # the next poke, or the deferral's timeout
+    wake_at: datetime | None = None  # the next poke or try, or the deferral's timeout
     links: dict[str, str] = {}
     map_label: str | None = None
     # "done": the host has already run the callback for this ending, or there is none.

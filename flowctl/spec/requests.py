@@ -67,6 +67,7 @@ class PullXComs(Request[list[StoredXCom]]):
     key: str | None
     map_indexes: list[int] | None = None
     include_prior_dates: bool = False  # the newest value of each task, index and key
+    every_run: bool = False  # with include_prior_dates: the older values as well
 
 
 class PullItem(Request[str | None]):
