@@ -25,11 +25,11 @@ def kept_secret(path: Path, make: Callable[[], str]) -> str:
             except FileExistsError:
                 pass  # the other process's secret stands
             else:
-                _sync_folder(path.parent)
+                sync_folder(path.parent)
     return path.read_text().strip()
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
