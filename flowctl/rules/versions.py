@@ -25,6 +25,7 @@ class Dialect:
     asset_run_prefix: str
     runs_need_logical_date: bool  # manual and asset runs get one too
     run_id_from_run_after: bool
+    backfills_open_intervals: bool  # a backfill includes an interval that has not ended
     active_tasks_per_run: bool  # max_active_tasks counts in each run, not across the DAG
 
     # Graphs
@@ -59,6 +60,7 @@ _DIALECTS = {
         asset_run_prefix="dataset_triggered",
         runs_need_logical_date=True,
         run_id_from_run_after=False,
+        backfills_open_intervals=True,
         active_tasks_per_run=False,
         ignore_first_depends_on_past=True,
         tags_type=list,
@@ -85,6 +87,7 @@ _DIALECTS = {
         asset_run_prefix="asset_triggered",
         runs_need_logical_date=False,
         run_id_from_run_after=True,
+        backfills_open_intervals=False,
         active_tasks_per_run=True,
         ignore_first_depends_on_past=False,
         tags_type=set,
