@@ -15,6 +15,7 @@ from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
 from flowctl.models.paging import Between
 from flowctl.rules import new_runs, timetables
+from flowctl.rules.versions import dialect
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.errors import Conflict, Invalid, NotFound, suggestion
 from flowctl.spec.records import Tick
@@ -77,11 +78,15 @@ def plan(db: Database, request: Request) -> Plan:
     only_tasks = _tasks(spec, request)
     _check(dag, spec, request, only_tasks)
     ticks = _ticks(db, dag, spec, request.start, min(request.end, now()))
+    ahead = request.end.date() > now().date()
+    if not dialect(spec.airflow_version).backfills_open_intervals:
+        over = [tick for tick in ticks if tick.end <= now()]
+        ticks, ahead = over, ahead or len(over) < len(ticks)
     if request.backwards:
         ticks.reverse()
     with db.read() as conn:
         found = steps(conn, dag, request, only_tasks, ticks)
-    return Plan(request, dag, spec, only_tasks, found, ahead=request.end.date() > now().date())
+    return Plan(request, dag, spec, only_tasks, found, ahead)
 
 
 def _tasks(spec: DagSpec, request: Request) -> list[str] | None:

@@ -23,6 +23,8 @@ __all__ = ["Plan", "Progress", "Request", "cancel", "create", "plan", "progress"
 # A commit holds SQLite's lock, so it must end well within the scheduler's lease.
 _TASKS_PER_COMMIT = 10_000
 _RUNS_PER_COMMIT = 500
+# A backfill is paused, and has this limit, until all its runs are stored.
+_UNTIL_STORED = 0
 
 
 class Progress(NamedTuple):
@@ -102,12 +104,18 @@ def create(db: Database, actor: Actor, planned: Plan, *, resume: bool = False) -
         return store(row, first, not rest, conn)
 
     def store(row: Row, batch: list[tuple[int, Step]], last: bool, conn: Conn) -> Row:
+        if backfills.get(conn, row.id).cancelled_at:
+            raise Conflict(f"Backfill {row.id} has been cancelled.")
         _add_runs(conn, actor, planned, row, batch)
-        # It is held back until every run is stored, and a kill before then leaves it paused.
-        limit = planned.request.max_active_runs or row.max_active_runs
-        idle = last and not _active_runs(conn, row, limit=1)
-        ended = now() if idle else None
-        backfills.update(conn, row, is_paused=not last, max_active_runs=limit, completed_at=ended)
+        if last:
+            limit = planned.request.max_active_runs or row.max_active_runs
+            backfills.update(
+                conn,
+                row,
+                is_paused=False,
+                max_active_runs=limit or max(1, planned.spec.max_active_runs),
+                completed_at=None if _active_runs(conn, row, limit=1) else now(),
+            )
         return backfills.get(conn, row.id)
 
     row = db.transact(begin)
@@ -129,7 +137,7 @@ def _insert(conn: Conn, actor: Actor, planned: Plan) -> int:
         to_date=request.end,
         reprocess=request.reprocess,
         backwards=request.backwards,
-        max_active_runs=request.max_active_runs or max(1, planned.spec.max_active_runs),
+        max_active_runs=_UNTIL_STORED,
         only_tasks=_listed(planned.only_tasks),
         conf=request.conf,
         is_paused=True,
@@ -228,6 +236,11 @@ def set_max_active_runs(db: Database, actor: Actor, pk: int, limit: int) -> Row:
 def _change(db: Database, actor: Actor, pk: int, event: str, **values: Any) -> Row:
     def work(conn: Conn) -> Row:
         row = _open(conn, pk)
+        if row.max_active_runs == _UNTIL_STORED and not values.get("is_paused"):
+            raise Conflict(
+                f"Backfill {pk} has not stored all its runs. If it was interrupted, start it "
+                "again with the same dates, or cancel it."
+            )
         backfills.update(conn, row, **values)
         audit.record(conn, actor, event, row.dag_id, backfill=pk, **values)
         return backfills.get(conn, pk)

@@ -41,7 +41,8 @@ def owed(db: Database, dag_id: str) -> Owed:
         return Owed(0)
     schedule = dags.schedule(row)
     if schedule.timetable.kind == "custom":
-        ticks, more = _custom_backlog(db, row), 0
+        ticks = [tick for tick in coming(db, row, backlog.WALKED) if tick.run_after <= now()]
+        more = 0
         precision = "at least" if len(ticks) == backlog.WALKED else ""
     else:
         ticks, more = backlog.owed(schedule, dags.last_tick(row), now())
@@ -53,14 +54,17 @@ def owed(db: Database, dag_id: str) -> Owed:
     return Owed(len(missing) + more, precision, missing[0] if missing else row.next_logical_date)
 
 
-def _custom_backlog(db: Database, row: Row) -> list[Tick]:
-    from flowctl.runner import oneshot
-
+def coming(db: Database, row: Row, limit: int) -> list[Tick]:
+    """The ticks that will get runs next."""
     schedule, last, moment = dags.schedule(row), dags.last_tick(row), now()
-    start = (last.start if last else schedule.start_date) or moment
-    found = oneshot.custom_ticks(db, row, start, schedule.end_date or moment, backlog.WALKED + 1)
-    due = [t for t in found if t.run_after <= moment and not (last and t.start <= last.start)]
-    return due[: backlog.WALKED] if schedule.catchup else due[-1:]
+    if schedule.timetable.kind == "custom":
+        from flowctl.runner import oneshot
+
+        return oneshot.next_ticks(db, row, limit)
+    ticks: list[Tick] = []
+    while len(ticks) < limit and (last := backlog.upcoming(schedule, last, moment)):
+        ticks.append(last)
+    return ticks
 
 
 def set_paused(db: Database, actor: Actor, dag_id: str, paused: bool) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 
-from flowctl.actions import backlog, runs, wording
+from flowctl.actions import backlog, wording
 from flowctl.config import settings
 from flowctl.models import assets, backfills, dags, listings, pools, services
 from flowctl.models.columns import now
@@ -253,12 +253,6 @@ class Why:
             return f"the workers of queue `{task.queue}` ({wording.some(listening)}) are busy"
         start = f"`flowctl celery worker -q {task.queue}`"
         return f"no worker listens to queue `{task.queue}` (start one with {start})"
-
-
-def latest(conn: Conn, dag_id: str) -> str:
-    """A DAG's latest run, unless that went well or there is none: then the DAG itself."""
-    dag, run, why = dags.get(conn, dag_id), runs.latest(conn, dag_id), Why(conn)
-    return why.run(run) if run and run.state != RunState.SUCCESS else why.dag(dag)
 
 
 def _most_telling(tasks: list[Row], states: tuple[TaskState | None, ...]) -> Row | None:

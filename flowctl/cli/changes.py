@@ -44,12 +44,6 @@ _SELECTING = (
 )
 
 
-def _selecting(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_SELECTING):
-        command = option(command)
-    return command
-
-
 def _task_ids(dag_id: str) -> list[str]:
     with session.database().read() as conn:
         return [task.task_id for task in dags.spec(conn, dags.get(conn, dag_id).version_pk).tasks]
@@ -106,7 +100,7 @@ def _carry_out(
     """`words` are the question and the report, each with {} for the count."""
     previews = [preview(selection) for selection in selections]
     found = list({task.id: task for each in previews for task in each.tasks}.values())
-    say = out.say if output == "table" else out.note
+    say = out.reporter(output)
     if output != "table" or (dry_run and found):
         out.show(map(_record, found), output)
     elif found:
@@ -142,7 +136,7 @@ def _clear(selections: list[Selection], dry_run: bool, yes: bool, output: str) -
 
 @click.command()
 @session.dag_argument
-@_selecting
+@out.with_options(_SELECTING)
 @click.option("-R", "--dag-regex", is_flag=True, help="DAG_ID is a regular expression.")
 @click.option("-x", "--exclude-subdags", is_flag=True, help="Leave sub-DAGs and markers' targets.")
 @click.option("-X", "--exclude-parentdag", is_flag=True, help="Leave a sub-DAG's parent.")
@@ -186,7 +180,7 @@ def clear_run(dag_id: str, run_id: str, dry_run: bool, yes: bool, output: str, *
 @click.command()
 @session.dag_argument
 @click.argument("state", type=click.Choice([*map(str, tasks.MARKS)], case_sensitive=False))
-@_selecting
+@out.with_options(_SELECTING)
 def mark(dag_id: str, state: str, dry_run: bool, yes: bool, output: str, **chosen: Any) -> None:
     """End tasks by hand, in the latest run unless you name a run or dates.
 

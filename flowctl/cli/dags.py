@@ -20,7 +20,7 @@ from flowctl.config import discovery
 from flowctl.models import dags, listings
 from flowctl.models.database import Conn, Row
 from flowctl.spec.dag import DagSpec, Schedule
-from flowctl.spec.errors import Invalid, suggestion
+from flowctl.spec.errors import Invalid
 
 _BUNDLE = "dags-folder"  # Airflow's name for the one place that DAG files come from
 
@@ -96,11 +96,7 @@ def _below(subdir: Path | None, rows: Iterable[Row]) -> list[Row]:
 def _columns(text: str | None, output: str) -> list[str]:
     if text is None:  # a program also gets the fields that Airflow 3 added
         return _LISTED + ["bundle_name", "bundle_version"] * (output in ("json", "yaml"))
-    names = [name.strip() for name in text.split(",")]
-    for name in names:
-        if name not in _FIELDS:
-            raise Invalid(f"There is no column {name!r}.{suggestion(name, _FIELDS)}")
-    return names
+    return out.columns(text, _FIELDS)
 
 
 @click.command()

@@ -14,6 +14,7 @@ from flowctl.spec.errors import Invalid
 _DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _AGO = re.compile(r"(\d{1,6}) ?(minute|hour|day|week)s? ago")
 _YEAR_FIRST = re.compile(r"\d{4}\D")
+_DATE_LIKE = re.compile(r"\d[\w :+,./-]*|[a-zA-Z]+,? .*\d{4}.*|now|today|tomorrow|yesterday")
 _EXAMPLE = "Write it like 2024-12-31, or 2024-12-31T06:00+01:00."
 
 
@@ -40,6 +41,17 @@ def parse(text: str, zone: tzinfo | None = None, now: datetime | None = None) ->
         return When(first.astimezone(UTC), following.astimezone(UTC) - timedelta.resolution)
     except (ValueError, ArithmeticError):
         raise Invalid(f"{text[:60]!r} is not a date. {_EXAMPLE}") from None
+
+
+def looks_like_one(text: str) -> bool:
+    """Tells a mistyped date from a mistyped run id."""
+    return bool(_DATE_LIKE.fullmatch(text))
+
+
+def typed(name: str) -> When:
+    """Both ends of what was given for a date option of the current command."""
+    when: When = click.get_current_context().meta[f"dates.{name}"]
+    return when
 
 
 def _default_zone() -> tzinfo:
@@ -117,6 +129,8 @@ class _Date(click.ParamType):  # type: ignore[type-arg]
             when = parse(value)
         except Invalid as error:
             self.fail(str(error), param, ctx)
+        if ctx and param:
+            ctx.meta[f"dates.{param.name}"] = when
         return when.end if self._end else when.start
 
 

@@ -9,11 +9,32 @@ from datetime import datetime
 
 import click
 
-from flowctl.actions import wording
+from flowctl.actions import retention, upkeep, wording
 from flowctl.cli import dates, session
 from flowctl.cli import output as out
 from flowctl.models import database, schema
-from flowctl.spec.errors import Unavailable
+from flowctl.spec.errors import Invalid, Unavailable, suggestion
+
+# Airflow's other names for `db clean --tables`.
+_PARTS_OF_RUNS = {
+    "task_instance",
+    "task_instance_history",
+    "task_fail",
+    "task_reschedule",
+    "xcom",
+    "sla_miss",
+}
+_NEVER_KEPT = {
+    "job",
+    "session",
+    "import_error",
+    "callback_request",
+    "trigger",
+    "dag",
+    "deadline",
+    "celery_taskmeta",
+    "celery_tasksetmeta",
+}
 
 
 @click.command()
@@ -29,8 +50,6 @@ def migrate() -> None:
 @out.yes_option
 def reset(yes: bool) -> None:
     """Delete every run, variable, connection, pool and user. DAG files and log files stay."""
-    from flowctl.actions import upkeep
-
     with closing(database.configured()) as db:
         out.confirm(f"Delete everything in the database {db}?", yes)
         upkeep.reset(db, session.actor())
@@ -119,19 +138,33 @@ def clean(
     It works in small batches beside a live scheduler, and is safe to kill. Each DAG keeps its
     latest scheduled run, so depends_on_past still holds. Nothing is archived.
     """
-    from flowctl.actions import retention
-
     db = session.database()
-    scope = retention.scope(db, tables, dag_ids, exclude_dag_ids)
-    found = retention.count(db, before, scope)
+    for dag_id in (*(dag_ids or ()), *(exclude_dag_ids or ())):
+        session.dag(dag_id, fresh=False)
+    scope = retention.Scope(_kinds(tables), retention.Dags(dag_ids, exclude_dag_ids or ()))
+    counts = retention.count(db, before, scope)
+    found = retention.in_words(counts)
     since = f"from before {wording.moment(before)}"
-    if not any(found):
+    if not counts:
         out.say(f"There is nothing to delete {since}.")
     elif dry_run:
         out.say(f"This would delete {found} {since}.")
     else:
         out.confirm(f"Delete {found} {since}? No copy is kept.", yes)
-        out.say(f"Deleted {retention.prune(db, before, scope, session.actor(), batch_size)}.")
+        deleted = retention.prune(db, before, scope, session.actor(), batch_size)
+        out.say(f"Deleted {retention.in_words(deleted)}.")
+
+
+def _kinds(tables: list[str] | None) -> frozenset[str]:
+    named = {name.replace("dataset_", "asset_") for name in tables or retention.KINDS}
+    for name in sorted(named - retention.KINDS.keys()):
+        if name in _NEVER_KEPT:
+            out.note(f"The table {name} has no effect: flowctl keeps no such history.")
+        elif name not in _PARTS_OF_RUNS:
+            raise Invalid(f"There is no table {name!r}.{suggestion(name, retention.KINDS)}")
+        elif "dag_run" not in named:
+            raise Invalid(f"{name} is deleted only with its run. Add dag_run to --tables.")
+    return frozenset(named & retention.KINDS.keys())
 
 
 @click.command()
@@ -141,6 +174,4 @@ def rotate_fernet_key() -> None:
     If [core] fernet_key is set, first put a new key before the old one, with a comma between them,
     on every machine. If it is not, this makes the new key itself, in fernet.key.
     """
-    from flowctl.actions import upkeep
-
     out.say(upkeep.rotate_key(session.database(), session.actor()))

@@ -78,7 +78,7 @@ def _yaml(data: bytes) -> Any:
     import yaml
 
     class Loader(yaml.SafeLoader):
-        """Only what JSON would not read as text is converted: 0123, 12:30 and NO stay as written."""
+        """Converts only what JSON would: 0123, 12:30 and NO stay as they are written."""
 
         def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
             if not isinstance(node, yaml.ScalarNode):

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 import click
 
+from flowctl.spec.errors import Invalid, suggestion
+
 Record = Mapping[str, Any]
+Command = Callable[..., Any]
 
 option = click.option(
     "-o",
@@ -39,12 +43,36 @@ def harmless(text: str) -> str:
     return _CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
+def harmless_log(text: str) -> str:
+    """A task's colours and progress bars may stay."""
+    parts = re.split(r"(\x1b\[[0-9;]*m|\r)", text)
+    return "".join(part if n % 2 else harmless(part) for n, part in enumerate(parts))
+
+
+def with_options(options: Sequence[Callable[[Command], Command]]) -> Callable[[Command], Command]:
+    """One decorator for the options that several commands share."""
+    return lambda command: functools.reduce(lambda made, add: add(made), reversed(options), command)
+
+
 def say(text: str) -> None:
     click.echo(harmless(text))
 
 
 def note(text: str) -> None:
     click.echo(harmless(text), err=True)
+
+
+def reporter(output: str) -> Callable[[str], None]:
+    """Sentences share stdout with a table, but never with data for a program."""
+    return say if output == "table" else note
+
+
+def columns(text: str, known: Collection[str]) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    for name in names:
+        if name not in known:
+            raise Invalid(f"There is no column {name!r}.{suggestion(name, known)}")
+    return names
 
 
 def date(moment: datetime | None) -> str:

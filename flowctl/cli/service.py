@@ -15,12 +15,12 @@ from typing import Any
 import click
 
 from flowctl.cli import output as out
+from flowctl.cli.output import Command
 from flowctl.config import settings
 from flowctl.config.home import private_folder
 from flowctl.spec.errors import Conflict, FlowctlError
 
-Command = Callable[..., None]
-
+_START_UP = 5.0  # seconds that --num-runs allows for reading the DAG files
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _OPTIONS = (
     click.option("-D", "--daemon", is_flag=True, help="Run in the background."),
@@ -57,9 +57,7 @@ def service(name: str) -> Callable[[Command], Command]:
                     os.close(descriptor)
                 serve(**options)
 
-        for option in reversed(_OPTIONS):
-            option(command)
-        return command
+        return out.with_options(_OPTIONS)(command)
 
     return decorate
 
@@ -99,7 +97,7 @@ def _detach(record_pid: Callable[[int], object], announcement: str) -> None:
 
 
 @click.command()
-@click.option("-n", "--num-runs", type=int, default=-1, help="Stop after so many rounds of work.")
+@click.option("-n", "--num-runs", type=int, default=-1, hidden=True)
 @click.option("-r", "--run-duration", type=float, default=-1, help="Stop after so many seconds.")
 @click.option("-S", "--subdir", type=click.Path(exists=True, file_okay=False), hidden=True)
 @service("scheduler")
@@ -110,12 +108,10 @@ def scheduler(num_runs: int, run_duration: float, subdir: str | None) -> None:
     if subdir:
         os.environ["FLOWCTL__CORE__DAGS_FOLDER"] = os.path.abspath(subdir)
         settings.current.cache_clear()
-    raise SystemExit(
-        serve(
-            num_runs=num_runs if num_runs > 0 else None,
-            run_duration=run_duration if run_duration > 0 else None,
-        )
-    )
+    if num_runs > 0 and run_duration <= 0:
+        run_duration = num_runs + _START_UP
+        out.note(f"This scheduler has no loops to count, so it stops after {run_duration:g} s.")
+    raise SystemExit(serve(run_duration if run_duration > 0 else None))
 
 
 @click.command()

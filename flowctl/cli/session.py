@@ -14,7 +14,7 @@ from click.shell_completion import CompletionItem
 from flowctl.actions import Actor, wording
 from flowctl.cli import dates
 from flowctl.config import discovery, settings
-from flowctl.models import dags, listings, runs, schema
+from flowctl.models import audit, dags, listings, runs, schema
 from flowctl.models.database import Database, Row
 from flowctl.models.paging import Between, Like
 from flowctl.spec.dag import DagSpec
@@ -37,6 +37,17 @@ def actor() -> Actor:
         return Actor(getpass.getuser(), "cli")
     except (KeyError, OSError):  # a container's user often has no name
         return Actor(f"uid {os.getuid()}", "cli")
+
+
+def record(event: str) -> None:
+    """For what changes nothing, yet belongs in the audit log."""
+    database().transact(lambda conn: audit.record(conn, actor(), event))
+
+
+def from_environment(kind: str, name: str) -> str | None:
+    """A variable ("VAR") or connection ("CONN"), which tasks find before the stored one."""
+    names = (f"{prefix}_{kind}_{name.upper()}" for prefix in ("FLOWCTL", "AIRFLOW"))
+    return next((os.environ[each] for each in names if each in os.environ), None)
 
 
 def refresh(dag_id: str | None = None) -> None:
@@ -67,15 +78,45 @@ def dag(dag_id: str, *, fresh: bool = True) -> Row:
             raise NotFound(f"{error} {broken_files()}".strip()) from None
 
 
-def spec(dag_id: str) -> DagSpec:
-    """What the DAG's file defines now."""
-    row = dag(dag_id)
+def dag_or_fault(dag_id: str) -> Row | str:
+    """A DAG that has never been read may be in a broken file, which a sentence then names."""
+    try:
+        return dag(dag_id)
+    except NotFound:
+        with database().read() as conn:
+            broken = listings.FILES.rows(conn, {"failed": True})
+        quoted = re.compile(f"[\"' ]{re.escape(dag_id)}[\"'(]".encode(errors="replace"))
+        for file in broken:
+            path = discovery.real_path(file.path)
+            if path.stem == dag_id or (
+                os.access(path, os.R_OK) and quoted.search(path.read_bytes())
+            ):
+                return f"DAG {dag_id} cannot be read: {file.error}"
+        raise
+
+
+def locate(dag_id: str, subdir: Path | None = None) -> tuple[str | None, DagSpec]:
+    """What the DAG's file defines now, and that file if it is outside the dags folder."""
+    if subdir and not inside_dags_folder(subdir):
+        read = read_elsewhere(subdir)
+        found = {each.dag_id: (str(path), each) for path in read for each in read[path].dags}
+        if dag_id not in found:
+            errors = "".join(f"\n{parsed.error}" for parsed in read.values() if parsed.error)
+            raise NotFound(f"{subdir} has no DAG {dag_id!r}.{suggestion(dag_id, found)}{errors}")
+        return found[dag_id]
+    row = dag_or_fault(dag_id)
+    if isinstance(row, str):
+        raise NotFound(row)
     with database().read() as conn:
         if row.is_stale:
             file = listings.FILES.first(conn, {"path": row.path})
             cause = file.error if file and file.error else f"{row.path} no longer defines it."
-            raise NotFound(f"DAG {dag_id!r} cannot be read: {cause}")
-        return dags.spec(conn, row.version_pk)
+            raise NotFound(f"DAG {dag_id} cannot be read: {cause}")
+        return None, dags.spec(conn, row.version_pk)
+
+
+def spec(dag_id: str, subdir: Path | None = None) -> DagSpec:
+    return locate(dag_id, subdir)[1]
 
 
 def broken_files() -> str:
@@ -95,12 +136,17 @@ def dag_ids(text: str, is_regex: bool) -> list[str]:
     return matching(text, known, "DAG")
 
 
-def matching(pattern: str, names: Iterable[str], kind: str) -> list[str]:
-    """The names that hold a match. Regular expressions stay in the terminal, which can stop one."""
+def regex(pattern: str) -> re.Pattern[str]:
+    """Regular expressions stay in the terminal, where a person can stop one that runs away."""
     try:
-        wanted = re.compile(pattern)
+        return re.compile(pattern)
     except re.error as error:
         raise Invalid(f"{pattern!r} is not a regular expression: {error}.") from None
+
+
+def matching(pattern: str, names: Iterable[str], kind: str) -> list[str]:
+    """The names that hold a match."""
+    wanted = regex(pattern)
     names = list(names)
     if found := [name for name in names if wanted.search(name)]:
         return found
@@ -119,7 +165,7 @@ def run(dag_id: str, name: str | None) -> Row:
         try:
             return runs.get(conn, row.id, name)
         except NotFound:
-            if not re.fullmatch(r"\d[\w :+,./-]*|\w+ \d.*\d{4}.*|today|yesterday", name):
+            if not dates.looks_like_one(name):
                 raise
         start, end = dates.parse(name)
         found = listings.RUNS.rows(conn, mine | {"sort_date": Between(start, end)}, ["sort_date"])

@@ -1,4 +1,4 @@
-"""How Airflow 1.10, 2 and 3 spell each command and flag. A command's own code knows one spelling."""
+"""How Airflow 1.10, 2 and 3 spell each command and flag. A command itself knows one spelling."""
 
 from __future__ import annotations
 
@@ -131,6 +131,10 @@ INERT = {
     "db clean": [
         Inert("--skip-archive", "nothing is ever archived"),
         Inert("--error-on-cleanup-failure", "a failure is always an error"),
+    ],
+    "jobs check": [
+        Inert("--allow-multiple", "one scheduler leads, and the others stand by"),
+        Inert("--limit=", "one scheduler leads, and the others stand by"),
     ],
     "info": [Inert("--file-io", "nothing is uploaded")],
 }

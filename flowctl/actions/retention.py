@@ -1,0 +1,179 @@
+"""Deletes old history. Each batch is a short transaction, so it is safe to kill at any moment."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from functools import partial
+from typing import NamedTuple
+
+from flowctl.actions import backlog, wording
+from flowctl.config import settings
+from flowctl.models import audit, changes, dags, inbox, listings, retention
+from flowctl.models.audit import Actor
+from flowctl.models.columns import batches, now
+from flowctl.models.database import Conn, Database, Row
+from flowctl.models.retention import Dags, Expired
+from flowctl.runner import log_store
+from flowctl.spec.dag import DagSpec
+from flowctl.spec.records import Tick
+from flowctl.spec.states import RunType
+
+log = logging.getLogger(__name__)
+
+# By Airflow's name for the table: what one row is called, and what several are.
+KINDS = {
+    "dag_run": ("run", "runs"),
+    "log": ("audit entry", "audit entries"),
+    "asset_event": ("asset event", "asset events"),
+    "dag_version": ("DAG version", "DAG versions"),
+}
+SCHEDULER = Actor("scheduler", "retention")
+_MOST_RUNS_PER_COMMIT = 200
+
+
+class Scope(NamedTuple):
+    kinds: frozenset[str] = frozenset(KINDS)
+    dags: Dags = Dags()
+
+
+EVERYTHING = Scope()
+
+
+def in_words(counts: Counter[str]) -> str:
+    parts = [f"{n:,} {KINDS[kind][n != 1]}" for kind, n in counts.items() if n]
+    return wording.some(parts) or "nothing"
+
+
+def count(db: Database, before: datetime, scope: Scope = EVERYTHING) -> Counter[str]:
+    """What `prune` would delete, less the events and versions that only its runs still use."""
+    counts: Counter[str] = Counter()
+    for dag in _dags(db, scope):
+        with db.read() as conn:
+            counts["dag_run"] += len(_Pruner(conn, dag, before).expired(conn))
+    with db.read() as conn:
+        for kind, expired in _others(before, scope):
+            counts[kind] += expired.count(conn) if kind else 0
+    return +counts
+
+
+def prune(
+    db: Database,
+    before: datetime,
+    scope: Scope = EVERYTHING,
+    actor: Actor = SCHEDULER,
+    batch_size: int = 1000,
+) -> Counter[str]:
+    """Delete the runs that ended before a moment, with their logs, and other rows that old."""
+    before, counts = min(before, now()), Counter[str]()
+    recorded = False
+
+    def delete_runs(pruner: _Pruner, batch: list[Row], conn: Conn) -> int:
+        if not recorded:
+            audit.record(conn, actor, "prune_history", before=before)
+        return pruner.delete(conn, batch)
+
+    def delete_rows(expired: Expired, keys: list[object], conn: Conn) -> int:
+        if not recorded:
+            audit.record(conn, actor, "prune_history", before=before)
+        return expired.delete(conn, keys)
+
+    for dag in _dags(db, scope):
+        with db.read() as conn:
+            pruner = _Pruner(conn, dag, before)
+            found = pruner.expired(conn)
+        size = min(_MOST_RUNS_PER_COMMIT, max(1, batch_size // max(1, len(pruner.spec.tasks))))
+        for batch in batches(found, size):
+            counts["dag_run"] += db.transact(partial(delete_runs, pruner, batch))
+            recorded = True
+    for kind, expired in _others(before, scope):
+        while True:
+            with db.read() as conn:
+                keys = expired.some(conn, batch_size)
+            if not keys:
+                break
+            number = db.transact(partial(delete_rows, expired, keys))
+            counts[kind] += number if kind else 0
+            recorded = True
+    return +counts
+
+
+def prune_expired(db: Database) -> None:
+    """Apply `[scheduler] retention_days`."""
+    days = settings.current().integer("scheduler", "retention_days")
+    if days and (counts := prune(db, now() - timedelta(days=min(days, 365_000)))):
+        log.info("Deleted %s older than %s.", in_words(counts), wording.count(days, "day"))
+
+
+def _dags(db: Database, scope: Scope) -> list[Row]:
+    with db.read() as conn:
+        found = listings.DAGS.rows(conn) if "dag_run" in scope.kinds else []
+    return [dag for dag in found if scope.dags.include(dag.dag_id)]
+
+
+def _others(before: datetime, scope: Scope) -> Iterator[tuple[str, Expired]]:
+    """Rows with no kind are only bookkeeping, and are not counted."""
+    if "dag_run" in scope.kinds:
+        yield "", retention.backfills(before, scope.dags)
+    if "log" in scope.kinds:
+        yield "log", retention.audit_entries(before, scope.dags)
+    if "asset_event" in scope.kinds:
+        yield "asset_event", retention.asset_events(before, scope.dags)
+    if "dag_version" in scope.kinds:
+        yield "dag_version", retention.versions(before, scope.dags)
+        yield "", retention.sources()
+
+
+class _Pruner:
+    """Prunes one DAG's runs without changing what the scheduler does next."""
+
+    def __init__(self, conn: Conn, dag: Row, before: datetime) -> None:
+        self._dag, self._before = dag, before
+        self.spec: DagSpec = dags.spec(conn, dag.version_pk)
+        schedule = self.spec.schedule
+        self._catches_up = schedule.catchup and schedule.timetable.kind != "never"
+        self._stored = self._passed = dags.last_tick(dag)
+        self._following: Tick | None = None
+        if self._catches_up and dag.is_paused and schedule.timetable.kind != "custom":
+            self._pass_existing_runs(conn)
+
+    def _pass_existing_runs(self, conn: Conn) -> None:
+        """Unpausing would first pass over the ticks that a backfill has run. Do that now."""
+        while self._following is None:
+            tick = backlog.upcoming(self.spec.schedule, self._passed, now())
+            if tick is None:
+                return
+            if listings.RUNS.first(conn, {"dag_pk": self._dag.id, "logical_date": tick.start}):
+                self._passed = tick
+            else:
+                self._following = tick
+
+    def expired(self, conn: Conn, among: list[int] | None = None) -> list[Row]:
+        looks_back = any(task.depends_on_past for task in self.spec.tasks)
+        found = retention.expired_runs(
+            conn, self._dag.id, self._before, among, keep_newest=looks_back
+        )
+        return [run for run in found if not self._ahead_of_catchup(run)]
+
+    def _ahead_of_catchup(self, run: Row) -> bool:
+        """Only its row keeps the scheduler from running such a date again."""
+        if not (self._catches_up and run.logical_date and run.run_type == RunType.BACKFILL):
+            return False
+        if self._passed:
+            return bool(run.logical_date > self._passed.start)
+        return bool(run.logical_date >= (self.spec.schedule.start_date or run.logical_date))
+
+    def delete(self, conn: Conn, batch: list[Row]) -> int:
+        dag = dags.find(conn, self._dag.dag_id)
+        if dag and self._passed != self._stored:
+            if not dag.is_paused or dags.last_tick(dag) not in (self._stored, self._passed):
+                return 0  # the scheduler has taken over
+            dags.set_plan(conn, dag.id, self._passed, self._following)
+            inbox.post(conn, "dag", [dag.id])
+        still = self.expired(conn, [run.id for run in batch])  # one may have been cleared since
+        for run in still:  # first, since nothing would find the logs of a run that is gone
+            log_store.remove(self._dag.dag_id, run.run_id)
+        changes.delete_runs(conn, [run.id for run in still])
+        return len(still)

@@ -1,0 +1,95 @@
+"""`flowctl assets`."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import click
+
+from flowctl.actions import runs, wording
+from flowctl.cli import output as out
+from flowctl.cli import session
+from flowctl.cli.runs import show_new
+from flowctl.models import asset_lists
+from flowctl.models.database import Row
+from flowctl.rules.masking import Masker
+from flowctl.rules.new_runs import ManualRun
+from flowctl.spec.errors import Invalid, NotFound, suggestion
+
+_FIELDS = ("name", "uri", "group", "extra")
+_alias_option = click.option("--alias", is_flag=True, help="Aliases, not assets.")
+_NAMING = (
+    click.option("--name", help="The asset's name."),
+    click.option("--uri", help="The asset's URI."),
+    out.option,
+)
+
+
+def _every(alias: bool) -> list[Row]:
+    session.refresh()
+    where = {"is_alias": True} if alias else {"is_whole": True}
+    with session.database().read() as conn:
+        return asset_lists.ASSETS.rows(conn, where, ["name"])
+
+
+def _one(name: str | None, uri: str | None, alias: bool = False) -> Row:
+    wanted = name or uri
+    if not wanted:
+        raise click.UsageError("Give --name or --uri.")
+    every = _every(alias)
+    found = [row for row in every if name in (None, row.name) and uri in (None, row.uri)]
+    if not found:
+        hint = suggestion(wanted, (row.name if name else row.uri for row in every))
+        raise NotFound(f"There is no {'alias' if alias else 'asset'} {wanted!r}.{hint}")
+    if len(found) > 1:
+        raise Invalid(f"Several assets match {wanted!r}. Give both --name and --uri.")
+    return found[0]
+
+
+def _record(row: Row) -> dict[str, Any]:
+    extra = json.loads(Masker().json(row.extra))
+    return {"name": row.name, "uri": row.uri, "group": row.group, "extra": extra}
+
+
+def _dags(asset: Row, role: str) -> list[str]:
+    with session.database().read() as conn:
+        return sorted(
+            {use.dag_id for use in asset_lists.uses(conn, [asset.id]) if use.role == role}
+        )
+
+
+@click.command()
+@_alias_option
+@click.option("--columns", metavar="A,B", help="Any of name, uri, group and extra.")
+@out.option
+def list_assets(alias: bool, columns: str | None, output: str) -> None:
+    names = out.columns(columns, _FIELDS) if columns else _FIELDS
+    out.show(({name: _record(row)[name] for name in names} for row in _every(alias)), output)
+
+
+@click.command()
+@_alias_option
+@out.with_options(_NAMING)
+def details(alias: bool, name: str | None, uri: str | None, output: str) -> None:
+    asset = _one(name, uri, alias)
+    with session.database().read() as conn:
+        last = asset_lists.last_events(conn, [asset.id]).get(asset.id)
+    more = {
+        "producing_dags": _dags(asset, "outlet"),
+        "scheduled_dags": _dags(asset, "schedule"),
+        "last_updated": last and last.created_at,
+    }
+    out.show_one(_record(asset) | more, output)
+
+
+@click.command()
+@out.with_options(_NAMING)
+def materialize(name: str | None, uri: str | None, output: str) -> None:
+    asset = _one(name, uri)
+    producers = _dags(asset, "outlet")
+    if not producers:
+        raise Invalid(f"No DAG has the asset {asset.name!r} among its outlets.")
+    if len(producers) > 1:
+        raise Invalid(f"{wording.some(producers)} each update {asset.name!r}. Trigger one of them.")
+    show_new(runs.trigger(session.database(), session.actor(), producers[0], ManualRun()), output)
