@@ -1,0 +1,41 @@
+import pytest
+
+from flowctl.config.settings import Settings
+from flowctl.spec.errors import Invalid
+
+
+def read(home, text, **environ):
+    (home / "flowctl.cfg").write_bytes(text.encode())
+    return Settings({"FLOWCTL_HOME": str(home)} | environ)
+
+
+def test_the_environment_wins_over_the_file_and_the_file_over_the_default(tmp_path):
+    config = read(
+        tmp_path, "[core]\nparallelism = 4\nmax_map_length = 5", FLOWCTL__CORE__PARALLELISM="9"
+    )
+    found = [
+        config.integer("core", key) for key in ("parallelism", "max_map_length", "max_xcom_mb")
+    ]
+    assert found == [9, 5, 16]
+
+
+def test_a_file_from_windows_or_an_older_airflow_reads_the_same(tmp_path):
+    config = read(tmp_path, "\ufeff[Core]\r\nSQL_Alchemy_Conn = mysql://a:100%@b/c\r\n")
+    assert config.get("database", "sql_alchemy_conn") == "mysql://a:100%@b/c"
+
+
+def test_a_wrong_value_names_where_it_came_from(tmp_path):
+    with pytest.raises(
+        Invalid, match=r"parallelism must be a whole number.*'many' \(from flowctl.cfg\)"
+    ):
+        read(tmp_path, "[core]\nparallelism = many").validate()
+
+
+def test_a_misspelt_setting_gets_a_suggestion(tmp_path):
+    (warning,) = read(tmp_path, "[core]\nparalelism = 4\n[my_team]\nanything = 1").validate()
+    assert warning.endswith("Did you mean '[core] parallelism'?")
+
+
+def test_a_broken_line_is_named_but_not_quoted(tmp_path):
+    with pytest.raises(Invalid, match=r"flowctl.cfg:2: expected `key = value` in a \[section\].$"):
+        read(tmp_path, "[core]\nmy secret")
