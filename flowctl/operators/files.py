@@ -80,6 +80,16 @@ class FileDeleteTrigger(PollingTrigger, BaseEventTrigger):
         return True
 
 
+class DirectoryFileDeleteTrigger(FileDeleteTrigger):
+    def __init__(self, *, directory: str, filename: str, poke_interval: float = 5.0) -> None:
+        super().__init__(os.path.join(directory, filename), poke_interval)
+        self.directory = directory
+        self.filename = filename
+
+    def check(self) -> Any:
+        return super().check() and {"filepath": self.filepath}
+
+
 class FileSensor(StatelessSensor):
     """Waits for a file that matches `filepath`, a glob under the connection's folder."""
 

@@ -7,6 +7,7 @@ hour, and as much later as the clocks jumped when its time is missing.
 
 from __future__ import annotations
 
+import calendar
 import contextlib
 import copy
 import functools
@@ -86,6 +87,8 @@ def in_words(expression: str) -> str:
     if len(fields) != 5:  # cron-descriptor would take the first field for the seconds
         return expression
     minute, hour, day, month, weekday = fields
+    if minute.isdecimal() and hour.isdecimal() and (days_named := _rhythm(day, month, weekday)):
+        return f"{days_named} at {hour:0>2}:{minute:0>2}"
     # Cron fires when either day field matches, which cron-descriptor words as "both".
     days = [(day, weekday)] if {day, weekday} & {"*", "?"} else [(day, "*"), ("*", weekday)]
     options = Options()
@@ -98,9 +101,25 @@ def in_words(expression: str) -> str:
     return either(parts)
 
 
+def _rhythm(day: str, month: str, weekday: str) -> str | None:
+    """The commonest choices of days, which cron-descriptor words as though they came once."""
+    if month != "*":
+        return None
+    if day != "*":
+        return f"Monthly on day {day}" if day.isdecimal() and weekday == "*" else None
+    if weekday.isdecimal():
+        return f"{calendar.day_name[(int(weekday) - 1) % 7]}s"
+    return {"*": "Daily", "1-5": "Weekdays", "MON-FRI": "Weekdays"}.get(weekday.upper())
+
+
 def either(sentences: list[str]) -> str:
     first, *rest = sentences
-    return ", or ".join([first, *(text[:1].lower() + text[1:] for text in rest)])
+    return ", or ".join([first, *(_continued(text) for text in rest)])
+
+
+def _continued(sentence: str) -> str:
+    is_name = sentence.startswith(tuple(calendar.day_name))
+    return sentence if is_name else sentence[:1].lower() + sentence[1:]
 
 
 class Cron:

@@ -279,12 +279,14 @@ def ticks_between(spec: TimetableSpec, start: datetime, end: datetime) -> Iterat
 
 
 def in_words(schedule: Schedule) -> str:
-    """For example "At 06:00 (Europe/Paris), or when orders and refunds are updated"."""
+    """For example "Daily at 06:00 (Europe/Paris), or when orders is updated"."""
     by_time = _time_in_words(schedule.timetable)
     if schedule.assets is None:
         return by_time
     several = schedule.assets.op == "all" and len(schedule.assets.parts) > 1
     by_assets = f"When {_assets_in_words(schedule.assets)} {'are' if several else 'is'} updated"
+    if schedule.timetable.wait_for_assets:
+        return f"{by_time}, once{by_assets.removeprefix('When')}"
     return by_assets if schedule.timetable.kind == "never" else cron.either([by_time, by_assets])
 
 

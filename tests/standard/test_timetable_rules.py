@@ -231,6 +231,20 @@ def test_a_bad_expression_is_refused_with_the_cause(expression, words):
         cron.validate(expression)
 
 
+@pytest.mark.parametrize(
+    ("expressions", "words"),
+    [
+        (["@weekly"], "Sundays at 00:00"),
+        (["15 9 * * mon-fri", "0 12 * * 6"], "Weekdays at 09:15, or Saturdays at 12:00"),
+        (["@monthly"], "Monthly on day 1 at 00:00"),
+        (["*/5 * * * *"], "Every 5 minutes"),
+        (["0 3 1 * 0"], "At 03:00, on day 1 of the month, or at 03:00, only on Sunday"),
+    ],
+)
+def test_cron_reads_as_words(expressions, words):
+    assert in_words(Schedule(timetable=crons(*expressions))) == words
+
+
 def test_schedules_read_as_sentences():
     a, b, c = (AssetCondition(op="asset", asset=AssetRef(name=name)) for name in "abc")
     either = AssetCondition(op="any", parts=[AssetCondition(op="all", parts=[a, b]), c])
@@ -241,5 +255,5 @@ def test_schedules_read_as_sentences():
     assert in_words(Schedule(assets=either)) == "When (a and b) or c is updated"
     assert (
         in_words(Schedule(timetable=paris, assets=a))
-        == "At 06:00 (Europe/Paris), or when a is updated"
+        == "Daily at 06:00 (Europe/Paris), or when a is updated"
     )
