@@ -184,8 +184,9 @@ def context_to_airflow_vars(
 ) -> dict[str, str]:
     """What names the running task, as `AIRFLOW_CTX_*` or as `airflow.ctx.*`."""
     found = {}
+    unused = "logical_date" if "execution_date" in context else "execution_date"
     for name, (key, attribute) in _EXPORTED.items():
-        if value := getattr(context.get(key), attribute, None):
+        if name != unused and (value := getattr(context.get(key), attribute, None)):
             if isinstance(value, datetime):
                 value = value.isoformat()
             elif isinstance(value, list | tuple):

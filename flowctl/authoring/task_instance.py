@@ -229,7 +229,9 @@ class TaskInstance(LoggingMixin):
             map_indexes = -1
         indexes = None if map_indexes is _EVERY_INDEX else map_indexes
         dag_id, run_id = dag_id or self.dag_id, run_id or self.run_id
-        pull = xcom.Pull(dag_id, run_id, key, task_ids, indexes, include_prior_dates)
+        several_tasks = not isinstance(task_ids, str | None)
+        every_run = indexes is None if dialect.pull_keeps_gaps else several_tasks
+        pull = xcom.Pull(dag_id, run_id, key, task_ids, indexes, include_prior_dates, every_run)
         if dialect.pull_keeps_gaps:
             return pull.what_was_asked(default, dialect.pull_applies_default)
         return pull.what_exists(default)

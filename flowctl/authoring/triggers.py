@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from flowctl.authoring.exceptions import TaskDeferralError, TaskDeferralTimeout
 from flowctl.authoring.logging_mixin import LoggingMixin
+from flowctl.authoring.task_instance import running_dialect
 from flowctl.spec.states import TaskState
 
 # How Airflow tells `resume_execution` that there will be no event. Sensors look for these.
@@ -122,4 +123,6 @@ def resume(
     if next_method != TRIGGER_FAIL_REPR:
         return getattr(operator, next_method)(context, **arguments)
     error = arguments.get("error", "Trigger failure")
-    raise (TaskDeferralTimeout if error == TRIGGER_TIMEOUT else TaskDeferralError)(error)
+    if error == TRIGGER_TIMEOUT and running_dialect().deferral_timeout_has_own_error:
+        raise TaskDeferralTimeout(error)
+    raise TaskDeferralError(error)

@@ -83,6 +83,7 @@ class Pull:
         task_ids: str | Iterable[str] | None,
         map_indexes: int | Iterable[int] | None,
         include_prior_dates: bool = False,
+        every_run: bool = False,
     ) -> None:
         self.one_task = task_ids is None or isinstance(task_ids, str)
         self.one_index = map_indexes is None or isinstance(map_indexes, int)
@@ -95,6 +96,7 @@ class Pull:
                 key=key,
                 map_indexes=self.indexes,
                 include_prior_dates=include_prior_dates,
+                every_run=every_run,
             )
         )
 
@@ -116,20 +118,21 @@ class Pull:
         def order(row: StoredXCom) -> tuple[int, str, int]:
             return tasks.get(row.task_id, 0), row.task_id, indexes.get(row.map_index, row.map_index)
 
-        return LazyXComSequence(row.value for row in sorted(self.rows, key=order))
+        return LazyXComSequence(row.value for row in sorted(reversed(self.rows), key=order))
 
     def what_was_asked(self, default: Any, always_default: bool) -> Any:
         """Airflow 3's answer: a task that pushed nothing keeps its place."""
         gap = default if always_default else None
-        found: dict[str, dict[int, str]] = {}
-        for row in self.rows:
-            found.setdefault(row.task_id, {}).setdefault(row.map_index, row.value)
+        found: dict[str, list[StoredXCom]] = {}
+        for row in sorted(reversed(self.rows), key=lambda row: row.map_index):
+            found.setdefault(row.task_id, []).append(row)
         values: list[Any] = []
         for task_id in self.tasks or ():
-            texts = found.get(task_id, {})
+            rows = found.get(task_id, [])
             if self.indexes is None:
-                values += [serde.loads(texts[index]) for index in sorted(texts)] or [gap]
+                values += [serde.loads(row.value) for row in rows] or [gap]
             else:
+                texts = {row.map_index: row.value for row in rows}
                 pulled = (serde.loads(texts.get(index, "null")) for index in self.indexes)
                 values += [default if value is None else value for value in pulled]
         return values[0] if self.one_task and self.one_index and len(values) == 1 else values
@@ -186,7 +189,8 @@ class BaseXCom:
     def get_all(
         cls, *, key: str, dag_id: str, task_id: str, run_id: str, include_prior_dates: bool = False
     ) -> list[Any] | None:
-        rows = Pull(dag_id, run_id, key, task_id, None, include_prior_dates).rows
+        rows = Pull(dag_id, run_id, key, task_id, None, include_prior_dates, every_run=True).rows
+        rows = sorted(reversed(rows), key=lambda row: row.map_index)
         return [serde.loads(row.value) for row in rows] or None
 
     @classmethod

@@ -46,6 +46,7 @@ class Dialect:
     nested_tuples_survive: bool
     pushes_before_post_execute: bool
     post_execute_gets_result: bool
+    deferral_timeout_has_own_error: bool
     empty_expansion_is_none: bool  # the output of a mapped task that pushed nothing; or else []
 
 
@@ -75,6 +76,7 @@ _DIALECTS = {
         nested_tuples_survive=False,
         pushes_before_post_execute=True,
         post_execute_gets_result=True,
+        deferral_timeout_has_own_error=False,
         empty_expansion_is_none=True,
     ),
     3: Dialect(
@@ -102,6 +104,7 @@ _DIALECTS = {
         nested_tuples_survive=True,
         pushes_before_post_execute=False,
         post_execute_gets_result=False,
+        deferral_timeout_has_own_error=True,
         empty_expansion_is_none=False,
     ),
 }
