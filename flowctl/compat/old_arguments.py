@@ -7,6 +7,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 
 Arguments = dict[str, Any]
@@ -49,20 +50,16 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _docker(given: Arguments) -> None:
-    from docker.types import Mount
-
     if isinstance(given.get("auto_remove"), bool):
         given["auto_remove"] = "success" if given["auto_remove"] else "never"
     for volume in given.pop("volumes", None) or ():
         source, target, *mode = volume.split(":")
         kind = "bind" if "/" in source else "volume"
-        mount = Mount(target, source, kind, read_only=mode == ["ro"])
+        mount = import_module("docker.types").Mount(target, source, kind, read_only=mode == ["ro"])
         given["mounts"] = [*(given.get("mounts") or ()), mount]
 
 
 def _pod(given: Arguments) -> None:
-    from kubernetes.client import V1ResourceRequirements
-
     if "is_delete_operator_pod" in given:
         deletes = given.pop("is_delete_operator_pod")
         given["on_finish_action"] = "delete_pod" if deletes else "keep_pod"
@@ -75,7 +72,7 @@ def _pod(given: Arguments) -> None:
                 amounts[_BOUNDS[bound]][what.replace("gpu", "nvidia.com/gpu").replace("_", "-")] = (
                     amount
                 )
-        resources = V1ResourceRequirements(**amounts)
+        resources = import_module("kubernetes.client").V1ResourceRequirements(**amounts)
     if resources:
         given["container_resources"] = resources
 

@@ -66,11 +66,12 @@ class HttpHook(BaseHook):
         if self.http_conn_id:
             private = self._use_connection(session, self.http_conn_id) | private
         session.headers.update(private)
-        rebuild_auth = session.rebuild_auth
+        rebuild_auth: Callable[..., None] = session.rebuild_auth
+        is_elsewhere: Callable[..., bool] = session.should_strip_auth
 
         def keep_headers_home(request: requests.PreparedRequest, response: Any) -> None:
             """Requests drops only Authorization at another host, but any header may be a key."""
-            if session.should_strip_auth(response.request.url, request.url or ""):
+            if is_elsewhere(response.request.url, request.url):
                 for name in private:
                     request.headers.pop(name, None)
             rebuild_auth(request, response)

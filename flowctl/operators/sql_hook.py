@@ -162,7 +162,7 @@ class SqlHook(BaseHook):
                 each["name"]
                 for each in sqlalchemy.inspect(connection).get_columns(name, schema or None)
             ]
-            columns = map(sqlalchemy.column, fields)
+            columns: list[Any] = [sqlalchemy.column(field) for field in fields]
             insert = sqlalchemy.table(name, *columns, schema=schema or None).insert()
             while batch := list(itertools.islice(remaining, _ROWS_PER_INSERT)):
                 if odd := [len(row) for row in batch if len(row) != len(fields)]:

@@ -183,7 +183,8 @@ def test_an_old_plugin_shows_under_airflows_packages(tmp_path):
         from airflow.sensors.shop_plugin import Ready
         from airflow.hooks.shop_plugin import Shop
         from airflow import macros
-        print(Stage is Same, HiveOperator.__module__ == Stage.__module__, macros.shop_plugin.double(4))
+        print(Stage is Same, HiveOperator.__module__ == Stage.__module__)
+        print(macros.shop_plugin.double(4))
     """
     assert run(tmp_path, code) == ["True", "True", "8"]
 

@@ -74,7 +74,8 @@ def test_sqlite_takes_back_a_table_and_keeps_a_triggers_body_whole(connect, tmp_
 
 def test_postgres_casts_slices_and_function_bodies(postgres, connect):
     script = """
-        CREATE FUNCTION twice(n int) RETURNS int AS $$ BEGIN RETURN $1 * 2; END; $$ LANGUAGE plpgsql;
+        CREATE FUNCTION twice(n int) RETURNS int
+            AS $$ BEGIN RETURN $1 * 2; END; $$ LANGUAGE plpgsql;
         DO $x$ DECLARE n int := 1; BEGIN PERFORM n; END $x$;
         SELECT twice(:n::int), (ARRAY[1, 2, 3])[2:3], '{"a": 1}'::jsonb ? 'a', E'it\\'s; :n'
     """
