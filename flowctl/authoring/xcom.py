@@ -118,13 +118,13 @@ class Pull:
         def order(row: StoredXCom) -> tuple[int, str, int]:
             return tasks.get(row.task_id, 0), row.task_id, indexes.get(row.map_index, row.map_index)
 
-        return LazyXComSequence(row.value for row in sorted(reversed(self.rows), key=order))
+        return LazyXComSequence(row.value for row in sorted(self.rows[::-1], key=order))
 
     def what_was_asked(self, default: Any, always_default: bool) -> Any:
         """Airflow 3's answer: a task that pushed nothing keeps its place."""
         gap = default if always_default else None
         found: dict[str, list[StoredXCom]] = {}
-        for row in sorted(reversed(self.rows), key=lambda row: row.map_index):
+        for row in sorted(self.rows[::-1], key=lambda row: row.map_index):
             found.setdefault(row.task_id, []).append(row)
         values: list[Any] = []
         for task_id in self.tasks or ():
@@ -190,7 +190,7 @@ class BaseXCom:
         cls, *, key: str, dag_id: str, task_id: str, run_id: str, include_prior_dates: bool = False
     ) -> list[Any] | None:
         rows = Pull(dag_id, run_id, key, task_id, None, include_prior_dates, every_run=True).rows
-        rows = sorted(reversed(rows), key=lambda row: row.map_index)
+        rows = sorted(rows[::-1], key=lambda row: row.map_index)
         return [serde.loads(row.value) for row in rows] or None
 
     @classmethod
