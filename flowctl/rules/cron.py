@@ -16,7 +16,9 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from croniter import CroniterBadDateError, croniter
+from dateutil import tz
 
+from flowctl.config import settings
 from flowctl.spec.errors import Invalid, suggestion
 
 PRESETS = {
@@ -47,6 +49,12 @@ def zone(name: str) -> tzinfo:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise Invalid(f"{name!r} is not a time zone. Use a name such as 'Europe/Paris'.") from None
+
+
+def default_zone() -> tzinfo:
+    """The zone of dates that name none."""
+    name = settings.current().get("core", "default_timezone")
+    return tz.tzlocal() if name.lower() == "system" else zone(name)
 
 
 def expand(expression: str) -> str:

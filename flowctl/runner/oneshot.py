@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from flowctl.config import discovery, settings
 from flowctl.models import dag_files, dags
@@ -57,8 +58,11 @@ def parse_files(
     return {path: read.parsed for path, read in zip(paths, reads, strict=True)}
 
 
-def refresh(db: Database, dag_id: str | None = None) -> None:
-    """Read and store the files that changed. With `dag_id`, stop as soon as that DAG is current."""
+def refresh(db: Database, dag_id: str | None = None, *, force: bool = False) -> None:
+    """Read and store the files that changed, or with `force` every file.
+
+    With `dag_id`, stop as soon as that DAG is current.
+    """
     with db.read() as conn:
         row = dags.find(conn, dag_id) if dag_id else None
         known = dag_files.known(conn, row.path) if row and not row.is_stale else {}
@@ -74,6 +78,8 @@ def refresh(db: Database, dag_id: str | None = None) -> None:
         known = dag_files.known(conn)
         changed, gone = Folder().scan(known, now())
         changed += [path for path in with_changed_variables(conn, known) if path not in gone]
+    if force:
+        changed += sorted(known.keys() - gone)
     if gone:
         db.transact(lambda conn: dag_files.forget(conn, gone))
     jobs = [
@@ -118,9 +124,20 @@ def custom_ticks(
     db: Database, dag: Row, start: datetime, end: datetime | None, limit: int
 ) -> list[Tick]:
     """The runs that a user's own timetable asks for between two dates."""
+    return _ticks(db, dag, None, earliest=start, latest=end, catchup=True, limit=limit)
+
+
+def next_ticks(db: Database, dag: Row, limit: int) -> list[Tick]:
+    """The runs that a user's own timetable will ask the scheduler for."""
+    schedule = dags.schedule(dag)
+    window = {"earliest": schedule.start_date, "latest": schedule.end_date}
+    return _ticks(db, dag, dags.last_tick(dag), **window, catchup=schedule.catchup, limit=limit)
+
+
+def _ticks(db: Database, dag: Row, last: Tick | None, **window: Any) -> list[Tick]:
     with db.read() as conn:
         file = DagFile(dag.path, dags.spec(conn, dag.version_pk).airflow_version)
-    job = TicksJob(file, dag.dag_id, None, earliest=start, latest=end, catchup=True, limit=limit)
+    job = TicksJob(file, dag.dag_id, last, **window)
 
     async def ask() -> list[Tick]:
         async with _hosts(db) as (desk, hosts):

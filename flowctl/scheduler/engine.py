@@ -148,6 +148,8 @@ class Engine:
             dag = board.dags[pk] = Dag(row, dags.schedule(row), dags.last_tick(row))
             dag.shown = row.next_run_after and (row.next_logical_date, row.next_run_after)
         before, dag.row, dag.has_events = dag.row, row, True
+        if before.is_paused:  # pruning may have moved it past the ticks that a backfill ran
+            dag.last = dags.last_tick(row)
         if row.digest != before.digest:
             dag.newest, dag.schedule = None, dags.schedule(row)
         switched = (row.is_paused, row.is_stale) != (before.is_paused, before.is_stale)
