@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar, cast
 
 from flowctl.authoring import plugins, triggers
 from flowctl.authoring.arguments import as_list
@@ -19,6 +19,18 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
     from flowctl.authoring.mapped import OperatorPartial
+
+Value = TypeVar("Value")
+
+
+class _Derived(Generic[Value]):
+    """A property that gives way to an attribute. Older operators use these names for their own."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, task: object, owner: type) -> Value:
+        return cast(Value, self) if task is None else self._compute(task)
 
 
 class BaseOperator(TaskSettings, Templater):
@@ -76,16 +88,16 @@ class BaseOperator(TaskSettings, Templater):
     def operator_name(self) -> str:
         return getattr(self.operator_class, "custom_operator_name", None) or self.task_type
 
-    @property
+    @_Derived
     def task_display_name(self) -> str:
         return self._task_display_name or self.task_id
 
-    @property
+    @_Derived
     def label(self) -> str:
         prefix = "" if self.task_group is None else self.task_group.child_id("")
         return self._task_display_name or self.task_id.removeprefix(prefix)
 
-    @property
+    @_Derived
     def output(self) -> PlainXComArg:
         return PlainXComArg(self)
 
@@ -101,7 +113,9 @@ class BaseOperator(TaskSettings, Templater):
             self.template_fields = (self.template_fields,)
         if self.template_fields and not self._from_mapped:
             values = [getattr(self, field, None) for field in self.template_fields]
-            XComArg.apply_upstream_relationship(self, values)
+            for source, _ in XComArg.iter_xcom_references(values):
+                if source.task_id not in self.upstream_task_ids or source._dag is not self._dag:
+                    self.set_upstream(source)
 
     set_xcomargs_dependencies = link_arguments
 

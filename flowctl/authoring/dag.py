@@ -38,6 +38,7 @@ class DAG(Graph, Runs):
     """Takes the arguments of Airflow 1.10, 2 and 3. A limit of None means the setting's."""
 
     parent_dag: DAG | None = None
+    is_subdag = False
     partial = False
 
     def __init__(
@@ -86,9 +87,13 @@ class DAG(Graph, Runs):
             raise arguments.unknown(me, name, _argument_names())
         vars(self).update(dict.fromkeys(validation.NOT_ACTED_ON), **others)
 
-        self.site = sites.caller()
+        self.defined_at = sites.caller()
         self.fileloc = (
-            scope.reading.path if scope.reading else self.site.filename if self.site else ""
+            scope.reading.path
+            if scope.reading
+            else self.defined_at.filename
+            if self.defined_at
+            else ""
         )
         self.dialect = scope.loaded_dialect() or file_version.dialect_of(self.fileloc)
 
@@ -221,16 +226,12 @@ class DAG(Graph, Runs):
         return ", ".join(sorted({str(task.owner) for task in self.task_dict.values()}))
 
     @property
-    def is_subdag(self) -> bool:
-        return self.parent_dag is not None
-
-    @property
     def subdags(self) -> list[DAG]:
         """Those of its SubDagOperators, and theirs."""
         found = []
         for task in self.task_dict.values():
             if isinstance(child := getattr(task, "subdag", None), DAG):
-                child.parent_dag = self
+                child.parent_dag, child.is_subdag = self, True
                 found += [child, *child.subdags]
         return found
 

@@ -92,7 +92,7 @@ class Graph:
         """Tasks and groups share one set of ids."""
         if node_id in self.task_dict or node_id in self.task_group_dict:
             first = self.task_dict.get(node_id)
-            where = f" The first is at {first.site}." if first and first.site else ""
+            where = f" The first is at {first.defined_at}." if first and first.defined_at else ""
             raise DuplicateTaskIdFound(
                 f"{kind} id {node_id!r} is used twice in DAG {self.dag_id!r}.{where}"
             )

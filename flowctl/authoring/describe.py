@@ -47,14 +47,16 @@ _LEAST_WEIGHT = -(2**31)
 def describe(dag: DAG) -> DagSpec:
     """Values are checked again here, since a file or a policy may have assigned anything."""
     me = f"DAG {dag.dag_id!r}"
-    with validation.blame(dag.site):
+    with validation.blame(dag.defined_at):
         schedule = _schedule(dag)
         max_active_runs = count(me, "max_active_runs", dag.max_active_runs)
         paused = dag.is_paused_upon_creation
         spec = DagSpec(
             dag_id=dag.dag_id,
             airflow_version=dag.dialect.version,
-            line=dag.site.line if dag.site and dag.site.filename == dag.fileloc else 0,
+            line=dag.defined_at.line
+            if dag.defined_at and dag.defined_at.filename == dag.fileloc
+            else 0,
             display_name=_text(dag.dag_display_name)
             if dag.dag_display_name != dag.dag_id
             else None,
@@ -76,13 +78,15 @@ def describe(dag: DAG) -> DagSpec:
             ),
             dagrun_timeout=_seconds(me, "dagrun_timeout", dag.dagrun_timeout),
             fail_fast=bool(dag.fail_fast),
+            native_templates=bool(dag.render_template_as_native_obj),
+            template_searchpath=[str(folder) for folder in as_list(dag.template_searchpath)],
             callbacks=[
                 *(event for event in ("success", "failure") if _has_callback(dag, event)),
                 *(["sla_miss"] if dag.sla_miss_callback else []),
             ],
         )
     for task in dag.topological_sort():
-        with validation.blame(task.site):
+        with validation.blame(task.defined_at):
             spec.tasks.append(_task(task, schedule))
         if task.downstream_task_ids:
             spec.downstream[task.task_id] = sorted(task.downstream_task_ids)
@@ -168,7 +172,9 @@ def _task(task: BaseOperator, schedule: Schedule) -> TaskSpec:
         inlets=_assets(task.inlets),
         outlets=_assets(task.outlets),
     )
-    task.describe(spec)
+    hook = type(task).describe
+    if getattr(hook, "__module__", "").startswith("flowctl."):  # a user's may mean anything
+        hook(task, spec)
     return spec
 
 
@@ -193,7 +199,7 @@ def _weight_rule(me: str, task: BaseOperator) -> Any:
     if isinstance(rule, str) and "." not in rule:
         hint = suggestion(rule, _WEIGHT_RULES)
         raise ValueError(f"{me}: there is no weight rule {rule!r}.{hint}")
-    warn("A custom weight_rule has no effect: priority_weight is used as it is.", task.site)
+    warn("A custom weight_rule has no effect: priority_weight is used as it is.", task.defined_at)
     return "absolute"
 
 
@@ -211,7 +217,7 @@ def _has_callback(owner: object, event: str) -> bool:
     callbacks = as_list(getattr(owner, f"on_{event}_callback"))
     for callback in callbacks:
         if not callable(callback):
-            site = getattr(owner, "site", None)
+            site = getattr(owner, "defined_at", None)
             warn(f"on_{event}_callback must be a function, not {callback!r:.60}.", site)
     return bool(callbacks)
 

@@ -129,7 +129,8 @@ class MappedOperator(BaseOperator):
         mapped = self.expand_input.resolve(context)
         operator = self.operator_class.__new__(self.operator_class)
         operator._from_mapped = True
-        type(operator).__init__(operator, **self._arguments(mapped) | {"task_id": self.task_id})
+        kwargs: dict[str, Any] = self._arguments(mapped) | {"task_id": self.task_id}
+        type(operator).__init__(operator, **kwargs)
         operator.link_arguments()
         # Whatever the file or a policy has changed on this task since it was made.
         for name, value in vars(self).items():

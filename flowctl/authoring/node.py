@@ -13,7 +13,7 @@ from flowctl.spec.states import TriggerRule
 if TYPE_CHECKING:
     from flowctl.authoring.base_operator import BaseOperator
     from flowctl.authoring.dag import DAG
-    from flowctl.authoring.task_group import MappedTaskGroup
+    from flowctl.authoring.task_group import MappedTaskGroup, TaskGroup
 
 
 class AbstractOperator(DAGNode):
@@ -23,7 +23,7 @@ class AbstractOperator(DAGNode):
     upstream_task_ids: set[str]
     downstream_task_ids: set[str]
 
-    task_group = None
+    task_group: TaskGroup | None = None
     is_mapped = False
     is_setup = False
     is_teardown = False

@@ -45,9 +45,9 @@ class Policies:
 
     def apply(self, dag: DAG) -> None:
         for policy in self._for_dags:
-            with blame(dag.site):
+            with blame(dag.defined_at):
                 policy(dag)
         for policy in self._for_tasks:
             for task in dag.tasks:
-                with blame(task.site):
+                with blame(task.defined_at):
                     policy(task)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import sysconfig
@@ -36,6 +37,7 @@ def shown_path(filename: str) -> str:
     return filename
 
 
+@functools.cache
 def is_users(filename: str) -> bool:
     return not filename.startswith(_LIBRARIES) or filename.startswith(_EXAMPLES)
 

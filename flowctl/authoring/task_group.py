@@ -41,7 +41,7 @@ class TaskGroup(DAGNode):
             dag = parent_group.dag
         if dag is None:
             raise AirflowException(f"group {group_id!r} needs a DAG. Pass dag=, or use `with DAG`.")
-        self.dag = dag
+        self.dag: DAG = dag
         self.parent_group = self.task_group = parent_group
         self.prefix_group_id = prefix_group_id
         self.default_args = dict(default_args or {})

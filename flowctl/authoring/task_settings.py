@@ -132,7 +132,7 @@ class TaskSettings(AbstractOperator, metaclass=defaults.BaseOperatorMeta):
         for name in unknown:
             self._refuse(me, name)
         usual = configured(settings.current())
-        self.site = scope.here()
+        self.defined_at = scope.here()
         self.upstream_task_ids = set()
         self.downstream_task_ids = set()
 
@@ -196,7 +196,7 @@ class TaskSettings(AbstractOperator, metaclass=defaults.BaseOperatorMeta):
         self.doc, self.doc_md, self.doc_rst = doc, doc_md, doc_rst
         self.doc_json, self.doc_yaml = doc_json, doc_yaml
         self._task_display_name = task_display_name
-        self._logger_name = logger_name
+        self._logger_name: str | None = logger_name
 
         if self._from_mapped:
             self._dag, self.task_group = dag, task_group

@@ -51,16 +51,16 @@ def validate(dag: DAG) -> None:
     for task in dag.tasks:
         if task.template_fields and not task.is_mapped:
             task.link_arguments()  # a field may have been set since the task was made
-    with blame(dag.site):
+    with blame(dag.defined_at):
         _check_acyclic(dag)
         _check_text(dag)
-        _check_params(dag, dag.params, f"DAG {dag.dag_id!r}", dag.site)
+        _check_params(dag, dag.params, f"DAG {dag.dag_id!r}", dag.defined_at)
         has_start = dag.start_date or any(task.start_date for task in dag.task_dict.values())
         if dag.asks_for_catchup and dag.timetable.periodic and not has_start:
             raise ValueError(f"DAG {dag.dag_id!r} has catchup=True, so it needs a start_date.")
     for task in dag.task_dict.values():
         if dag.fail_fast or task.is_setup or task.on_failure_fail_dagrun or task.params:
-            with blame(task.site):
+            with blame(task.defined_at):
                 _check_task(dag, task)
 
 
@@ -111,7 +111,7 @@ def own_params(task: BaseOperator) -> ParamsDict:
 
 def _check_task(dag: DAG, task: BaseOperator) -> None:
     me = f"task {task.task_id!r}"
-    _check_params(dag, own_params(task), me, task.site)
+    _check_params(dag, own_params(task), me, task.defined_at)
     if task.is_setup and task.is_teardown:
         raise ValueError(f"{me} cannot be both a setup and a teardown.")
     if task.on_failure_fail_dagrun and not task.is_teardown:
@@ -123,7 +123,7 @@ def _check_task(dag: DAG, task: BaseOperator) -> None:
         )
     for later in task.downstream_list if task.is_setup else ():
         if not later.is_teardown and later.trigger_rule != TriggerRule.ALL_SUCCESS:
-            with blame(later.site):
+            with blame(later.defined_at):
                 raise ValueError(
                     f"task {later.task_id!r} follows the setup {task.task_id!r}, so its trigger"
                     " rule must be 'all_success'."

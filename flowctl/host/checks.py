@@ -22,7 +22,6 @@ _TASK_NOT_ACTED_ON = {
     "executor": "all tasks use [core] executor; `queue` chooses among Celery workers",
     "executor_config": "only Kubernetes executors read it",
     "resources": "use a pool to limit what runs at once",
-    "retry_policy": "use `retries`, and raise AirflowFailException to stop early",
     "wait_for_past_depends_before_skipping": "a task is skipped without waiting for earlier runs",
 }
 _DAG_ARGUMENTS = defaults.Signature(DAG.__init__, skip=1).names
@@ -32,7 +31,7 @@ def look_over(loaded: Loaded, reading: scope.Reading) -> None:
     for dag in loaded.dags.values():
         for name, instead in validation.NOT_ACTED_ON.items():
             if getattr(dag, name):
-                scope.warn(f"{name} has no effect: {instead}.", dag.site)
+                scope.warn(f"{name} has no effect: {instead}.", dag.defined_at)
         _check_default_args(dag)
         _check_task_arguments(dag)
         for task in dag.tasks:
@@ -48,7 +47,7 @@ def _check_task_arguments(dag: DAG) -> None:
         if tasks := [task for task in dag.tasks if getattr(task, name)]:
             others = f" and {len(tasks) - 1} more" if len(tasks) > 1 else ""
             who = f"task {tasks[0].task_id!r}{others}"
-            scope.warn(f"{who}: {name} has no effect: {instead}.", tasks[0].site)
+            scope.warn(f"{who}: {name} has no effect: {instead}.", tasks[0].defined_at)
 
 
 def _check_default_args(dag: DAG) -> None:
@@ -59,7 +58,9 @@ def _check_default_args(dag: DAG) -> None:
             known |= functions.signature_of(function).names
     for name in sorted(map(str, dag.default_args.keys() - known)):
         hint = " Give it to the DAG itself." if name in _DAG_ARGUMENTS else suggestion(name, known)
-        scope.warn(f"No task takes {name!r}, so it has no effect in default_args.{hint}", dag.site)
+        scope.warn(
+            f"No task takes {name!r}, so it has no effect in default_args.{hint}", dag.defined_at
+        )
 
 
 def templated_texts(task: BaseOperator) -> Iterator[tuple[str, str]]:
@@ -92,10 +93,10 @@ def _check_templates(task: BaseOperator) -> None:
                 f"{me} {text[-80:]!r} ends like a template file, and there is none by that name"
                 f" in {folders}. To use the text as it is, add a space at its end or wrap it in"
                 " literal(). To use a file, add its folder to template_searchpath.",
-                task.site,
+                task.defined_at,
             )
         except (jinja2.TemplateSyntaxError, UnicodeError) as error:
-            scope.warn(f"{me} is not a valid template: {error}", task.site)
+            scope.warn(f"{me} is not a valid template: {error}", task.defined_at)
 
 
 def _check_plugins(path: str) -> None:

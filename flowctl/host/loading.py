@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import os
 import re
@@ -24,6 +25,7 @@ from flowctl.rules import versions
 from flowctl.spec.errors import Invalid
 
 MAX_FILE_BYTES = 64 * 2**20
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @dataclass
@@ -56,10 +58,21 @@ def prepare() -> None:
         bytecode.make_importable(str(folder))
 
 
+@contextmanager
+def building() -> Iterator[None]:
+    """A graph is many objects and little garbage, so collecting as usual doubles its cost."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def load(path: Path, airflow_version: int, reading: scope.Reading | None = None) -> Loaded:
     """Never raises for a fault of the user's. The DAGs have not been validated."""
     loaded, reading = Loaded(str(path)), reading or scope.Reading(str(path))
-    with scope.read(reading), loaded.catching():
+    with building(), scope.read(reading), loaded.catching():
         prepare()
         if not path.is_relative_to(settings.current().dags_folder):
             bytecode.make_importable(str(path.parent))
@@ -83,7 +96,8 @@ def _add(loaded: Loaded, dag: DAG) -> None:
     earlier = loaded.dags.get(dag.dag_id, dag)
     if earlier is not dag and not dag.is_subdag:
         scope.warn(
-            f"DAG {dag.dag_id!r} is defined twice in this file. Only the last is used.", dag.site
+            f"DAG {dag.dag_id!r} is defined twice in this file. Only the last is used.",
+            dag.defined_at,
         )
     dag.fileloc = loaded.path
     loaded.dags[dag.dag_id] = dag

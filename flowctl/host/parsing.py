@@ -29,7 +29,7 @@ def parse(
     if loaded.error is None:
         with around_load():
             loaded = loading.load(path, parsed.airflow_version, reading)
-    with scope.read(reading):
+    with loading.building(), scope.read(reading):
         for dag in list(loaded.dags.values()):
             with loaded.catching(dag):
                 dag.validate()

@@ -170,7 +170,8 @@ def _removed_parameters(
     nodes: list[ast.AST], calls: list[ast.Call], supplied: set[str]
 ) -> Iterator[Sign]:
     """A task's function that names an old context key, which nothing else can be giving it."""
-    callables, given_arguments = set(), set()
+    callables: set[str] = set()
+    given_arguments: set[str] = set()
     for call in calls:
         keywords = {keyword.arg: keyword.value for keyword in call.keywords}
         if "python_callable" in keywords and keywords.keys().isdisjoint({"op_args", "op_kwargs"}):

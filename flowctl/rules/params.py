@@ -41,7 +41,7 @@ def validate(params: Mapping[str, ParamSpec], conf: Mapping[str, Any]) -> None:
             raise Invalid(f"Invalid value for param {name!r}: {problem}", name)
 
 
-def fault(value: object, schema: Mapping[str, Any]) -> str | None:
+def fault(value: Any, schema: Mapping[str, Any]) -> str | None:
     """Why the value does not fit the JSON Schema, or None if it does."""
     if _plainly_fits(value, schema):
         return None

@@ -216,7 +216,7 @@ class TaskFactory:
             task.as_teardown(on_failure_fail_dagrun=self.kwargs.get("on_failure_fail_dagrun"))
         if self.function.__doc__ and not (task.doc_md or task.doc or task.doc_rst):
             task.doc_md = _clean(self.function.__doc__)
-        return task.output
+        return PlainXComArg(task)
 
 
 _clean = functools.lru_cache(maxsize=64)(inspect.cleandoc)

@@ -25,7 +25,7 @@ def dag(dag_id: str | Callable[..., Any] | None = None, *args: Any, **options: A
                 scope.reading.uncalled.pop(make, None)
             with validation.blame(site):
                 made = DAG(name, *args, **options)
-            made.site = site
+            made.defined_at = site
             made.doc_md = made.doc_md or inspect.getdoc(function)
             with made:
                 returned = _call_with_params(made, function, values, named)
