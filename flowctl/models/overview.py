@@ -20,6 +20,8 @@ _NEWEST_FIRST = _run.sort_date.desc(), _run.id.desc()
 # As an expression, the state cannot lead the planner to its index, which spans all history.
 _TASK_STATE = _ti.state.concat("")
 _BRIEF = _run["id", "dag_pk", "run_id", "state", "sort_date", "start_date", "end_date"]
+# A task that was ruled out has dates too.
+_BEGAN = _ti.start_date.is_not(None) & ((_ti.try_number > 0) | _TASK_STATE.in_([TaskState.SUCCESS]))
 _OF_RUN = _ti.run_pk == sa.bindparam("run")
 _STATE_COUNTS = (
     sa.select(_ti.task_id, _ti.state, sa.func.count())
@@ -124,7 +126,7 @@ def first_instances(conn: Conn, run_pks: Collection[int], task_id: str, limit: i
 
 def task_seconds(conn: Conn, run_pk: int) -> dict[str, float]:
     span = sa.select(_ti.task_id, sa.func.min(_ti.start_date), sa.func.max(_ti.end_date))
-    ran = _ti.start_date.is_not(None) & _ti.end_date.is_not(None)
+    ran = _BEGAN & _ti.end_date.is_not(None)
     rows = conn.execute(span.where(_OF_RUN, ran).group_by(_ti.task_id), {"run": run_pk})
     return {task_id: max(0.0, (end - start).total_seconds()) for task_id, start, end in rows}
 
@@ -133,7 +135,7 @@ def task_ends(conn: Conn, run_pk: int, now: datetime) -> dict[str, datetime]:
     """When each task that began had ended, or `now` if it has not."""
     end = sa.func.max(sa.func.coalesce(_ti.end_date, sa.literal(now, _ti.end_date.type)))
     query = sa.select(_ti.task_id, sa.type_coerce(end, _ti.end_date.type))
-    query = query.where(_OF_RUN, _ti.start_date.is_not(None)).group_by(_ti.task_id)
+    query = query.where(_OF_RUN, _BEGAN).group_by(_ti.task_id)
     return {row[0]: row[1] for row in conn.execute(query, {"run": run_pk})}
 
 

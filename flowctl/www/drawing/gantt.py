@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -55,6 +56,13 @@ def critical_path(spec: DagSpec, ends: Mapping[str, datetime]) -> set[str]:
     return path
 
 
+def _axis(seconds: float) -> float:
+    """A length that holds the run, and whose fifths are round numbers."""
+    unit = next(unit for unit in (3600, 60, 1, 0.001) if seconds / 5 > unit or unit < 1)
+    size = 10 ** math.floor(math.log10(max(1, seconds / 5 / unit)))
+    return 5 * unit * size * max(1, math.ceil(2 * seconds / 5 / unit / size) / 2)
+
+
 def chart(
     spec: DagSpec,
     tasks: Sequence[Row],
@@ -73,11 +81,11 @@ def chart(
     for task in tasks:
         if task.state == "scheduled" and task.ready_at:
             spans[task.id].append(("wait", task.ready_at, now, task.try_number + 1, task.reason))
-        elif task.start_date and task.end_date and task.id not in spans:  # it needed no process
+        elif task.state == "success" and task.start_date and task.id not in spans:  # no process
             spans[task.id].append((task.state, task.start_date, task.end_date, 1, None))
     moments = [moment for mine in spans.values() for span in mine for moment in span[1:3]]
     start = min(moments, default=now)
-    total = max((max(moments, default=now) - start).total_seconds(), 0.001)
+    total = _axis((max(moments, default=now) - start).total_seconds())
 
     def bar(state: str, began: datetime, ended: datetime, *rest: int | str | None) -> Bar:
         offset, seconds = (began - start).total_seconds(), max(0, (ended - began).total_seconds())

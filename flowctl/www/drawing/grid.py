@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -13,7 +14,7 @@ from flowctl.models import overview
 from flowctl.models.database import Database, Row
 from flowctl.spec.dag import DagSpec
 from flowctl.www.drawing import tallies
-from flowctl.www.drawing.outline import Item, outline, shown
+from flowctl.www.drawing.outline import Item, leaves, outline, shown
 from flowctl.www.drawing.tallies import Tally
 
 MOST_INSTANCES = 100  # rows under an unfolded mapped task; its panel lists them all
@@ -43,10 +44,23 @@ class Grid:
             for column, stop in zip(columns, stops, strict=False)
         ]
         former = set().union(*self._counts) - {task.task_id for task in spec.tasks}
-        self._items = [*shown(outline(spec, toggled))] + [
+        self._outline = outline(spec, toggled) + [
             Item(task_id, task_id, "No longer in this DAG", tasks=[task_id])
             for task_id in sorted(former)
         ]
+        self._items = list(shown(self._outline))
+
+    def narrow(self, text: str, state: str | None) -> None:
+        """Keep the tasks whose names hold the text and that were in the state, in any group."""
+
+        def fits(item: Item) -> bool:
+            seen = (name for counts in self._counts for name, _ in counts.get(item.id, ()))
+            return text.lower() in f"{item.id} {item.label}".lower() and (
+                not state or state in seen
+            )
+
+        found = filter(fits, leaves(self._outline))
+        self._items = [replace(item, label=item.id, depth=0) for item in found]
 
     def states(self) -> list[str]:
         """Those that occur, for the legend."""

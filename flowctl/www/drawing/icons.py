@@ -59,7 +59,7 @@ SIGNS = {
 def stylesheet() -> str:
     """Gives each icon's class a `--glyph`: white, to lie on a colour or to serve as a mask."""
     states = (_rule(f".{name}", path, 2.2) for name, path in STATES.items())
-    signs = (_rule(f".icon.{name}", path, 1.5) for name, path in SIGNS.items())
+    signs = (_rule(f".i-{name}", path, 1.5) for name, path in SIGNS.items())
     return "\n".join((*states, *signs))
 
 

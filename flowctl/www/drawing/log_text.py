@@ -23,6 +23,7 @@ MOST_HITS = 200
 LONGEST_SEARCH = 200  # characters
 _SEARCH_SECONDS = 2.0
 _READ = 4 * 1024 * 1024
+_NEAR_THE_END = 1024 * 1024
 _REACH = 4096  # how far a block, or a hit, extends to reach a line break
 
 _TRACEBACK = b"Traceback (most recent call last):"
@@ -31,7 +32,7 @@ _EXCEPTION = re.compile(rb"\n(?=\S)")
 _COLOURS = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _FRAME = re.compile(r'\s+File "([^"]*)", line \d+')
 _OUR_CODE = re.compile(r"/flowctl/(?:authoring|compat|host|operators|rules)/[\w/]+\.py$")
-_STAMP = re.compile(r"\[(\d{4}-\d\d-\d\dT[\d:.]+[+-]\d{4})\]")
+_STAMP = re.compile(r"\[(\d{4}-\d\d-\d\dT[\d:.]+[+-]\d\d:?\d\d)\]")
 _LEVEL = re.compile(r"\b(?:(ERROR|CRITICAL)|WARNING)\b")
 
 
@@ -57,8 +58,8 @@ def _cut(log: StoredLog, number: int) -> int:
 
 def exception_at(log: StoredLog) -> int | None:
     """The offset of the line that ends the last traceback, if that is near the end."""
-    start = max(0, log.size - _READ)
-    tail = log.read(start, _READ)
+    start = max(0, log.size - _NEAR_THE_END)
+    tail = log.read(start, _NEAR_THE_END)
     found = tail.rfind(_TRACEBACK)
     line = _EXCEPTION.search(tail, found) if found >= 0 else None
     return start + line.end() if line else None

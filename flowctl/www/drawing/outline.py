@@ -67,3 +67,9 @@ def shown(items: list[Item]) -> Iterator[Item]:
         yield item
         if item.is_open:
             yield from shown(item.children)
+
+
+def leaves(items: list[Item]) -> Iterator[Item]:
+    """Every task, folded away or not."""
+    for item in items:
+        yield from leaves(item.children) if item.is_group else [item]

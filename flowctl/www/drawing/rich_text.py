@@ -54,7 +54,8 @@ def python(source: str, marked_line: int) -> Markup:
 
 def readable(value: object) -> str:
     """A string as it is, and anything else as indented JSON."""
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    return text.encode(errors="replace").decode()  # JSON can spell half a character
 
 
 def sentence(text: str) -> Markup:

@@ -23,6 +23,7 @@ blueprint = Blueprint("charts", __name__, url_prefix="/dags/<dag_id>")
 RUNS_SHOWN = 25
 MOST_RUNS_SHOWN = 100
 GANTT_LANES = 1000
+CHARTS_SHOWN = 25
 
 
 class Window(NamedTuple):
@@ -74,6 +75,8 @@ def tree(dag_id: str) -> Reply:
             for run in window.runs
         ]
         grid = Grid(access.db(), dags.spec(conn, dag.version_pk), columns, _toggled())
+        if forms.text("q") or forms.text("state"):
+            grid.narrow(forms.text("q") or "", forms.text("state"))
         why = None if window.runs else Why(conn).dag(dag)
         return render(conn, "tree", dag, window=window, columns=columns, grid=grid, why=why)
 
@@ -115,6 +118,6 @@ def duration(dag_id: str) -> Reply:
         dag = dags.get(conn, dag_id)
         window = _window(conn, dag)
         series = durations.series(access.db(), window.runs)
-        page = forms.paged(lambda limit, offset: series[offset : offset + limit])
+        page = forms.paged(lambda limit, offset: series[offset : offset + limit], CHARTS_SHOWN)
         counts = [tallies.by_task(access.db(), run) for run in window.runs]
         return render(conn, "duration", dag, window=window, page=page, counts=counts)

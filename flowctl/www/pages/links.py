@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
@@ -14,12 +15,18 @@ from flowctl.models.database import Row
 _LOCAL_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")
 
 
+@functools.lru_cache(maxsize=8192)
+def _built(_root: str, view: str, **args: Any) -> str:
+    """A live page asks for the same thousand addresses twice a second."""
+    return url_for(view, **args)
+
+
 def dag_url(dag_id: str) -> str:
     return url_for("charts.tree", dag_id=dag_id)
 
 
 def run_url(dag_id: str, run_id: str) -> str:
-    return url_for("run.show", dag_id=dag_id, run_id=run_id)
+    return _built(request.script_root, "run.show", dag_id=dag_id, run_id=run_id)
 
 
 def task_url(
@@ -27,7 +34,8 @@ def task_url(
 ) -> str:
     """`run` is any row with a dag_id and a run_id."""
     args["map_index"] = map_index if map_index >= 0 else None
-    return url_for(view, dag_id=run.dag_id, run_id=run.run_id, task_id=task_id, **args)
+    names = {"dag_id": run.dag_id, "run_id": run.run_id, "task_id": task_id}
+    return _built(request.script_root, view, **names, **args)
 
 
 def here(**changes: Any) -> str:

@@ -8,7 +8,9 @@ from flask import Blueprint, render_template
 from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.models import dags, listings
-from flowctl.models.paging import Between, Like
+from flowctl.models.database import Conn, Row
+from flowctl.models.paging import Between, Like, Listing, Where
+from flowctl.models.search import Search
 from flowctl.spec.states import RunState, RunType
 from flowctl.www import access
 from flowctl.www.drawing import tallies
@@ -35,6 +37,11 @@ def between() -> Between | None:
     return Between(first, last) if first or last else None
 
 
+def _searched(conn: Conn, listing: Listing, where: Where, order: str) -> forms.Page[Row]:
+    search = Search(conn, listing, [test for test in where.items() if test[1] is not None])
+    return forms.paged(lambda limit, offset: search.rows([order], limit, offset))
+
+
 def _run_filters() -> dict[str, Any]:
     return {
         "run_id": containing("q"),
@@ -48,7 +55,7 @@ def _run_filters() -> dict[str, Any]:
 @blueprint.get("/runs")
 def runs() -> Reply:
     with access.db().read() as conn:
-        page = forms.listed(conn, listings.RUNS, _run_filters() | {"dag_id": containing("dag")})
+        page = _searched(conn, listings.RUNS, _run_filters() | {"dag_id": containing("dag")}, "-id")
     return render_template("lists/runs.html", page=page, **_RUN_CHOICES)
 
 
@@ -71,5 +78,5 @@ def tasks() -> Reply:
         "start_date": between(),
     }
     with access.db().read() as conn:
-        page = forms.listed(conn, listings.TASKS, where)
+        page = _searched(conn, listings.TASKS, where, "-id")
     return render_template("lists/tasks.html", page=page, states=tallies.ORDER)

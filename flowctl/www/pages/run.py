@@ -28,11 +28,13 @@ def show(dag_id: str, run_id: str) -> Reply:
         dag = dags.get(conn, dag_id)
         run = runs.get(conn, dag.id, run_id)
         counts = tallies.by_task(access.db(), run)
-        members = None
+        spec, members = dags.spec(conn, run.version_pk), None
         if group := forms.text("group"):
-            members = sorted(Relatives(dags.spec(conn, run.version_pk)).members(group))
-            members = members[:MAX_CHOICES]
+            members = sorted(Relatives(spec).members(group))[:MAX_CHOICES]
         where = {"run_pk": run.id, "task_id": members, "state": lists.task_states()}
+        page = forms.listed(conn, listings.TASKS, where, ["id"])
+        place = {task.task_id: number for number, task in enumerate(spec.tasks)}
+        rows = sorted(page.rows, key=lambda row: (place.get(row.task_id, 0), row.map_index))
         return render(
             conn,
             "run",
@@ -40,7 +42,7 @@ def show(dag_id: str, run_id: str) -> Reply:
             run=run,
             why=Why(conn).run(run),
             total=tallies.of(counts if members is None else members, counts),
-            page=forms.listed(conn, listings.TASKS, where, ["id"]),
+            page=page._replace(rows=rows),
             conf=json.loads(Concealer(conn).json(run.conf)),
             events=assets.consumed_by(conn, run.id, _MOST_EVENTS),
         )

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import json
+import math
 from datetime import datetime
 from typing import Any
 
+import msgspec
 from flask import Flask, g
 
 from flowctl.actions import health, wording
 from flowctl.actions.users import Role
-from flowctl.models import dags, services
+from flowctl.models import services
 from flowctl.models.columns import now
 from flowctl.models.database import Row
 from flowctl.rules import timetables
+from flowctl.spec.dag import Schedule
 from flowctl.spec.version import __version__
 from flowctl.www import access
 from flowctl.www.drawing import icons, rich_text, tallies
@@ -42,7 +46,7 @@ def elapsed(start: datetime | None, end: datetime | None) -> float | None:
     """Whole seconds while it goes on, so that a live page changes at most once a second."""
     if start is None:
         return None
-    return (end - start).total_seconds() if end else float(int((now() - start).total_seconds()))
+    return (end - start).total_seconds() if end else math.ceil((now() - start).total_seconds())
 
 
 def duration(seconds: float | None) -> str:
@@ -50,7 +54,16 @@ def duration(seconds: float | None) -> str:
 
 
 def schedule_in_words(dag: Row) -> str:
-    return timetables.in_words(dags.schedule(dag))
+    return _in_words(dag.schedule, viewer.zone().key)
+
+
+@functools.lru_cache(maxsize=2048)
+def _in_words(stored: str, zone: str) -> str:
+    """The words name every zone but UTC, which a viewer elsewhere needs to be told of too."""
+    schedule = msgspec.json.decode(stored, type=Schedule)
+    words, timetable = timetables.in_words(schedule), schedule.timetable
+    abroad = timetable.timezone == "UTC" != zone and timetable.kind == "cron"
+    return f"{words} (UTC)" if abroad and ":" in words and not schedule.assets else words
 
 
 def may(role: str) -> bool:

@@ -42,7 +42,7 @@ async function send(form, submitter) {
   });
   if (reply.headers.get("Content-Type") === "application/json") {
     const { message, location: address } = await reply.json();
-    if (address) return location.assign(address);
+    if (address) return new Promise(() => location.assign(address)); // busy until the page goes
     if (reply.ok) dialog.close();
     if (message) toast(message);
     return refresh();

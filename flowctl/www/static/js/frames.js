@@ -45,19 +45,21 @@ export async function load(frame, url = frame.dataset.src, options = {}) {
 
 const liveFrames = () => [...document.querySelectorAll("[data-live]")];
 
+const isSending = () => document.querySelector("form[aria-busy]");
+
 export const refresh = () => Promise.allSettled(liveFrames().map((frame) => load(frame)));
 
 async function poll() {
   const started = performance.now();
-  if (!document.hidden) {
+  if (!document.hidden && !isSending()) {
     const idle = liveFrames().filter((frame) => !stateOf(frame).busy);
     const results = await Promise.allSettled(idle.map((frame) => load(frame)));
     document.getElementById("offline").hidden = results.every((each) => each.status === "fulfilled");
     // The login has ended, or what was shown is gone: the page itself says which.
-    if (results.some((each) => each.value === false)) return location.reload();
+    if (results.some((each) => each.value === false) && !isSending()) return location.reload();
   }
   // A slow server is asked less often.
-  setTimeout(poll, Math.max(POLL_MS, 2 * (performance.now() - started)));
+  setTimeout(poll, Math.max(POLL_MS, 3 * (performance.now() - started)));
 }
 
 export function startPolling() {
