@@ -53,6 +53,8 @@ _TRUSTED = (
     "flowctl.compat.importer",
     "flowctl.config",
 )
+# They look at the disk, but only to spell a path out.
+_PATH_NAMERS = {("posixpath", "realpath"), ("pathlib", "resolve")}
 _OUTSIDE_EVENTS = ("socket.", "subprocess.", "sqlite3.", "ctypes.", "os.system", "os.fork")
 _WRITES = os.O_WRONLY | os.O_RDWR
 _CLOCK_GRAIN = 20_000_000  # file times lag the clock by up to a tick of the kernel's
@@ -161,7 +163,7 @@ class Recording:
             if self._is_users(code):
                 return True
             module = frame.f_globals.get("__name__") or ""
-            if module.startswith(_TRUSTED) or code.co_name in ("realpath", "resolve_path"):
+            if module.startswith(_TRUSTED) or (module, code.co_name) in _PATH_NAMERS:
                 return False
             if module.startswith("flowctl.") and "expires" in code.co_names:
                 return False

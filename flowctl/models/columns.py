@@ -79,7 +79,11 @@ class Prose(TypeDecorator[str]):
     cache_ok = True
 
     def load_dialect_impl(self, dialect: sa.Dialect) -> TypeEngine[Any]:
-        return sa.Text(2**32 - 1) if dialect.name in MYSQL else sa.Text()
+        if dialect.name in MYSQL:
+            from sqlalchemy.dialects.mysql import LONGTEXT
+
+            return LONGTEXT()
+        return sa.Text()
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
         return _storable(value)

@@ -18,8 +18,8 @@ _SEALED = ("password", "extra")
 def _opened(row: Row) -> ConnectionInfo:
     fields = row._asdict()
     what = f"Connection {row.conn_id!r}"
-    opened = {name: unseal(fields[name], what) for name in _SEALED if fields[name] is not None}
-    return msgspec.convert(fields | opened, ConnectionInfo)
+    fields |= {name: unseal(fields[name], what) for name in _SEALED if fields[name] is not None}
+    return ConnectionInfo(**fields)
 
 
 def get(conn: Conn, conn_id: str) -> ConnectionInfo | None:
