@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from datetime import datetime
+from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,19 @@ from flowctl.spec.states import RunState, RunType, TaskState
 if TYPE_CHECKING:
     from flowctl.authoring.dag import DAG
     from flowctl.authoring.task_instance import TaskInstance
+
+
+_MOST_RUNS = 1_000_000
+
+
+class OldRunType(StrEnum):
+    DATASET_TRIGGERED = "dataset_triggered"
+
+
+def _type_of(info: RunInfo) -> RunType | OldRunType:
+    """A run that assets started says so in the words of its DAG's Airflow version."""
+    old = OldRunType.DATASET_TRIGGERED
+    return old if info.run_id.startswith(f"{old}__") else info.run_type
 
 
 def _several(given: Any) -> list[Any] | None:
@@ -47,7 +61,7 @@ class DagRun(LoggingMixin):
         start_date: datetime | None = None,
         conf: dict[str, Any] | None = None,
         state: RunState = RunState.QUEUED,
-        run_type: RunType = RunType.MANUAL,
+        run_type: str = RunType.MANUAL,
         external_trigger: bool | None = None,
     ) -> None:
         """Making one stores nothing."""
@@ -72,7 +86,7 @@ class DagRun(LoggingMixin):
             start_date=info.start_date,
             conf=json.loads(info.conf),
             state=info.state,
-            run_type=info.run_type,
+            run_type=_type_of(info),
         )
         run.pk, run.dag, run.end_date = info.pk, dag, info.end_date
         run.triggering_user_name, run.clear_number = info.triggering_user_name, info.clear_number
@@ -193,7 +207,7 @@ class DagRun(LoggingMixin):
                     limit=_MOST_RUNS,
                 )
             )
-            if run_type in (None, info.run_type)
+            if run_type in (None, _type_of(info))
             and external_trigger in (None, info.run_type == RunType.MANUAL)
             and not (no_backfills and info.run_type == RunType.BACKFILL)
         ]
@@ -209,6 +223,3 @@ class DagRun(LoggingMixin):
     ) -> str:
         moment = logical_date or execution_date or run_after or timezone.utcnow()
         return f"{run_type}__{moment.isoformat()}"
-
-
-_MOST_RUNS = 1_000_000
