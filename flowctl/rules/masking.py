@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
 
+from flowctl.config import settings
 from flowctl.spec.records import ConnectionInfo
 
 MASK = "***"
@@ -33,6 +34,7 @@ def is_sensitive(name: object, extra_words: Iterable[str] = ()) -> bool:
     if not isinstance(name, str):
         return False
     name = name.lower().replace("-", "_")
+    extra_words = settings.current().get("core", "sensitive_var_conn_names").split(",")
     more = (bare for word in extra_words if (bare := word.strip().lower()))
     return any(word in name for word in (*_WORDS, *more))
 
@@ -54,7 +56,14 @@ def secrets_in(
             found += [item] * hidden
             if item.lstrip().startswith(("{", "[")):
                 pending.append((_json_or_none(item), hidden))
+        elif hidden and _is_long_number(item):
+            found.append(str(item))
     return found
+
+
+def _is_long_number(value: object) -> bool:
+    """A PIN is a secret. A short number under a name such as `token_lifetime` is not."""
+    return type(value) is int and abs(value) >= 100_000
 
 
 def _json_or_none(text: str) -> object:
@@ -118,7 +127,7 @@ class Masker:
             return [self._value(part, hidden) for part in value]
         if isinstance(value, str):
             return MASK if hidden else self.text(value)
-        return value
+        return MASK if type(value) is int and (hidden or str(value) in self.secrets) else value
 
     def feed(self, data: bytes) -> bytes:
         """What is safe to store now. An ending that may begin a secret waits for more."""

@@ -15,7 +15,7 @@ from flowctl.models import attempts, dags, inbox, scheduling
 from flowctl.models.columns import now
 from flowctl.models.database import Database, Deadlock, Duplicate, Row
 from flowctl.rules import limits
-from flowctl.scheduler import admission, lanes, planner, runs, sweep, tasks
+from flowctl.scheduler import admission, lanes, past, planner, runs, sweep, tasks
 from flowctl.scheduler.board import Board
 from flowctl.scheduler.journal import Journal
 from flowctl.scheduler.state import Dag, Run, Ticket
@@ -195,6 +195,9 @@ class Engine:
                 self._take_dag(board, row.id, row)
         for pk in sorted(pks):
             runs.take(board, pk, rows.get(pk))
+        if pks - rows.keys():  # a deleted run no longer says whose past it was
+            for dag in board.dags.values():
+                past.release(board, dag)
         pks, board.unsure = board.unsure, set()
         ended, live = attempts.endings(conn, pks)
         for each in ended:

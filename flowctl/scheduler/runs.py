@@ -42,9 +42,8 @@ def take(board: Board, pk: int, row: Row | None) -> None:
                 board.unsure.add(instance.live_attempt)
     _forget(board, pk)
     dag = row and board.dags.get(row.dag_pk)
-    for each in [dag] if dag else [] if row else list(board.dags.values()):
-        past.release(board, each)
     if row and dag:
+        past.release(board, dag)
         board.journal.culprit = dag.pk
         lane = dag.lanes.setdefault(row.backfill_pk, Lane())
         board.review(dag)
