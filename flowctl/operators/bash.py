@@ -29,6 +29,7 @@ from flowctl.operators.subprocess_hook import (
 _BASH = shutil.which("bash") or "bash"
 # Linux refuses an argument of 128 KiB, and a character may take four bytes.
 _LONGEST_INLINE = 32_000
+_LONGEST_QUOTE = 200
 
 
 def _run(hook: SubprocessHook, script: object, **options: Any) -> SubprocessResult:
@@ -96,7 +97,9 @@ class BashOperator(BaseOperator):
         if result.exit_code in self.skip_on_exit_code:
             raise AirflowSkipException(f"The command {ending(result.exit_code)}, which means skip.")
         if result.exit_code:
-            said = f" Its last line: {result.output[:200].strip()}" if result.output else ""
+            # Whole or not at all: half of a secret would get past the masking.
+            quoted = 0 < len(result.output) <= _LONGEST_QUOTE
+            said = f" Its last line: {result.output.strip()}" if quoted else ""
             raise AirflowException(f"The command {ending(result.exit_code)}.{said}")
         line = self.subprocess_hook.last_line
         if self.do_xcom_push and line.length > line.limit:

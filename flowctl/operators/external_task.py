@@ -25,6 +25,7 @@ from flowctl.spec.states import RunState, TaskState
 States = Collection[str | None]
 
 _DEFAULT_RECURSION_DEPTH = 10
+_ABSENT = "absent"  # stands for the state of a task that a run lacks
 _SAME_DATE = "{{ logical_date.isoformat() }}"
 
 
@@ -117,7 +118,10 @@ class WorkflowTrigger(PollingTrigger):
         if len(runs) < len(set(wanted)):
             return Finding(None, "no such run exists yet")
         if pending := [state for state in states if state not in self.allowed_states]:
-            return Finding(None, f"now {pending[0] or 'not started'}")
+            state = pending[0] or "not started"
+            return Finding(
+                None, "that run has no such task" if state == _ABSENT else f"now {state}"
+            )
         return Finding("success", "")
 
     def _task_states(self, run_ids: list[str]) -> list[str | None]:
@@ -132,7 +136,7 @@ class WorkflowTrigger(PollingTrigger):
         whole = {task.run_id for task in found} == set(run_ids) and all(
             (run_id, task_id) in present for run_id in run_ids for task_id in self.external_task_ids
         )
-        return [task.state for task in found] + ([] if whole else ["not in that run"])
+        return [task.state for task in found] + ([] if whole else [_ABSENT])
 
 
 def _names(states: Iterable[str | None] | None) -> list[str | None]:
@@ -180,7 +184,8 @@ class ExternalTaskSensor(StatelessSensor):
             raise ValueError("Give execution_delta or execution_date_fn, not both.")
         self.external_dag_id = external_dag_id
         self.external_task_id = external_task_id
-        self.external_task_ids = [external_task_id] if external_task_id else external_task_ids
+        one = external_task_ids if isinstance(external_task_ids, str) else external_task_id
+        self.external_task_ids = [one] if one else external_task_ids
         self.external_task_group_id = external_task_group_id
         self.allowed_states = _names(allowed_states) or ["success"]
         self.skipped_states = _names(skipped_states)

@@ -56,7 +56,7 @@ class PythonOperator(BaseOperator):
         self.op_kwargs = self.determine_kwargs(context)
         result = self.execute_callable()
         if result is not None and self.show_return_value_in_logs:
-            self.log.info("Returned %.2000s", result)
+            self.log.info("Returned %s", result)
         return result
 
     def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -9,7 +9,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -51,8 +50,9 @@ def working_directory(cwd: str | None = None) -> Iterator[str]:
     if cwd is not None:
         yield cwd
         return
-    # Naming the parent spares tempfile its trial write, which each new process would repeat.
-    folder = tempfile.mkdtemp(prefix="flowctl-", dir=os.environ.get("TMPDIR") or "/tmp")
+    # In each new process, tempfile would make a trial write and seed a generator first.
+    folder = f"{os.environ.get('TMPDIR') or '/tmp'}/flowctl-{os.urandom(8).hex()}"
+    os.mkdir(folder, 0o700)
     try:
         yield folder
     finally:
@@ -121,9 +121,10 @@ class SubprocessHook(BaseHook):
             return SubprocessResult(process.wait(), self.last_line.text)
 
     def _show(self, text: str) -> None:
-        self.last_line.feed(text)
-        sys.stdout.write(text)
-        sys.stdout.flush()
+        if text:
+            self.last_line.feed(text)
+            sys.stdout.write(text)
+            sys.stdout.flush()
 
     def send_sigterm(self) -> None:
         if self.sub_process and self.sub_process.returncode is None:

@@ -38,10 +38,6 @@ XCOM_LOGICAL_DATE_ISO = "trigger_logical_date_iso"
 Moment = str | datetime | None
 
 
-class DagIsPaused(AirflowException):
-    pass
-
-
 @dataclass
 class DagRunOrder:
     """What Airflow 1.10's `python_callable` fills in and returns."""

@@ -3,6 +3,7 @@
 import shutil
 import zipfile
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -186,3 +187,33 @@ def test_a_users_timetable_schedules_and_infers(live):
     runs = [live.finished("own_timetable", run.run_id) for run in live.runs("own_timetable")]
     days = [live.xcom("own_timetable", "days", run_id=run.run_id) for run in runs]
     assert days == [[1, 11], [11, 21], [21, 31], [14, 24]]
+
+
+def test_a_retry_waits_for_the_run_that_the_lost_try_started(live, tmp_path):
+    live.trigger("impatient", conf={"flag": str(tmp_path / "flag")})
+    live.wait_for(lambda: (row := live.tasks("impatient").get("start")) and row.try_number > 1)
+    (tmp_path / "flag").touch()
+    assert live.finished("impatient").state == "success"
+    assert len(live.runs("slow_child")) == 1
+
+
+def test_dates_and_assets_combine(live):
+    def kinds(dag_id):
+        return sorted(run.run_type for run in live.runs(dag_id))
+
+    live.wait_for(lambda: kinds("on_dates") == kinds("on_dates_or_feed") == ["scheduled"] * 2)
+    assert kinds("on_dates_and_feed") == []
+    for count in (1, 2):
+        live.finished("feeds", live.trigger("feeds"))
+        live.wait_for(lambda count=count: kinds("on_dates_and_feed") == ["scheduled"] * count)
+    live.wait_for(lambda: kinds("on_each_event") == ["asset_triggered"] * 2)
+    live.wait_for(lambda: kinds("on_dates_or_feed") == ["asset_triggered"] * 2 + ["scheduled"] * 2)
+
+
+def test_continuous_runs_follow_one_another(live):
+    live.dag("without_pause")
+    live.cli("dags", "unpause", "without_pause")
+    live.wait_for(lambda: len(live.runs("without_pause")) > 3)
+    live.cli("dags", "pause", "without_pause")
+    for earlier, later in pairwise(live.runs("without_pause")[:3]):
+        assert earlier.end_date <= later.start_date

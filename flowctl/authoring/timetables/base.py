@@ -34,6 +34,9 @@ class TimeRestriction(NamedTuple):
 class DagRunInfo(NamedTuple):
     run_after: DateTime
     data_interval: DataInterval
+    # Airflow 3's timetables pass these as None; there are no partitions.
+    partition_date: None = None
+    partition_key: None = None
 
     @classmethod
     def exact(cls, at: DateTime) -> DagRunInfo:

@@ -115,12 +115,14 @@ class CronMixin(_Stepping):
         )
 
 
-class CronDataIntervalTimetable(CronMixin):
-    """A run covers the time between two ticks, and starts at the second."""
+class DataIntervalTimetable(_Stepping):
+    """A run covers the time between two steps, and starts at the second."""
 
     def _rule(self) -> Rule:
         return Intervals(_OwnSteps(self))
 
+
+class CronDataIntervalTimetable(CronMixin, DataIntervalTimetable):
     def to_spec(self) -> TimetableSpec:
         spec = super().to_spec()
         spec.data_intervals = True

@@ -6,6 +6,7 @@ from airflow.operators.dagrun_operator import TriggerDagRunOperator
 from airflow.operators.empty import EmptyOperator
 from airflow.operators.subdag import SubDagOperator
 from airflow.sensors.external_task import ExternalTaskSensor
+from airflow.sensors.filesystem import FileSensor
 from airflow.utils.task_group import TaskGroup
 
 START = datetime(2024, 1, 1)
@@ -80,3 +81,17 @@ with DAG("outer.section", is_paused_upon_creation=True, **DAILY) as section:
 with DAG("outer", max_active_tasks=1, **DAILY):
     retried = {"retries": 1, "retry_delay": timedelta(0)}
     SubDagOperator(task_id="section", subdag=section, **retried) >> EmptyOperator(task_id="after")
+
+with DAG("slow_child", schedule_interval=None, start_date=START):
+    FileSensor(task_id="hold", filepath="{{ dag_run.conf['flag'] }}", poke_interval=0.1)
+
+with DAG("impatient", schedule_interval=None, start_date=START):
+    TriggerDagRunOperator(
+        task_id="start",
+        trigger_dag_id="slow_child",
+        conf={"flag": "{{ dag_run.conf['flag'] }}"},
+        wait_for_completion=True,
+        execution_timeout=timedelta(seconds=2),
+        retries=50,
+        retry_delay=timedelta(0),
+    )
