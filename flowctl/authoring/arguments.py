@@ -80,7 +80,10 @@ def count(owner: str, name: str, value: Any, least: int = 0) -> int:
 def trigger_rule(owner: str, value: Any) -> TriggerRule:
     if isinstance(value, str) and value in _TRIGGER_RULES:
         return _TRIGGER_RULES[value]
-    hint = suggestion(str(value), TriggerRule) or f" The rules are: {', '.join(TriggerRule)}."
+    hint = (
+        suggestion(str(value), map(str, TriggerRule))
+        or f" The rules are: {', '.join(TriggerRule)}."
+    )
     raise ValueError(f"{owner}: there is no trigger rule {value!r}.{hint}")
 
 

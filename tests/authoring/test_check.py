@@ -1,0 +1,92 @@
+"""`flowctl check`."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from tests.support.site import FLOWCTL
+
+NEEDY = """
+    from airflow.sdk import DAG, Variable, task
+    from airflow.providers.standard.operators.bash import BashOperator
+    with DAG("needy"):
+        @task(pool="small")
+        def work():
+            from airflow.providers.apache.spark.hooks.spark_sql import SparkSqlHook
+            SparkSqlHook(conn_id="spark")
+            return Variable.get("absent"), Variable.get("optional", default=1)
+        work() >> BashOperator(task_id="b", bash_command="{{ var.value.stored }} {{ conn.env.host }}")
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "words"),
+    [
+        (
+            "with DAG('d'):\n BashOperator(task_id='b', bash_command='/opt/x.sh')",
+            3,
+            "bash_command '/opt/x.sh' ends like a template file",
+        ),
+        ("with DAG('d'):\n BashOperator(task_id='b', bash_command='{{ ds }')", 3, "not a valid"),
+        ("with DAG('d'):\n EmptyOperator(task_id='e', run_as_user='x')", 3, "run_as_user has no"),
+        ("d = DAG('d', access_control={'ops': ['can_read']})", 2, "access_control has no effect"),
+        ("d = DAG('d', default_args={'catchup': False})", 2, "Give it to the DAG itself"),
+        ("d = DAG('d', default_args={'retry': 1})", 2, "Did you mean 'retries'?"),
+        ("@dag\ndef d(): pass", 2, "never called"),
+        ("with DAG('d'): pass\nwith DAG('d'): pass", 3, "defined twice"),
+    ],
+)
+def test_warnings(files, text, line, words):
+    parsed = files.brief(text, check=True)
+    (warning,) = parsed.warnings
+    assert parsed.error is None
+    assert warning.startswith(f"dags/a.py:{line}: ") and words in warning
+
+
+def test_a_template_file_that_exists_draws_no_warning(files):
+    files.write("dags/run.sh", "echo {{ ds }}")
+    text = "with DAG('d'): BashOperator(task_id='b', bash_command='run.sh')"
+    assert files.brief(text, check=True).warnings == []
+
+
+def test_what_is_missing_is_told_from_what_is_there(site):
+    site.write_dag("needy", NEEDY)
+    site.env["AIRFLOW_CONN_ENV"] = "http://host"
+    site.cli("variables", "set", "stored", "1")
+    (report,) = site.json("check")
+    assert report["missing"] == {
+        "connection": ["spark"],
+        "pool": ["small"],
+        "provider": ["apache-spark"],
+        "variable": ["absent"],
+    }
+    assert (report["error"], report["airflow_version"]) == (None, 3)
+    assert report["dags"] == [{"dag_id": "needy", "tasks": ["work", "b"], "edges": [["work", "b"]]}]
+    strict = site.cli("check", "--strict", check=False)
+    assert strict.returncode == 1
+    assert "flowctl pools set small" in strict.stdout
+    assert "1 file, 1 DAG, 0 errors, 4 warnings" in strict.stdout
+
+
+def test_another_installations_folder_is_checked_with_no_database(files):
+    files.write("old/plugins/names.py", "ID = 'twin'")
+    files.write("old/dags/common.py", "from names import ID")
+    for name in ("team/a", "b"):
+        text = "from airflow import DAG\nfrom common import ID\ndag = DAG(ID)"
+        files.write(f"old/dags/{name}.py", text)
+    files.write("old/dags/slow.py", "# airflow dag\nwhile True: pass")
+    done = subprocess.run(
+        [FLOWCTL, "check", "-o", "json", "old/dags", "absent.py"],
+        cwd=files.home,
+        env=os.environ | {"FLOWCTL__CORE__DAGBAG_IMPORT_TIMEOUT": "2"},
+        capture_output=True,
+    )
+    reports = {report["file"]: report for report in json.loads(done.stdout)}
+    assert done.returncode == 1
+    assert "also used by old/dags/b.py" in reports["old/dags/team/a.py"]["error"]
+    assert reports["old/dags/b.py"]["dags"][0]["dag_id"] == "twin"
+    assert reports["old/dags/slow.py"]["error"].startswith("dags/slow.py:2: ")
+    assert "no such file" in reports["absent.py"]["error"]
+    assert not (files.home / "flowctl.db").exists()
