@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from flowctl.actions import wording
+from flowctl.actions import health, wording
 from flowctl.actions.relatives import Relatives
-from flowctl.models import dags, listings
+from flowctl.models import dags, listings, services
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
 from flowctl.models.paging import Between
@@ -23,6 +24,7 @@ from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 
 MAX_RUNS = 100_000
 REPROCESS = ("none", "failed", "completed")
+_VERBS = {"create": "create", "rerun": "run again", "finish": "finish", "skip": "leave alone"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +44,8 @@ class Request:
 
 class Step(NamedTuple):
     tick: Tick
-    action: Literal["create", "rerun", "extend", "skip"]  # "extend" adds tasks that a run lacks
+    # "finish" adds the tasks that a run lacks, or takes over a run that nothing else would move.
+    action: Literal["create", "rerun", "finish", "skip"]
     run: Row | None = None  # the one that exists
     reason: str = ""
 
@@ -62,13 +65,14 @@ class Plan:
 
     @property
     def sentence(self) -> str:
-        made = sum(step.action == "create" for step in self.steps)
-        again, left = len(self.work) - made, len(self.steps) - len(self.work)
-        parts = [f"{wording.count(made, 'run')} to create"]
-        parts += [f"{again:,} to run again"] if again else []
-        parts += [f"{left:,} to leave alone"] if left else []
+        counts = Counter[str](step.action for step in self.steps)
+        parts = [
+            f"{wording.count(counts[a], 'run')} to {verb}"
+            for a, verb in _VERBS.items()
+            if counts[a]
+        ]
         ahead = " Dates still to come are left out." if self.ahead else ""
-        return f"{wording.some(parts)}.{ahead}"
+        return f"{wording.some(parts) or 'The schedule has no run in this range'}.{ahead}"
 
 
 def plan(db: Database, request: Request) -> Plan:
@@ -159,14 +163,21 @@ def steps(
     dates = [tick.start for tick in ticks]
     where = {"dag_pk": dag.id, "logical_date": Between(min(dates), max(dates))}
     existing = {run.logical_date: run for run in listings.RUNS.rows(conn, where, ["logical_date"])}
-    return [_step(tick, existing.get(tick.start), request, only_tasks) for tick in ticks]
+    idle = dag.is_paused or not health.scheduler_is_alive(services.lease(conn))
+    return [_step(tick, existing.get(tick.start), request, only_tasks, idle) for tick in ticks]
 
 
-def _step(tick: Tick, run: Row | None, request: Request, only_tasks: list[str] | None) -> Step:
+def _step(
+    tick: Tick, run: Row | None, request: Request, only_tasks: list[str] | None, idle: bool
+) -> Step:
     if run is None:
         return Step(tick, "create")
     if run.state in ACTIVE_RUN_STATES:
-        return Step(tick, "skip", run, f"its run is {run.state}")
+        # Taking over a whole run that nobody cleared would start tasks that were not asked for.
+        stuck = idle and (only_tasks is None or run.clear_number)
+        return Step(
+            tick, "finish" if run.backfill_pk or stuck else "skip", run, f"its run is {run.state}"
+        )
     failed = run.state == RunState.FAILED
     if failed and run.backfill_pk and not run.start_date:
         return Step(tick, "rerun", run, "its run was cancelled before it began")
@@ -174,5 +185,5 @@ def _step(tick: Tick, run: Row | None, request: Request, only_tasks: list[str] |
     if request.reprocess == "completed" or (failed and request.reprocess == "failed"):
         return Step(tick, "rerun", run, outcome)
     if run.only_tasks and not (only_tasks and set(only_tasks) <= set(json.loads(run.only_tasks))):
-        return Step(tick, "extend", run, "its run lacks some of the tasks")
+        return Step(tick, "finish", run, "its run lacks some of the tasks")
     return Step(tick, "skip", run, outcome)

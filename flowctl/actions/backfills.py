@@ -79,7 +79,7 @@ def unfinished(conn: Conn, planned: Plan) -> Row | None:
         same = (row.from_date, row.to_date, row.only_tasks, row.reprocess) == asked
         if same and json.loads(row.conf) == json.loads(request.conf):
             return row
-        if progress(conn, row.id).state in ("running", "paused"):
+        if _active_runs(conn, row, limit=1) or row.max_active_runs == _UNTIL_STORED:
             raise Conflict(
                 f"Backfill {row.id} of {row.dag_id!r} covers some of these dates and has not "
                 "ended. Let it finish, or cancel it."
@@ -180,7 +180,8 @@ def _reuse(conn: Conn, planned: Plan, run: Row, rerun: bool, place: dict[str, An
     if planned.request.keep_successes and planned.request.reprocess == "failed":
         tasks = _spoilt(planned, run, tasks)
     pks = [task.id for task in tasks if only is None or task.task_id in only]
-    changes.clear(conn, run.id, pks, f"rerun by backfill {place['backfill_pk']}")
+    if rerun or _listed(wider) != run.only_tasks:
+        changes.clear(conn, run.id, pks, f"rerun by backfill {place['backfill_pk']}")
 
 
 def _spoilt(planned: Plan, run: Row, tasks: list[Row]) -> list[Row]:

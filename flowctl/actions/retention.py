@@ -15,6 +15,7 @@ from flowctl.models import audit, changes, dags, inbox, listings, retention
 from flowctl.models.audit import Actor
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.paging import Between
 from flowctl.models.retention import Dags, Expired
 from flowctl.runner import log_store
 from flowctl.spec.dag import DagSpec
@@ -57,6 +58,14 @@ def count(db: Database, before: datetime, scope: Scope = EVERYTHING) -> Counter[
         for kind, expired in _others(before, scope):
             counts[kind] += expired.count(conn) if kind else 0
     return +counts
+
+
+def old_runs(db: Database, before: datetime, scope: Scope = EVERYTHING) -> int:
+    """How many runs ended before a moment, whether or not they can go."""
+    found = _dags(db, scope)
+    with db.read() as conn:
+        old = {"end_date": Between(lt=before)}
+        return sum(listings.RUNS.count(conn, old | {"dag_pk": dag.id}) for dag in found)
 
 
 def prune(

@@ -177,18 +177,7 @@ class Selector:
         for task in tasks:
             spec = specs.get(task.task_id)
             if spec and spec.clears and selection.markers:
-                other, task_id, template = spec.clears
-                date = self._marked_date(task, template)
-                if date and self._has_task(other, task_id):
-                    yield replace(onward, dag_id=other, task_ids=[task_id], start=date, end=date)
-                else:
-                    cause = (
-                        "it does not exist" if date else "the marker has not worked out its date"
-                    )
-                    self._notes.append(
-                        f"{task.task_id} in {task.run_id} points at {other}.{task_id}, which is "
-                        f"not cleared: {cause}."
-                    )
+                yield from self._marked(task, spec.clears, onward)
             child = f"{dag.dag_id}.{task.task_id}"
             if task.operator == _SUB_DAG and selection.sub_dags and dags.find(self._conn, child):
                 date = task.sort_date
@@ -204,20 +193,36 @@ class Selector:
         task = self._graph(dag.version_pk).tasks.get(task_id) if dag else None
         return task is not None and operator in (None, task.operator)
 
-    def _marked_date(self, marker: Row, template: str) -> datetime | None:
-        """A template is the user's code, so it is read from what the marker's attempt rendered."""
-        if _OWN_DATE.fullmatch(template.strip()):
-            own: datetime = marker.sort_date
-            return own
-        if "{" in template:
+    def _marked(
+        self, marker: Row, target: tuple[str, str, str], onward: Selection
+    ) -> Iterator[Selection]:
+        """Templates are the user's code, so their values come from the marker's last attempt."""
+        dag_id, task_id, text = target
+        if _OWN_DATE.fullmatch(text.strip()):
+            text = marker.sort_date.isoformat()
+        if "{" in dag_id + task_id + text:
             attempt = listings.ATTEMPTS.first(self._conn, {"ti_pk": marker.id}, ["-id"])
             rendered = json.loads(attempt.rendered or "{}") if attempt else {}
-            template = str(rendered.get("logical_date") or rendered.get("execution_date"))
-        try:
-            date = datetime.fromisoformat(template.strip())
-        except ValueError:
-            return None
-        return date if date.tzinfo else date.replace(tzinfo=UTC)
+            dag_id = str(rendered.get("external_dag_id", dag_id))
+            task_id = str(rendered.get("external_task_id", task_id))
+            text = str(rendered.get("logical_date") or rendered.get("execution_date") or text)
+        date = _moment(text)
+        if date and self._has_task(dag_id, task_id):
+            yield replace(onward, dag_id=dag_id, task_ids=[task_id], start=date, end=date)
+        else:
+            cause = "it does not exist" if date else "the marker has not worked out its date"
+            self._notes.append(
+                f"{marker.task_id} in {marker.run_id} points at {dag_id}.{task_id}, which is not "
+                f"cleared: {cause}."
+            )
+
+
+def _moment(text: str) -> datetime | None:
+    try:
+        date = datetime.fromisoformat(text.strip())
+    except ValueError:
+        return None
+    return date if date.tzinfo else date.replace(tzinfo=UTC)
 
 
 def _must_exist(kind: str, name: str, known: set[str], dag_id: str) -> None:

@@ -131,6 +131,7 @@ COMMANDS = {
     "info": Entry("info:info", "Describe this installation."),
     "version": Entry("about:version", "Print flowctl's version."),
     "completion": Entry("about:completion", "Print the script for shell completion."),
+    "run-attempt": Entry("celery:run_attempt"),
     "cheat-sheet": Entry("about:cheat_sheet"),
     "triggerer": Entry("absent:part_of_scheduler"),
     "dag-processor": Entry("absent:part_of_scheduler"),

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import click
 
-from flowctl.config import settings
 from flowctl.spec.errors import Invalid
 
 _DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
@@ -27,7 +26,9 @@ class When(NamedTuple):
 
 def parse(text: str, zone: tzinfo | None = None, now: datetime | None = None) -> When:
     """`zone`, by default `[core] default_timezone`, is for a date that names none."""
-    zone = zone or _default_zone()
+    from flowctl.rules import cron
+
+    zone = zone or cron.default_zone()
     text = " ".join(text.split())
     try:
         moment, has_time = _relative(
@@ -52,17 +53,6 @@ def typed(name: str) -> When:
     """Both ends of what was given for a date option of the current command."""
     when: When = click.get_current_context().meta[f"dates.{name}"]
     return when
-
-
-def _default_zone() -> tzinfo:
-    name = settings.current().get("core", "default_timezone")
-    if name.lower() == "system":
-        from dateutil import tz
-
-        return tz.tzlocal()
-    from flowctl.rules import cron
-
-    return cron.zone(name)
 
 
 def _relative(text: str, now: datetime) -> tuple[datetime, bool] | None:

@@ -145,6 +145,11 @@ def clean(
     counts = retention.count(db, before, scope)
     found = retention.in_words(counts)
     since = f"from before {wording.moment(before)}"
+    if kept := retention.old_runs(db, before, scope) - counts["dag_run"]:
+        out.note(
+            f"Keeping {wording.count(kept, 'old run')}: each DAG's latest, and those that "
+            "depends_on_past, an unfinished backfill or a catchup still needs."
+        )
     if not counts:
         out.say(f"There is nothing to delete {since}.")
     elif dry_run:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import sys
@@ -62,7 +63,7 @@ def _json(data: bytes) -> Any:
 
 def _env(data: bytes) -> dict[str, Any]:
     pairs = []
-    for number, line in enumerate(data.decode("utf-8-sig").replace("\r", "\n").split("\n"), 1):
+    for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig"), 1):
         name, equals, value = line.strip().removeprefix("export ").partition("=")
         if name.startswith("#") or not (name or equals):
             continue
@@ -138,7 +139,7 @@ def dumps(found: dict[str, Any], file_format: str | None) -> str:
     if file_format == "yaml":
         import yaml
 
-        return yaml.safe_dump(found, allow_unicode=True)
+        return yaml.safe_dump(found, sort_keys=False, allow_unicode=True)
     return json.dumps(found, indent=4) + "\n"
 
 

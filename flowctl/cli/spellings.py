@@ -103,6 +103,7 @@ INERT = {
         Inert("-s --skip-serve-logs", "logs need no server"),
         Inert("--dev", "changed DAG files are always read again"),
     ],
+    "celery worker": [Inert("-s --skip-serve-logs", "logs need no server")],
     "dags backfill": _BACKFILL_INERT,
     "backfill create": _BACKFILL_INERT,
     "dags list": [_BUNDLE, Inert("-l --local", "changed files are always read first")],
