@@ -26,7 +26,7 @@ def _lookup(path: str, name: str) -> Any:
         if not (target := catalogue.usable(targets)):
             raise not_installed(f"{path}.{name}", str(targets[0].provider))
         found = getattr(importlib.import_module(target.module), target.name)
-        return old_arguments.accepted(name, found) if targets[0].provider else found
+        return old_arguments.under_old_name(name, found) if targets[0].provider else found
     if f"{path}.{name}" in catalogue.modules():
         return importlib.import_module(f"{path}.{name}")
     for mirror in entry.mirrors:
@@ -78,13 +78,15 @@ def _supply_mysql_driver() -> None:
 
 
 class _WithOldNames(SourceFileLoader):
-    """Loads a provider's real module, and adds the names that the provider has dropped."""
+    """Loads a provider's real module, and gives it back the names and arguments that it dropped."""
 
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
         if module.__name__ == f"{PROVIDERS}.mysql":
             _supply_mysql_driver()
-        vars(module)["__getattr__"] = partial(_fill, module, vars(module).get("__getattr__"))
+        old_arguments.restore_in(module)
+        if module.__name__ in catalogue.modules():
+            vars(module)["__getattr__"] = partial(_fill, module, vars(module).get("__getattr__"))
 
 
 class _Hook:
@@ -96,7 +98,7 @@ class _Hook:
         known = name in catalogue.modules()
         if name.startswith(f"{PROVIDERS}.") and name.split(".")[2] != "standard":
             spec = PathFinder.find_spec(name, path)
-            if spec and known and isinstance(spec.loader, SourceFileLoader):
+            if spec and isinstance(spec.loader, SourceFileLoader):
                 spec.loader = _WithOldNames(name, spec.loader.path)
             provider = provider_of(name)
             if provider and not catalogue.is_installed(provider):

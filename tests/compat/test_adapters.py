@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -87,7 +88,7 @@ def test_old_sql_arguments_are_translated_from_default_args_too():
     assert isinstance(own, SQLExecuteQueryOperator) and own.task_type == "PostgresOperator"
     assert (shared.conn_id, own.conn_id, bare.conn_id) == ("shared", "own", "postgres_default")
     assert shared.hook_params == {"options": r"-c search_path=a,\ b"}
-    assert mapped.task_id == "d"
+    assert mapped.unmap({"ti": SimpleNamespace(map_index=0)}).conn_id == "own"
     assert copy.deepcopy(own).conn_id == "own"
 
 
@@ -97,6 +98,7 @@ def test_other_old_arguments_are_translated():
     from airflow.providers.amazon.aws.sensors.s3_prefix import S3PrefixSensor
 
     assert SSHOperator(task_id="a", command="x", timeout=99).cmd_timeout == 99
+    assert SSHOperator(task_id="a", default_args={"timeout": 99}).cmd_timeout != 99
     assert PostgresHook("mine", schema="shop").database == "shop"
     sensor = S3PrefixSensor(task_id="b", bucket_name="b", prefix="in/day")
     assert (sensor.bucket_key, sensor.wildcard_match) == (["in/day/*"], True)
@@ -193,3 +195,21 @@ def test_object_paths_copy_and_move_between_stores(tmp_path):
     with pytest.raises(OSError, match="itself"):
         (source / "deep" / "a.txt").move(source / "deep")
     assert (source / "deep" / "a.txt").size() == 2
+
+
+def test_an_old_bigquery_query_becomes_a_job():
+    from flowctl.compat.translations import REPLACED
+
+    table = "shop:sales.day_{{ macros.ds_add(ds, 1) }}"
+    given = {"sql": "q.sql", "use_legacy_sql": False, "destination_dataset_table": table}
+    REPLACED["BigQueryOperator"].rewrite(given)
+    assert given.keys() == {"configuration"}
+    assert given["configuration"]["query"] == {
+        "query": "q.sql",
+        "useLegacySql": False,
+        "destinationTable": {
+            "projectId": "shop",
+            "datasetId": "sales",
+            "tableId": "day_{{ macros.ds_add(ds, 1) }}",
+        },
+    }

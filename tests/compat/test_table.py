@@ -59,6 +59,8 @@ def test_rows_are_well_formed():
         "airflow.hooks.base_hook.BaseHook airflow.providers.common.compat.sdk.BaseHook",
         "airflow.AirflowException airflow.sdk.exceptions.AirflowException",
         "airflow.Dataset airflow.sdk.Asset",
+        "airflow.hooks.postgres_hook.PostgresHook"
+        " airflow.providers.postgres.hooks.postgres.PostgresHook",
         "airflow.hooks.S3_hook.S3Hook airflow.providers.amazon.aws.hooks.s3.S3Hook",
     ],
 )
