@@ -79,6 +79,9 @@ DISPLAY_NAME = sa.func.coalesce(dag.c.display_name, dag.c.dag_id).label("dag_dis
 _BUNDLE = sa.literal(BUNDLE)
 _ON_ASSETS = sa.select(asset_use.c.dag_pk).where(asset_use.c.role == "schedule")
 _ASSET_NAMES = asset.c.name + "\n" + asset.c.uri
+_CONSUMED = sa.select(asset_delivery.c.run_pk).select_from(
+    asset_delivery.join(asset_event).join(asset)
+)
 _HAS_ASSETS = dag.c.id.in_(_ON_ASSETS)
 _OF_VERSION = related(dag_run.c.version_pk, sa.select(dag_version.c.id), dag_version.c.number)
 _LAST_RUN = sa.select(dag_run.c.end_date).where(dag_run.c.dag_pk == dag.c.id)
@@ -107,7 +110,7 @@ RUNS = _widened(
     version_number=_OF_VERSION,
     tags=related(dag_run.c.dag_pk, sa.select(dag_tag.c.dag_pk), dag_tag.c.name),
     consumed_asset=related(
-        dag_run.c.id, sa.select(asset_delivery.c.run_pk).join(asset_event).join(asset), _ASSET_NAMES
+        dag_run.c.id, _CONSUMED, _ASSET_NAMES
     ),
 )
 

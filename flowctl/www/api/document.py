@@ -36,7 +36,7 @@ def build(groups: tuple[Routes, ...]) -> dict[str, Any]:
     parts = api.spec.components
     parts.security_scheme("bearer", {"type": "http", "scheme": "bearer"})
     shapes = {errors.Refusal, errors.Faults}.union(*(group.shapes for group in groups))
-    _, schemas = msgspec.json.schema_components(shapes, reference("{name}")["$ref"])
+    _, schemas = msgspec.json.schema_components(shapes, ref_template=reference("{name}")["$ref"])
     for name, schema in sorted(schemas.items()):
         parts.schema(name, schema)
     for name, shape, meaning in (

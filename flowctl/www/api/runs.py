@@ -32,7 +32,7 @@ from flowctl.www.api.task_instances import TASK_INSTANCES
 
 routes = Routes("runs")
 
-MAX_WAITERS = 8  # in each process, where each holds a thread
+MAX_WAITERS = 4  # in each process: each holds one of its few threads
 _waiters = threading.BoundedSemaphore(MAX_WAITERS)
 
 
@@ -234,7 +234,11 @@ def clear_dag_run(dag_id: str, dag_run_id: str, body: Args) -> object:
     """Have a run's tasks run again. A dry run, which is the default, lists them."""
     selection = Selection(dag_id=dag_id, run_id=dag_run_id, only_failed=body["only_failed"])
     if body["dry_run"]:
-        return task_changes.affected(tasks.preview_clear(access.db(), selection).tasks)
+        planned = task_changes.affected(tasks.preview_clear(access.db(), selection).tasks)
+        for task in planned.task_instances:
+            # Airflow's client refuses an item that fits both shapes that this list may hold.
+            task.executor_config = msgspec.UNSET
+        return planned
     tasks.clear(access.db(), access.actor(), selection)
     if body.get("note") is not None:
         runs.set_note(access.db(), access.actor(), dag_id, dag_run_id, body["note"])

@@ -75,7 +75,7 @@ _ANY_INDEX = fields.schema("Query", **patching.UPDATE_MASK, map_index=fields.map
 _SHAPE = TASK_INSTANCES.shape
 
 
-def affected(rows: Sequence[Row]) -> object:
+def affected(rows: Sequence[Row]) -> Any:
     return TASK_INSTANCES.again(rows[:MAX_LISTED], len(rows))
 
 

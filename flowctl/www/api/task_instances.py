@@ -64,7 +64,7 @@ class TaskTry(msgspec.Struct, kw_only=True):
     dag_version: DagVersion
     unixname: None = None
     executor: None = None
-    executor_config: str = "{}"
+    executor_config: str | msgspec.UnsetType = "{}"
 
 
 class TaskInstance(TaskTry, kw_only=True):

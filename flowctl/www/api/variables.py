@@ -46,6 +46,7 @@ BODY = fields.schema(
     key=fields.new_name(),
     value=fields.anything(required=True),
     description=fields.text(),
+    is_encrypted=fields.unsupported(True),
     team_name=fields.unsupported(),
 )
 
