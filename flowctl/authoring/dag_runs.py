@@ -20,10 +20,27 @@ if TYPE_CHECKING:
     from flowctl.authoring.dag import DAG
 
 
+# Methods with which Airflow's DAG writes to the database, and what to use in their place.
+_INSTEAD = {
+    "create_dagrun": "dag.test(), TriggerDagRunOperator or `flowctl dags trigger`",
+    "run": "dag.test() or `flowctl backfill`",
+    "clear": "`flowctl tasks clear`; dag.test() starts from an empty database",
+    "set_dag_runs_state": "DagRun.set_state()",
+    "sync_to_db": "nothing: the scheduler stores a DAG when its file changes",
+    "get_task_instances": "DagRun.get_task_instances()",
+}
+
+
 class Runs:
     dag_id: str
     timetable: Timetable
     _calendar: Timetable  # the timetable as written; a sub-DAG's runs do not follow it
+
+    if not TYPE_CHECKING:  # or a type checker would accept any attribute
+
+        def __getattr__(self, name):
+            hint = f" Use {_INSTEAD[name]}." if name in _INSTEAD else ""
+            raise AttributeError(f"a DAG has no attribute {name!r}.{hint}")
 
     def following_schedule(self, dttm: datetime) -> datetime | None:
         """The first tick after `dttm`."""

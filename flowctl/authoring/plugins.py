@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
+import re
 import sys
 import types
 from collections.abc import Sequence
@@ -32,6 +33,9 @@ NOT_ACTED_ON = (
     "react_apps",
     "ti_deps",
 )
+
+# Apache's providers plug into Airflow's web server and listeners. Only Hive's has macros.
+_FOR_AIRFLOWS_SERVICES = re.compile(r"airflow\.providers\.(?!apache\.hive\.)")
 
 _defined: dict[str, type[AirflowPlugin]] = {}
 _started = False
@@ -72,6 +76,7 @@ def entry_points() -> EntryPoints:
         point
         for group in ("airflow.plugins", "airflow.policy")
         for point in everything.select(group=group)
+        if not _FOR_AIRFLOWS_SERVICES.match(point.value)
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from flowctl.authoring import arguments, scope
+from flowctl.authoring.defaults import Signature
 from flowctl.authoring.edges import DAGNode, DependencyMixin, EdgeModifier, Ends, each
 from flowctl.authoring.exceptions import (
     AirflowException,
@@ -34,7 +35,11 @@ class TaskGroup(DAGNode):
         add_suffix_on_collision: bool = False,
         group_display_name: str = "",
         doc_md: str | None = None,
+        **unknown: Any,
     ) -> None:
+        for name in unknown:
+            known = Signature(TaskGroup.__init__, skip=1).names
+            raise arguments.unknown(f"group {group_id!r}", name, known)
         if parent_group is None and group_id is not None:
             parent_group = scope.current_group(dag or scope.current_dag())
         if parent_group is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -54,7 +55,7 @@ def _check_default_args(dag: DAG) -> None:
     known = set(defaults.argument_names(BaseOperator))
     for task in dag.tasks:
         known |= defaults.argument_names(task.operator_class)
-        if callable(function := getattr(task, "python_callable", None)):
+        if inspect.isfunction(function := getattr(task, "python_callable", None)):
             known |= functions.signature_of(function).names
     for name in sorted(map(str, dag.default_args.keys() - known)):
         hint = " Give it to the DAG itself." if name in _DAG_ARGUMENTS else suggestion(name, known)

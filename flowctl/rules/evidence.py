@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 _AIRFLOW_1_MODULES = (
-    r"airflow\.(?:contrib|(?:operators|sensors|hooks)\.(?!generic_|external_task_sensor_)"
+    r"airflow\.(?:contrib|(?:operators|sensors|hooks)\.(?!time_sensor)"
     r"\w+_(?:operator|sensor|hook)|operators\.sensors)\b"
 )
 _AIRFLOW_1 = re.compile(_AIRFLOW_1_MODULES.encode())
@@ -19,7 +19,8 @@ _REMOVED_IMPORTS = re.compile(
         operators\.(?:dummy|subdag|sql|dagrun_operator|[A-Z]\w*)
         | sensors\.(?:sql|[A-Z]\w*) | hooks\.(?:dbapi|[A-Z]\w*)
         | utils\.(?:dates\.(?:days_ago|date_range|round_time)|(?:decorators\.)?apply_defaults)
-        | timetables\.datasets\.DatasetOrTimeSchedule | models\.(?:dataset|SlaMiss|TaskFail)
+        | Dataset | (?:timetables\.)?datasets | models\.(?:dataset|SlaMiss|TaskFail)
+        | (?:operators|sensors|hooks)\.\w+_plugin | api\.common\.experimental
         | www | kubernetes | jobs\.(?:base_job|BaseJob)
     )\b""",
     re.VERBOSE,

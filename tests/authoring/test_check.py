@@ -17,7 +17,8 @@ NEEDY = """
             from airflow.providers.apache.spark.hooks.spark_sql import SparkSqlHook
             SparkSqlHook(conn_id="spark")
             return Variable.get("absent"), Variable.get("optional", default=1)
-        work() >> BashOperator(task_id="b", bash_command="{{ var.value.stored }} {{ conn.env.host }}")
+        command = "{{ var.value.stored }} {{ conn.env.host }}"
+        work() >> BashOperator(task_id="b", bash_command=command)
 """
 
 
@@ -34,6 +35,7 @@ NEEDY = """
         ("d = DAG('d', access_control={'ops': ['can_read']})", 2, "access_control has no effect"),
         ("d = DAG('d', default_args={'catchup': False})", 2, "Give it to the DAG itself"),
         ("d = DAG('d', default_args={'retry': 1})", 2, "Did you mean 'retries'?"),
+        ("@task_group('name')\ndef g(): pass", 2, "Write group_id='name'"),
         ("@dag\ndef d(): pass", 2, "never called"),
         ("with DAG('d'): pass\nwith DAG('d'): pass", 3, "defined twice"),
     ],

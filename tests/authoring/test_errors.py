@@ -17,6 +17,8 @@ F = "@task\ndef f(x): pass\n"  # two lines
         ("DAG('d', schedule='61 * * * *')", 2, "61 * * * *"),
         ("DAG('d', shedule=None)", 2, "no argument 'shedule'. Did you mean 'schedule'?"),
         ("@dag(tag=[])\ndef d(): pass\nd()", 2, "Did you mean 'tags'?"),
+        ("with DAG('d'): TaskGroup('g', toltip='')", 2, "Did you mean 'tooltip'?"),
+        ("DAG('d').create_dagrun()", 2, "Use dag.test()"),
         ("DAG('a b')", 2, "dag_id 'a b' may hold only"),
         ("DAG('d', schedule=None, schedule_interval=None)", 2, "only one of"),
         ("DAG('d', start_date='soon')", 2, "start_date 'soon' is not a date"),

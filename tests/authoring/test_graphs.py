@@ -1,5 +1,7 @@
 """Edges, groups, labels, setups and teardowns."""
 
+import itertools
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -128,7 +130,7 @@ def test_any_graph_is_either_ordered_or_shown_to_have_a_cycle(pairs):
     except AirflowDagCycleException as cycle:
         path = list(map(int, cycle.path))
         assert path[0] == path[-1]
-        assert set(zip(path, path[1:], strict=False)) <= set(pairs)
+        assert set(itertools.pairwise(path)) <= set(pairs)
     else:
         assert sorted(order) == list(range(8))
         assert all(order.index(up) < order.index(down) for up, down in pairs)

@@ -25,6 +25,7 @@ def version(files):
         "from airflow.operators.bash_operator import BashOperator",
         "from airflow.contrib.hooks import x",
         "from airflow.utils.dates import days_ago",
+        "from airflow.datasets import Dataset",
         "PythonOperator(provide_context=True)",
         "Op(trigger_rule=TriggerRule.NONE_FAILED_OR_SKIPPED)",
         "Op(sql='select {{ macros.ds_add(next_ds, 1) }}')",
@@ -48,6 +49,7 @@ def test_something_removed_outweighs_a_new_import(version, text):
         "DAG('d', user_defined_macros={'next_ds': 1}); x = '{{ next_ds }}'",
         "try:\n from airflow.utils.dates import days_ago\nexcept ImportError:\n pass",
         "Pool(concurrency=3)",
+        "from airflow.sensors.time_sensor import TimeSensor",
     ],
 )
 def test_a_mere_mention_is_no_evidence(version, text):

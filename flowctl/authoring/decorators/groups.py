@@ -7,6 +7,7 @@ import functools
 import inspect
 from typing import Any, NoReturn, Self
 
+from flowctl.authoring import scope
 from flowctl.authoring.decorators import functions
 from flowctl.authoring.decorators.functions import Function
 from flowctl.authoring.expansion import (
@@ -29,13 +30,9 @@ class GroupFactory:
         self.tg_kwargs: dict[str, Any] = {
             "group_id": function.__name__,
             "add_suffix_on_collision": True,
+            **options,
         }
         self.partial_kwargs: dict[str, Any] = {}
-        self._take(options)
-
-    def _take(self, options: dict[str, Any]) -> None:
-        functions.check_names(self._me, functions.signature_of(TaskGroup.__init__), options)
-        self.tg_kwargs = self.tg_kwargs | options
 
     @property
     def _me(self) -> str:
@@ -43,7 +40,7 @@ class GroupFactory:
 
     def override(self, **options: Any) -> Self:
         other = copy.copy(self)
-        other._take(options)
+        other.tg_kwargs = self.tg_kwargs | options
         return other
 
     def partial(self, **kwargs: Any) -> Self:
@@ -93,5 +90,8 @@ def task_group(python_callable: Function | str | None = None, **options: Any) ->
     """Takes `TaskGroup`'s arguments. The group is named after the function unless one is given."""
     if callable(python_callable):
         return GroupFactory(python_callable, options)
-    # A name given by position is ignored, as in Airflow: honouring it would change task ids.
+    if python_callable is not None:  # honouring it would give other task ids than Airflow does
+        scope.warn(
+            f"@task_group ignores a name given by position. Write group_id={python_callable!r}."
+        )
     return functools.partial(GroupFactory, options=options)
