@@ -73,17 +73,18 @@ class Connection(LoggingMixin):
 
     @classmethod
     def get(cls, conn_id: str) -> Connection:
-        found: Connection | None
-        found = secrets_backend.look_up("get_connection", str(conn_id)) if conn_id else None
+        if not conn_id:
+            raise _undefined(conn_id)
+        found: Connection | None = secrets_backend.look_up("get_connection", str(conn_id))
         if found is not None:
             secrets.hide(found._secrets())  # a backend may fill it in after making it
             return found
-        if conn_id and (info := link.ask(GetConnection(conn_id=str(conn_id)))):
+        if info := link.ask(GetConnection(conn_id=str(conn_id))):
             found = cls()
             found._take(info)
             secrets.remember(found._secrets())
             return found
-        raise AirflowNotFoundException(f"The conn_id `{conn_id}` isn't defined")
+        raise _undefined(conn_id)
 
     @classmethod
     def get_connection_from_secrets(cls, conn_id: str) -> Connection:
@@ -159,6 +160,10 @@ class Connection(LoggingMixin):
 
     async_get: Any = classmethod(in_thread("get"))
     aget_uri, aextra_dejson = in_thread("get_uri"), in_thread("get_extra_dejson")
+
+
+def _undefined(conn_id: str) -> AirflowNotFoundException:
+    return AirflowNotFoundException(f"The conn_id `{conn_id}` isn't defined")
 
 
 def _parsed(conn_id: str | None, text: str) -> ConnectionInfo:
