@@ -40,6 +40,10 @@ def serve(num_runs: int | None = None, run_duration: float | None = None) -> int
     with suppress(OSError):  # a folder that is mounted later is found then
         config.dags_folder.mkdir(parents=True, exist_ok=True)
     log.info("Reading DAGs from %s, with the database %s.", config.dags_folder, scheduler.db)
+    if config.integer("metrics", "prometheus_port"):
+        from flowctl.app import metrics
+
+        metrics.serve(lambda: scheduler.leading)
     threading.Thread(target=_keep_up, args=[scheduler], daemon=True).start()
     gc.freeze()
     scheduler.run()

@@ -40,6 +40,10 @@ class Executor(ABC):
     def __init__(self, runner: RunnerHandle) -> None:
         self.runner = runner
 
+    @classmethod  # noqa: B027
+    def check(cls) -> None:
+        """Raise Invalid if its settings are wrong, so that a standby fails before it is needed."""
+
     @abstractmethod
     def submit(self, launches: Sequence[Launch]) -> None:
         """Send attempts on their way."""

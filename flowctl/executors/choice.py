@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
+import sys
 
 from flowctl.config import settings
 from flowctl.executors.base import Executor
@@ -21,6 +22,8 @@ def configured() -> type[Executor]:
     for name, path in _BUILT_IN.items():
         if name.lower() in (short.lower(), f"{short.lower()}executor"):
             given = path
+    if given not in _BUILT_IN.values():
+        sys.path.append(str(settings.current().plugins_folder))
     try:
         found = pkgutil.resolve_name(given)
     except (ImportError, AttributeError, ValueError) as error:
@@ -31,4 +34,5 @@ def configured() -> type[Executor]:
         ) from None
     if not (isinstance(found, type) and issubclass(found, Executor)):
         raise Invalid(f"[core] executor {given!r} must subclass flowctl.executors.base.Executor.")
+    found.check()
     return found

@@ -103,13 +103,12 @@ class Host:
 
     def _dag(self, file: DagFile, dag_id: str) -> DAG:
         if self._loaded is None:
-            path = discovery.real_path(file.path)
-            if not path.exists():
-                raise NotLoaded(f"the DAG file {path} does not exist on {os.uname().nodename}")
             self._loaded = self._load(file)
             self._link.send(hosting.Running())
         if dag := self._loaded.dags.get(dag_id):
             return dag
+        if not (path := discovery.real_path(file.path)).exists():
+            raise NotLoaded(f"the DAG file {path} does not exist on {os.uname().nodename}")
         if self._loaded.traceback:
             print(self._loaded.traceback)
         raise NotLoaded(self._loaded.error or f"{file.path} no longer defines the DAG {dag_id!r}")

@@ -46,7 +46,10 @@ _ON_CONNECT = {
     "sqlite": ["PRAGMA foreign_keys = ON", "PRAGMA synchronous = FULL"],
     # A frozen process must not keep its locks for ever.
     "postgresql": ["SET idle_in_transaction_session_timeout = '20s'"],
-    "mysql": ["SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"],
+    "mysql": [
+        "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+        "SET autocommit = 1 /*M! , idle_transaction_timeout = 20 */",  # only MariaDB has it
+    ],
 }
 
 
@@ -108,7 +111,9 @@ class Database:
             raise Duplicate("Another process changed the same thing at once.") from error
         except sa.exc.DBAPIError as error:
             lost = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
-            if not (lost or error.connection_invalidated or type(error) is sa.exc.DatabaseError):
+            if getattr(error.orig, "pgcode", None) == "25006":  # a failover left it read-only
+                self.engine.dispose()
+            elif not (lost or error.connection_invalidated or type(error) is sa.exc.DatabaseError):
                 raise
             cause = str(error.orig).strip().partition("\n")[0]
             kind = Deadlock if "deadlock" in cause.lower() else Unavailable

@@ -22,7 +22,9 @@ class Stale(Exception):
 
 
 _ti, _run = task_instance.c, dag_run.c
-_LEADS = sa.exists().where(leader.c.term == sa.bindparam("term"))
+# The lock keeps a new term from beginning until this transaction has ended.
+_TERM = sa.select(leader.c.id).where(leader.c.term == sa.bindparam("term"))
+_LEADS = _TERM.with_for_update(read=True).exists()
 _FENCE = dag_run.update().where(
     _run.id == sa.bindparam("run"), _run.revision == sa.bindparam("seen"), _LEADS
 )

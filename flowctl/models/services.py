@@ -9,10 +9,36 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
+from flowctl.config import settings
 from flowctl.models import callbacks
-from flowctl.models.columns import Clock, now
+from flowctl.models.columns import MYSQL, Clock, now
 from flowctl.models.database import Conn, Row
 from flowctl.models.tables import leader, runner
+from flowctl.spec.errors import Invalid
+
+_HEARTBEAT = runner.update().where(runner.c.id == sa.bindparam("runner")).values(renewed=Clock())
+# Each of the leader's transactions locks its row, which tells its sessions from all others.
+_END_IDLE_HOLDERS = sa.text("""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid)
+    WHERE relation = CAST('leader' AS regclass) AND database = datid
+    AND datname = current_database() AND usename = current_user
+    AND mode IN ('RowShareLock', 'RowExclusiveLock') AND state = 'idle in transaction'
+    AND state_change < clock_timestamp() - make_interval(secs => :seconds)
+""")
+# MySQL shows row locks only to an administrator, so there the leader names its session.
+_NAME_SESSION = sa.text("SELECT CASE WHEN is_free_lock(:name) THEN get_lock(:name, 0) END")
+_IDLE_SESSION = sa.text("""
+    SELECT id FROM information_schema.processlist
+    WHERE id = is_used_lock(:name) AND command = 'Sleep' AND time >= :seconds
+""")
+
+
+def lease_seconds(setting: str) -> float:
+    """`leader_lease` or `runner_lease`."""
+    seconds = settings.current().seconds("scheduler", setting)
+    if seconds < 1:
+        raise Invalid(f"[scheduler] {setting} must be at least 1 second, not {seconds:g}.")
+    return seconds
 
 
 def lease(conn: Conn) -> Row:
@@ -30,7 +56,9 @@ def last_progress(lease: Row) -> datetime | None:
 def take_lease(
     conn: Conn, seen: Row, holder: str, seconds: float, backfills_only: bool
 ) -> int | None:
-    """The new term, unless another process has taken or renewed the lease since it was `seen`."""
+    """The new term. None if the lease has changed since it was `seen`, or its holder is writing."""
+    if conn.scalar(sa.select(leader.c.id).with_for_update(skip_locked=True)) is None:
+        return None
     values = {
         "term": seen.term + 1,
         "holder": holder,
@@ -45,8 +73,20 @@ def take_lease(
     return int(seen.term + 1) if taken else None
 
 
+def evict(conn: Conn, seen: Row, idle_seconds: float) -> None:
+    """Close the session of a leader that froze inside a transaction, and so free its locks."""
+    if conn.dialect.name == "postgresql":
+        conn.execute(_END_IDLE_HOLDERS, {"seconds": idle_seconds})
+    elif conn.dialect.name in MYSQL and seen.holder:
+        session = conn.scalar(_IDLE_SESSION, {"name": seen.holder, "seconds": idle_seconds})
+        if session:
+            conn.exec_driver_sql(f"KILL {int(session)}")
+
+
 def renew_lease(conn: Conn, term: int, holder: str, seconds: float) -> bool:
     """No seconds gives the lease up."""
+    if conn.dialect.name in MYSQL:
+        conn.execute(_NAME_SESSION, {"name": holder})
     mine = (leader.c.term == term) & (leader.c.holder == holder)
     values = {"renewed": Clock(), "expires": Clock() + seconds if seconds else 0}
     return bool(conn.execute(leader.update().where(mine).values(values)).rowcount)
@@ -72,17 +112,29 @@ def register(
         conn.execute(runner.insert().values(values))
 
 
+def stand_by(conn: Conn, name: str) -> None:
+    """A standby scheduler is listed as a runner with no queues and no slots."""
+    register(conn, name, os.getpid(), concurrency=0)
+
+
 def heartbeat(conn: Conn, runner_id: str) -> bool:
-    """False if the runner has been given up for lost."""
-    return bool(
-        conn.execute(
-            runner.update().where(runner.c.id == runner_id).values(renewed=Clock())
-        ).rowcount
-    )
+    """False if the runner has been given up for lost. If not, it cannot be until the commit."""
+    return bool(conn.execute(_HEARTBEAT, {"runner": runner_id}).rowcount)
+
+
+def is_responsive(row: Row) -> bool:
+    """Whether a row of `runners` has missed fewer than three heartbeats."""
+    return bool(row.silence < lease_seconds("runner_lease") / 3)
+
+
+def is_still_silent(conn: Conn, seen: Row) -> bool:
+    """If so, its next heartbeat waits for the commit."""
+    locked = sa.select(runner.c.renewed).where(runner.c.id == seen.id).with_for_update()
+    return conn.scalar(locked) in (seen.renewed, None)
 
 
 def runners(conn: Conn) -> list[Row]:
-    """Each with its seconds of `silence`. A worker has `queues`; a scheduler's own runner has none."""
+    """Each with its seconds of `silence`. Only a worker has `queues`."""
     silence = (Clock() - runner.c.renewed).label("silence")
     return list(conn.execute(sa.select(runner, silence).order_by(runner.c.started_at)))
 

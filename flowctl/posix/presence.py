@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import secrets
+from contextlib import suppress
 from pathlib import Path
 
 from flowctl.config import settings
@@ -27,7 +28,8 @@ def announce() -> tuple[str, int]:
     private_folder(_path(name).parent)
     descriptor = os.open(_path(name), os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
     fcntl.flock(descriptor, fcntl.LOCK_EX)
-    os.write(descriptor, _boot())
+    with suppress(OSError):  # on a full disk it is alive all the same
+        os.write(descriptor, _boot())
     return name, descriptor
 
 
@@ -45,7 +47,10 @@ def is_alive(name: str) -> bool | None:
 
 def since_this_boot(name: str) -> bool:
     """If so, every file that it made is still there, synced or not."""
-    return _path(name).exists() and _path(name).read_bytes() == _boot() != b""
+    try:
+        return _path(name).read_bytes() == _boot() != b""
+    except FileNotFoundError:
+        return False
 
 
 def withdraw(name: str) -> None:

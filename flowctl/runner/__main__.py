@@ -1,4 +1,4 @@
-"""`python -m flowctl.runner ID LOCK LINK [--watch] [--logs-in-database]`, started by a scheduler."""
+"""`python -m flowctl.runner ID TERM LOCK LINK [--watch] [--logs-in-database]`, for a scheduler."""
 
 import asyncio
 import gc
@@ -12,13 +12,13 @@ from flowctl.runner.attached import Attached
 from flowctl.runner.core import Runner
 
 
-async def main(runner_id: str, lock: str, descriptor: str, *flags: str) -> None:
+async def main(runner_id: str, term: str, lock: str, descriptor: str, *flags: str) -> None:
     db = database.configured()
     runner = Runner(
         db, runner_id, int(lock), logs_in_database="--logs-in-database" in flags, leased=False
     )
     link = socket.socket(fileno=int(descriptor))
-    await Attached(db, runner, link, watch="--watch" in flags).serve()
+    await Attached(db, runner, link, watch="--watch" in flags).serve(int(term))
 
 
 service_log.set_up()

@@ -11,6 +11,7 @@ import signal
 import socket
 
 from flowctl.config import settings
+from flowctl.models import services
 from flowctl.models.database import Database
 from flowctl.runner.channel import Channel
 from flowctl.runner.core import Runner
@@ -22,6 +23,8 @@ from flowctl.spec import progress
 from flowctl.spec.jobs import Message
 
 log = logging.getLogger(__name__)
+
+_TERM_CHECK_EVERY = 2.0
 
 
 class Attached:
@@ -66,10 +69,16 @@ class Attached:
             done = await self._office.desk.errand(process, order.job, seconds)
         self._channel.send(progress.TicksFound(order.job.dag_id, order.serial, done))
 
-    async def serve(self) -> None:
+    async def _outlast(self, term: int) -> None:
+        """Until another scheduler leads. A frozen one never closes its end of the link."""
+        while (await self._office.desk.read(services.lease)).term == term:
+            await asyncio.sleep(_TERM_CHECK_EVERY)
+
+    async def serve(self, term: int) -> None:
         # A SIGTERM to the whole service reaches the tasks too. Their results must still be stored.
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, lambda: None)
         duties = [self._left.wait(), self._runner.given_up.wait(), self._errands.serve()]
+        duties.append(self._outlast(term))
         tasks: list[asyncio.Task[object]] = [asyncio.create_task(duty) for duty in duties]
         if self._watcher:
             reading = self._watcher.serve(lambda: self._channel.send(progress.FolderRead()))

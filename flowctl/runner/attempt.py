@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import logging
+import math
 import os
 import signal
 import time
@@ -147,6 +148,7 @@ class Attempt:
             return News(released=[job.attempt_id])
 
         await self._office.record(job.attempt_id, release)
+        self._office.on_slot_released(job.attempt_id)
 
     def progress(self) -> Callable[[Conn], None] | None:
         """Work that stores what is worth showing of an attempt that is still running."""
@@ -156,16 +158,16 @@ class Attempt:
         details["pid"] = self._process.pid
         return lambda conn: attempts.annotate(conn, self.job.attempt_id, **details)
 
-    def stop(self, reason: str, number: int = signal.SIGTERM) -> None:
+    def stop(self, reason: str, number: int = signal.SIGTERM, within: float = math.inf) -> None:
         """Ask the task to stop, and kill all of its processes if it has not in time."""
         if not self._stop_reason and not self.ending:
             self._stop_reason = reason
             if self._process:
                 self._log.note("WARNING", f"Stopping the task: {reason}")
-                self._stopping = asyncio.create_task(self._enforce(self._process, number))
+                self._stopping = asyncio.create_task(self._enforce(self._process, number, within))
 
-    async def _enforce(self, process: Process, number: int) -> None:
-        grace = settings.current().seconds("core", "killed_task_cleanup_time")
+    async def _enforce(self, process: Process, number: int, within: float) -> None:
+        grace = min(within, settings.current().seconds("core", "killed_task_cleanup_time"))
         self._kill_at = time.monotonic() + grace
         if process.pid:
             self._relatives = await asyncio.to_thread(family.members, [process.pid])

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import resource
 import time
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from flowctl.config import settings
 from flowctl.models import attempts, services
@@ -18,7 +19,9 @@ from flowctl.runner.attempt import Attempt
 from flowctl.runner.desk import Desk
 from flowctl.runner.hosts import Hosts
 from flowctl.runner.office import Office
-from flowctl.spec.progress import Launch
+from flowctl.spec.progress import Launch, News
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -32,25 +35,37 @@ def _allow_many_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))
 
 
+async def _keep_up(chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            return await chore()
+        except Exception:
+            log.exception("The runner carries on after a fault")
+            await asyncio.sleep(1)
+
+
 class Runner:
     """Make it inside an event loop. `runner_id` and `lock` come from `presence.announce`."""
 
     def __init__(
         self, db: Database, runner_id: str, lock: int, *, logs_in_database: bool, leased: bool
     ) -> None:
-        """A `leased` runner stops its tasks before others may take its silence for death."""
+        """A `leased` runner stops its tasks before others may take its silence for death.
+
+        So does any other, while there is a scheduler that cannot see its lock.
+        """
         _allow_many_files()
         desk = Desk(db)
         self.office = Office(runner_id, desk, Hosts(desk, lock), logs_in_database)
         self.held: dict[int, Attempt] = {}
         self.given_up = asyncio.Event()  # a scheduler has declared this runner lost
-        self._leased = leased
-        self._lease = settings.current().seconds("scheduler", "runner_lease")
+        self._always_leased = self._leased = leased
+        self._lease = services.lease_seconds("runner_lease")
         self._renewed = time.monotonic()
         self._work: set[asyncio.Task[Any]] = set()
         self._busy = asyncio.Event()
         self._chores = [
-            asyncio.create_task(each()) for each in (self._beat, self._look, self._tick)
+            asyncio.create_task(_keep_up(each)) for each in (self._beat, self._look, self._tick)
         ]
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
@@ -68,12 +83,40 @@ class Runner:
     async def _hold(self, attempt: Attempt) -> None:
         try:
             await attempt.run()
+        except Exception:
+            log.exception("The result of %s could not be stored", attempt.job.ti.task_id)
+            await _keep_up(lambda: self._lose(attempt))
         finally:
             del self.held[attempt.job.attempt_id]
 
-    def stop_all(self, reason: str) -> None:
+    async def _lose(self, attempt: Attempt) -> None:
+        """While this runner lives, nobody else would ever end the attempt."""
+        launch, reason = Launch(attempt.job), "its result could not be stored"
+        await self.office.record(
+            attempt.job.attempt_id, lambda conn: News(ended=[attempts.lose(conn, launch, reason)])
+        )
+
+    def stop_all(self, reason: str, within: float = math.inf) -> None:
         for attempt in self.held.values():
-            attempt.stop(reason)
+            attempt.stop(reason, within=within)
+
+    async def write_if_known(self, work: Callable[[Conn], T]) -> T | None:
+        """Renew the lease and do `work` in one commit. None if it has been given up for lost."""
+        sent = 0.0
+
+        def renew(conn: Conn) -> list[T]:
+            nonlocal sent
+            sent = time.monotonic()
+            return [work(conn)] if services.heartbeat(conn, self.office.runner_id) else []
+
+        if done := await self.office.desk.write(renew):
+            self._renewed = sent
+            return done[0]
+        if not self.given_up.is_set():
+            log.error("A scheduler has given this runner up for lost, so its tasks must stop.")
+            self.stop_all("its runner was given up for lost", within=0)
+            self.given_up.set()
+        return None
 
     async def give_back(self, attempt_pks: list[int] | None = None) -> None:
         """Undo attempts that were made for this runner and never reached it.
@@ -105,32 +148,24 @@ class Runner:
                     self.office.desk.write(progress)
 
     async def _beat(self) -> None:
-        runner_id = self.office.runner_id
-        while True:
+        while not self.given_up.is_set():
             await asyncio.sleep(min(5, self._lease / 9))
-            sent = 0.0
-
-            def beat(conn: Conn) -> bool:
-                nonlocal sent
-                sent = time.monotonic()
-                return services.heartbeat(conn, runner_id)
-
-            if await self.office.desk.write(beat):
-                self._renewed = sent
-            else:
-                log.error("A scheduler has given this runner up for lost, so its tasks must stop.")
-                self.stop_all("its runner was given up for lost")
-                self.given_up.set()
-                return
+            others = await self.write_if_known(services.runners) or ()
+            self._leased = self._always_leased or any(
+                not row.queues and presence.is_alive(row.id) is None for row in others
+            )
 
     async def _tick(self) -> None:
+        """The last process of a task is dead before the lease has run out."""
         grace = settings.current().seconds("core", "killed_task_cleanup_time")
-        patience = max(self._lease - grace - 2, self._lease / 3)
+        grace, margin = min(grace, self._lease / 4), min(2, self._lease / 6)
+        patience = self._lease - grace - margin
         while True:
-            await asyncio.sleep(1)
+            await asyncio.sleep(margin / 2)
             self.office.hosts.tidy()
             if self._leased and time.monotonic() - self._renewed > patience:
-                self.stop_all(f"its worker could not reach the database for {patience:.0f} s")
+                reason = f"its machine could not reach the database for {patience:.0f} s"
+                self.stop_all(reason, within=grace)
 
     async def finish(self) -> None:
         """Wait for all that it holds, and sign off. No attempt may be launched after this."""

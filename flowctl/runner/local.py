@@ -17,7 +17,7 @@ from flowctl.spec.jobs import Message
 
 
 class LocalRunner:
-    def __init__(self, db: Database, *, watch: bool, logs_in_database: bool) -> None:
+    def __init__(self, db: Database, term: int, *, watch: bool, logs_in_database: bool) -> None:
         self.id, lock = presence.announce()
         self.gone = False
         mine, theirs = socket.socketpair()
@@ -26,11 +26,11 @@ class LocalRunner:
         self._poll.register(mine, select.POLLIN)
         passed = lock, theirs.fileno()
         flags = ["--watch"] * watch + ["--logs-in-database"] * logs_in_database
-        command = [sys.executable, "-P", "-m", "flowctl.runner", self.id, *map(str, passed), *flags]
+        arguments = [self.id, *map(str, (term, *passed)), *flags]
         try:
             # A session of its own keeps Ctrl-C from it and from the tasks.
             self._process = subprocess.Popen(
-                command,
+                [sys.executable, "-P", "-m", "flowctl.runner", *arguments],
                 pass_fds=passed,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -40,6 +40,7 @@ class LocalRunner:
             db.transact(lambda conn: services.register(conn, self.id, self.pid))
         except BaseException:
             mine.close()
+            presence.withdraw(self.id)
             raise
         finally:
             theirs.close()

@@ -41,6 +41,21 @@ def _open(path: str) -> int:
     return os.open(path, _FLAGS, 0o640)
 
 
+def _line(level: str, text: str) -> bytes:
+    line = f"[{now().isoformat(timespec='milliseconds')}] {{flowctl}} {level} - {text}\n"
+    return line.encode(errors="replace")
+
+
+def note_loss(conn: Conn, ti: TaskInfo, cause: str) -> None:
+    """End the log of a try whose runner is gone, wherever readers will look for it."""
+    line, path = b"\n" + _line("ERROR", f"Task failed: {cause}"), log_store.path(ti)
+    if log_chunks.sizes(conn, ti.pk, ti.try_number) or not os.path.exists(path):
+        log_chunks.add(conn, ti.pk, ti.try_number, secrets.token_hex(16), line)
+        return
+    with suppress(OSError), open(_open(path), "ab") as file:
+        file.write(line)
+
+
 class LogWriter:
     def __init__(self, ti: TaskInfo, store: Store | None = None) -> None:
         """With `store`, chunks go to the database as well."""
@@ -75,8 +90,6 @@ class LogWriter:
         if len(self._unwritten) < _MOST_UNWRITTEN:
             self._unwritten += data
         self._flush(self._file)
-        if self._store and not self._storing:
-            self._storing = asyncio.create_task(self._copy(self._store, self._file))
 
     def _flush(self, file: int) -> None:
         try:
@@ -84,21 +97,25 @@ class LogWriter:
                 del self._unwritten[: os.write(file, self._unwritten)]
         except OSError:
             pass  # kept for the next write, or for `close`
+        if self._store and not self._storing:
+            self._storing = asyncio.create_task(self._copy(self._store, file))
 
     def note(self, level: str, text: str) -> None:
         """A line of flowctl's own."""
-        line = f"[{now().isoformat(timespec='milliseconds')}] {{flowctl}} {level} - {text}\n"
-        self.write(b"\n" * self._mid_line + line.encode(errors="replace"))
+        self.write(b"\n" * self._mid_line + _line(level, text))
 
     async def _copy(self, store: Store, file: int) -> None:
         """From the file, so that a slow database costs no memory."""
         assert self._hurry
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._hurry.wait(), _CHUNK_EVERY)
+                async with asyncio.timeout(_CHUNK_EVERY):
+                    await self._hurry.wait()
             while os.fstat(file).st_size > self._stored:
                 with open(log_store.path(self._ti), "rb") as source:
                     data = os.pread(source.fileno(), _CHUNK, self._stored)
+                if not data:  # something else has taken the file's place
+                    break
                 await self._add_chunk(store, data)
                 self._stored += len(data)
         except OSError as error:  # its run has been deleted
@@ -120,7 +137,6 @@ class LogWriter:
     async def close(self) -> None:
         if self._file is None:
             return
-        await self.sync()
         if self._unwritten:
             log.error("The disk is full: the log of %s waits for room.", self._ti.task_id)
             for _ in range(600):
@@ -128,5 +144,6 @@ class LogWriter:
                 self._flush(self._file)
                 if not self._unwritten:
                     break
+        await self.sync()
         os.close(self._file)
         self._file = None

@@ -23,6 +23,7 @@ class Office:
     # Sends news straight to the scheduler. Without it, news goes through the inbox.
     tell: Callable[[News], None] | None = None
     on_callbacks_due: Callable[[], None] = lambda: None
+    on_slot_released: Callable[[int], None] = lambda attempt_pk: None
 
     async def record(self, attempt_pk: int, work: Callable[[Conn], News]) -> News:
         direct = self.tell is not None

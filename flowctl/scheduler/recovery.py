@@ -5,22 +5,28 @@ from __future__ import annotations
 import logging
 import os
 import time
-from collections.abc import Sequence
 
-from flowctl.config import settings
 from flowctl.models import attempts, inbox, services
 from flowctl.models.database import Conn, Database, Row
 from flowctl.posix import family, presence
-from flowctl.runner import log_store
+from flowctl.runner import log_store, log_writer
 from flowctl.spec.hosting import mark
+from flowctl.spec.records import TaskInfo
+from flowctl.spec.states import TaskState
 
 log = logging.getLogger(__name__)
+
+_FAILED_TRY = (TaskState.FAILED, TaskState.UP_FOR_RETRY)
+
+
+def _who(row: Row) -> str:
+    return f"its {'worker' if row.queues else 'runner'} on {row.hostname} (pid {row.pid})"
 
 
 class Recovery:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._lease = settings.current().seconds("scheduler", "runner_lease")
+        self._lease = services.lease_seconds("runner_lease")
         self._connected = time.monotonic()
 
     def reconnected(self) -> None:
@@ -32,38 +38,51 @@ class Recovery:
         with self._db.read() as conn:
             live = attempts.live(conn)  # first: a runner is registered before it holds anything
             runners = {row.id: row for row in services.runners(conn)}
-        for runner_id in runners.keys() | {row.runner_id for row in live if row.runner_id}:
-            if cause := self._death(runner_id, runners.get(runner_id)):
-                self._bury(runner_id, cause)
+        for runner_id in {row.runner_id for row in live if row.runner_id} - runners.keys():
+            if not presence.is_alive(runner_id):
+                self._bury(runner_id, "its runner is gone")
+        for row in runners.values():
+            alive = presence.is_alive(row.id)
+            if alive is False:
+                self._bury(row.id, f"{_who(row)} died")
+            elif not alive and min(row.silence, time.monotonic() - self._connected) > self._lease:
+                self._bury(row.id, f"{_who(row)} was silent for {row.silence:.0f} s", silent=row)
         return live
 
-    def _death(self, runner_id: str, row: Row | None) -> str | None:
-        alive = presence.is_alive(runner_id)
-        if row is None:
-            return None if alive else "its runner is gone"
-        who = f"its {'worker' if row.queues else 'runner'} on {row.hostname} (pid {row.pid})"
-        if alive is None and min(row.silence, time.monotonic() - self._connected) > self._lease:
-            return f"{who} was silent for {row.silence:.0f} s"
-        return f"{who} died" if alive is False else None
+    def check_this_machine(self) -> None:
+        """Any process may do this, since a free lock leaves no doubt."""
+        with self._db.read() as conn:
+            runners = services.runners(conn)
+        for row in runners:
+            if presence.is_alive(row.id) is False:
+                self._bury(row.id, f"{_who(row)} died")
 
-    def _bury(self, runner_id: str, cause: str) -> None:
+    def _bury(self, runner_id: str, cause: str, silent: Row | None = None) -> None:
         with self._db.read() as conn:
             held = list(attempts.held_by(conn, runner_id))
-        if held:
+        if held and not silent:
             family.stop((), {mark(runner_id, pk) for pk in held})
         certain = presence.since_this_boot(runner_id)
 
-        def settle(conn: Conn) -> Sequence[int]:
+        def settle(conn: Conn) -> list[TaskInfo]:
+            if silent and not services.is_still_silent(conn, silent):
+                return []  # it has just been promised another lease
             services.unregister(conn, runner_id)
             lost = []
             for launch in attempts.launches(conn, list(attempts.held_by(conn, runner_id))):
-                if certain and not os.path.exists(log_store.path(launch.job.ti)):
-                    attempts.give_back(conn, [launch.job.attempt_id])
-                else:
-                    lost.append(attempts.lose(conn, launch, cause).attempt_id)
-            inbox.post(conn, "attempt", lost)
+                job = launch.job
+                if certain and not os.path.exists(log_store.path(job.ti)):
+                    attempts.give_back(conn, [job.attempt_id])
+                    continue
+                change = attempts.lose(conn, launch, cause).change
+                inbox.post(conn, "attempt", [job.attempt_id])
+                if change and change.state in _FAILED_TRY:
+                    lost.append(job.ti)
             return lost
 
         if lost := self._db.transact(settle):
             log.warning("Tasks failed because %s: %d.", cause.replace("its", "their", 1), len(lost))
+            with self._db.write() as conn:
+                for ti in lost:
+                    log_writer.note_loss(conn, ti, cause)
         presence.withdraw(runner_id)

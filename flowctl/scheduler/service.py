@@ -1,4 +1,4 @@
-"""The scheduler as a process: it stands by until it can lead, then steps whenever there is cause."""
+"""The scheduler as a process: it stands by until it can lead, then steps when there is cause."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import select
 import time
 from contextlib import suppress
 
-from flowctl.config import settings
 from flowctl.executors.base import Executor, Unclaimed
 from flowctl.models import attempts, dag_files, services, wake
 from flowctl.models.columns import now
@@ -31,12 +30,15 @@ class Scheduler:
     ) -> None:
         """With `backfills_only` it stands in for a real scheduler, and gives way to any."""
         self.db, self.executor, self.backfills_only = db, executor, backfills_only
-        self.lease = settings.current().seconds("scheduler", "leader_lease")
+        self.lease = services.lease_seconds("leader_lease")
+        self.leading = False
         self.stopping = False
         self.bell, self._ringer = os.pipe()
         self.runner: LocalRunner | None = None
         self.name = ""
         self._said = ""
+        self._report_every = min(5, services.lease_seconds("runner_lease") / 9)
+        self._reported: float | None = None  # when it last said that it stands by
 
     def stop(self) -> None:
         """Safe to call from a signal handler or another thread."""
@@ -60,10 +62,12 @@ class Scheduler:
                     if term := self._campaign():
                         _Leadership(self, term).run()
                         continue
-                except Unavailable as error:
+                except (Unavailable, OSError) as error:
                     self.say_once(logging.ERROR, f"{error}. Trying again until it is back.")
                 self.pause()
         finally:
+            with suppress(Unavailable):
+                self._stop_standing_by()
             presence.withdraw(self.name)
             os.close(lock)
 
@@ -73,13 +77,30 @@ class Scheduler:
         dead = seen.holder == self.name or presence.is_alive(seen.holder or "") is False
         if not (seen.expired or dead or (seen.backfills_only and not self.backfills_only)):
             self.say_once(logging.INFO, f"Standing by: pid {seen.pid} on {seen.hostname} leads.")
+            self._stand_by()
             return None
+        if seen.expired:
+            with self.db.read() as conn:
+                services.evict(conn, seen, self.lease / 2)
         term = self.db.transact(
             lambda conn: services.take_lease(conn, seen, self.name, self.lease, self.backfills_only)
         )
         if term and dead and seen.holder != self.name:
             presence.withdraw(seen.holder)
+        if term:
+            self._stop_standing_by()
         return term
+
+    def _stand_by(self) -> None:
+        """A runner on another machine has to know that this one might give it up for lost."""
+        if self._reported is None or time.monotonic() - self._reported > self._report_every:
+            self.db.transact(lambda conn: services.stand_by(conn, self.name))
+            self._reported = time.monotonic()
+
+    def _stop_standing_by(self) -> None:
+        if self._reported is not None:
+            self.db.transact(lambda conn: services.unregister(conn, self.name))
+            self._reported = None
 
 
 class _Leadership:
@@ -102,6 +123,7 @@ class _Leadership:
         scheduler = self._scheduler
         self._runner = scheduler.runner = LocalRunner(
             self._db,
+            self._term,
             watch=not scheduler.backfills_only,
             logs_in_database=not scheduler.executor.local,
         )
@@ -110,15 +132,17 @@ class _Leadership:
     def run(self) -> None:
         scheduler = self._scheduler
         scheduler.say_once(logging.INFO, f"Scheduling, with {scheduler.executor.__name__}.")
+        scheduler.leading = True
         try:
             while not (scheduler.stopping or self._lost):
                 try:
                     self._turn()
-                except Unavailable as error:
+                except (Unavailable, OSError) as error:  # or no process or file could be made
                     scheduler.say_once(logging.ERROR, f"{error}. Trying again until it is back.")
                     self._disconnect()
                     scheduler.pause()
         finally:
+            scheduler.leading = False
             self._disconnect()
             self._executor.close()
             if self._lost:
@@ -152,6 +176,9 @@ class _Leadership:
             self._connect()
         assert self._listener
         if self._runner.gone:
+            self._renew(self._scheduler.lease)  # a runner also leaves when the term is over
+            if self._lost:
+                return
             self._replace_runner()
         if moment >= self._next_round:
             self._next_round = moment + ROUND_EVERY

@@ -1,0 +1,164 @@
+"""Prometheus metrics. Each scrape reads the database, so scheduling itself counts nothing."""
+
+from __future__ import annotations
+
+import collections
+import json
+import logging
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from datetime import timedelta
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, start_http_server
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from flowctl.config import settings
+from flowctl.models import attempts, database, figures, pools, scheduling, services
+from flowctl.models.columns import now
+from flowctl.models.database import Conn, Database, Row
+from flowctl.spec.errors import Invalid, Unavailable
+
+log = logging.getLogger(__name__)
+
+_DELAYS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+_DURATIONS = (0.01, 0.1, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+_COMMITTED_IN = timedelta(seconds=2)  # a run's end_date is a little older than its commit
+
+
+def serve(is_leading: Callable[[], bool]) -> None:
+    config = settings.current()
+    host = config.get("metrics", "prometheus_host")
+    port = config.integer("metrics", "prometheus_port")
+    registry = CollectorRegistry()
+    registry.register(Figures(database.configured(pre_ping=True), is_leading))
+    try:
+        start_http_server(port, host, registry)
+    except (OSError, OverflowError) as error:
+        raise Invalid(
+            f"Metrics cannot be served on {host}:{port}: {error}. Each scheduler on a machine "
+            "needs its own [metrics] prometheus_port."
+        ) from None
+    log.info("Metrics are at http://%s:%d/metrics.", host, port)
+
+
+def _gauge(name: str, text: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"flowctl_{name}", text, value)
+
+
+def _gauges(name: str, text: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"flowctl_{name}", text, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
+
+
+class _History:
+    """Counts what has happened since this process started, on any machine."""
+
+    def __init__(self, conn: Conn) -> None:
+        self._newest = figures.newest_attempt(conn)
+        # For each attempt that was live at the last look, whether it had started.
+        self._live = {r.id: bool(r.runner_id) for r in attempts.live(conn) if r.id <= self._newest}
+        self._until = now()
+        self._delay = Histogram(
+            "flowctl_scheduling_delay_seconds",
+            "From when a task was ready until a runner had it.",
+            ["held_by_limit"],
+            buckets=_DELAYS,
+            registry=None,
+        )
+        self._duration = Histogram(
+            "flowctl_attempt_duration_seconds", "Of attempts.", buckets=_DURATIONS, registry=None
+        )
+        labels = ["dag_id", "state"]
+        self._attempts = Counter("flowctl_attempts", "By outcome.", labels, registry=None)
+        self._runs = Counter("flowctl_runs_ended", "By outcome.", labels, registry=None)
+
+    def catch_up(self, conn: Conn) -> None:
+        unseen = set(self._live)
+        for row in figures.attempts_since(conn, self._newest, list(self._live)):
+            unseen.discard(row.id)
+            self._count(row)
+        for pk in unseen:  # given back, or deleted
+            del self._live[pk]
+        until = max(self._until, now() - _COMMITTED_IN)
+        for dag_id, state, count in figures.runs_ended(conn, self._until, until):
+            self._runs.labels(dag_id, state).inc(count)
+        self._until = until
+
+    def _count(self, row: Row) -> None:
+        self._newest = max(self._newest, row.id)
+        if not self._live.pop(row.id, False) and row.started_at:
+            delay = max(0, (row.started_at - row.ready_at).total_seconds())
+            self._delay.labels("true" if row.waited_for else "false").observe(delay)
+        if row.is_live:
+            self._live[row.id] = bool(row.started_at)
+            return
+        self._attempts.labels(row.dag_id, row.state).inc()
+        if row.started_at:
+            self._duration.observe(max(0, (row.ended_at - row.started_at).total_seconds()))
+
+    def collect(self) -> Iterator[Metric]:
+        for each in self._delay, self._duration, self._attempts, self._runs:
+            yield from each.collect()
+
+
+class Figures(Collector):
+    def __init__(self, db: Database, is_leading: Callable[[], bool]) -> None:
+        self._db, self._is_leading = db, is_leading
+        self._one_at_a_time = threading.Lock()
+        with db.read() as conn:
+            self._history = _History(conn)
+
+    def collect(self) -> Iterator[Metric]:
+        found: list[Metric] = []
+        try:
+            with self._one_at_a_time, self._db.read() as conn:
+                self._history.catch_up(conn)
+                found = [*_services(conn), *_work(conn), *_files(conn)]
+        except Unavailable:
+            pass
+        yield _gauge("database_up", "Whether the database answered.", bool(found))
+        yield _gauge("scheduler_leading", "Whether this scheduler leads.", self._is_leading())
+        yield from found
+        yield from self._history.collect()
+
+
+def _services(conn: Conn) -> Iterator[Metric]:
+    silence = services.lease(conn).silence
+    yield _gauge("scheduler_silence_seconds", "Since the leader's loop last reported.", silence)
+    alive = [row for row in services.runners(conn) if services.is_responsive(row)]
+    standbys = sum(row.concurrency == 0 for row in alive)
+    yield _gauge("standby_schedulers", "Ready to take over.", standbys)
+    workers, slots = collections.Counter[str](), collections.Counter[str]()
+    for row in alive:
+        for queue in json.loads(row.queues or "[]"):
+            workers[queue] += 1
+            slots[queue] += row.concurrency
+    yield _gauges("workers", "That listen to each queue.", "queue", workers)
+    yield _gauges("worker_slots", "The sum of their concurrency.", "queue", slots)
+
+
+def _work(conn: Conn) -> Iterator[Metric]:
+    config, counts = settings.current(), figures.tasks_under_way(conn)
+    tasks = GaugeMetricFamily("flowctl_tasks", "Under way.", labels=["queue", "state"])
+    for queue in sorted({config.get("operators", "default_queue"), *(key[0] for key in counts)}):
+        for state in figures.UNDER_WAY:
+            tasks.add_metric([queue, state.value], counts.get((queue, state), 0))
+    yield tasks
+    yield _gauges("runs", "Under way.", "state", figures.active_runs(conn))
+    yield _gauge("slots", "[core] parallelism.", config.integer("core", "parallelism"))
+    yield _gauge("slots_used", "Of those.", sum(row.holds_slot for row in attempts.live(conn)))
+    rows, usage = scheduling.pools(conn), pools.usage(conn)
+    sizes = {name: row.slots for name, row in rows.items()}
+    yield _gauges("pool_slots", "In each pool; -1 is no limit.", "pool", sizes)
+    used = {name: usage[name].occupied(row) for name, row in rows.items()}
+    yield _gauges("pool_slots_used", "Of those.", "pool", used)
+
+
+def _files(conn: Conn) -> Iterator[Metric]:
+    rows = figures.files(conn)
+    seconds = {row.path: row.parse_seconds for row in rows}
+    yield _gauges("dag_file_parse_seconds", "Of each file's latest reading.", "file", seconds)
+    yield _gauge("import_errors", "Files that cannot be read.", sum(row.failed for row in rows))

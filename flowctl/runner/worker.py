@@ -1,0 +1,104 @@
+"""A runner that is not a scheduler's own: it is told attempts' ids, and claims each one."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+
+from flowctl.models import attempts, services
+from flowctl.models.database import Conn, Database
+from flowctl.posix import presence
+from flowctl.runner.core import Runner
+from flowctl.spec.errors import Conflict
+from flowctl.spec.progress import Launch
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    """Make it inside an event loop, and keep `serve` running. No `queues` accepts any."""
+
+    def __init__(self, db: Database, queues: list[str] | None, concurrency: int) -> None:
+        self._db, self._queues, self._concurrency = db, queues, concurrency
+        self._runner: Runner | None = None
+        self._open = asyncio.Event()  # it has a runner that may claim, or it is closing
+        self._closing = asyncio.Event()
+        self._slots: dict[int, asyncio.Event] = {}  # each is set when its attempt lets go of it
+        self._taken: set[int] = set()
+
+    @property
+    def running(self) -> int:
+        return len(self._runner.held) if self._runner else 0
+
+    async def serve(self) -> None:
+        """Until `close`, and then until each of its attempts has a stored result."""
+        while not self._closing.is_set():
+            runner_id, lock = presence.announce()
+            try:
+                await self._serve_as(runner_id, lock)
+            finally:
+                os.close(lock)
+
+    async def _serve_as(self, runner_id: str, lock: int) -> None:
+        runner = Runner(self._db, runner_id, lock, logs_in_database=True, leased=True)
+        self._runner = runner
+        runner.office.on_slot_released = self._free
+        await runner.office.desk.write(
+            lambda conn: services.register(
+                conn, runner_id, os.getpid(), self._queues, self._concurrency
+            )
+        )
+        self._open.set()
+        ends = [asyncio.create_task(each.wait()) for each in (runner.given_up, self._closing)]
+        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        for each in ends:
+            each.cancel()
+        if not self._closing.is_set():
+            self._open.clear()
+        await runner.finish()
+
+    def close(self) -> None:
+        """Claim nothing more. What it has begun goes on."""
+        self._closing.set()
+        self._open.set()
+        for attempt_pk in list(self._slots):
+            self._free(attempt_pk)
+
+    def stop_all(self, reason: str) -> None:
+        if self._runner:
+            self._runner.stop_all(reason)
+
+    async def take(self, attempt_pk: int) -> None:
+        """Run the attempt, unless someone has it already. Returns once it needs no slot."""
+        await self._open.wait()
+        if self._closing.is_set() or attempt_pk in self._taken:
+            return
+        assert self._runner
+        self._taken.add(attempt_pk)
+        free = self._slots[attempt_pk] = asyncio.Event()
+        self._runner.spawn(self._carry(self._runner, attempt_pk))
+        await free.wait()
+
+    def _free(self, attempt_pk: int) -> None:
+        if free := self._slots.pop(attempt_pk, None):
+            free.set()
+
+    async def _carry(self, runner: Runner, attempt_pk: int) -> None:
+        try:
+            launch = await runner.write_if_known(lambda conn: self._claim(conn, runner, attempt_pk))
+            # One that is claimed too late is given back when the runner finishes.
+            if launch and not (self._closing.is_set() or runner.given_up.is_set()):
+                await runner.launch(launch)
+        except Exception as error:
+            log.error("Attempt %d was not run here: %s", attempt_pk, error)
+        finally:
+            self._taken.discard(attempt_pk)
+            self._free(attempt_pk)
+
+    def _claim(self, conn: Conn, runner: Runner, attempt_pk: int) -> Launch | None:
+        launch = attempts.claim(conn, attempt_pk, runner.office.runner_id)
+        if launch and self._queues and launch.job.ti.queue not in self._queues:
+            # The message is from another database, which numbered its attempts in the same way.
+            raise Conflict(f"it belongs to queue `{launch.job.ti.queue}`")
+        return launch
