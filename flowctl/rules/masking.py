@@ -12,6 +12,7 @@ from flowctl.spec.records import ConnectionInfo
 
 MASK = "***"
 MIN_LENGTH = 4  # anything shorter is in every log by chance
+_MOST_DEPTH = 100
 
 _WORDS = (
     "access_key",
@@ -115,16 +116,18 @@ class Masker:
 
     def json(self, text: str) -> str:
         """Hide secrets, and values under sensitive names, keeping the text valid JSON."""
-        return json.dumps(self._value(json.loads(text), hidden=False))
+        return json.dumps(self._value(json.loads(text), hidden=False, depth=0))
 
-    def _value(self, value: object, hidden: bool) -> object:
+    def _value(self, value: object, hidden: bool, depth: int) -> object:
+        if depth > _MOST_DEPTH:
+            return "..."
         if isinstance(value, dict):
             return {
-                self.text(key): self._value(part, hidden or is_sensitive(key))
+                self.text(key): self._value(part, hidden or is_sensitive(key), depth + 1)
                 for key, part in value.items()
             }
         if isinstance(value, list):
-            return [self._value(part, hidden) for part in value]
+            return [self._value(part, hidden, depth + 1) for part in value]
         if isinstance(value, str):
             return MASK if hidden else self.text(value)
         return MASK if type(value) is int and (hidden or str(value) in self.secrets) else value

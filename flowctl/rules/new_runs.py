@@ -7,6 +7,7 @@ import re
 import secrets
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 from flowctl.rules import params, timetables
 from flowctl.rules.versions import dialect
@@ -16,6 +17,7 @@ from flowctl.spec.records import AssetEventInfo, RunInfo, Tick
 from flowctl.spec.states import RunState, RunType
 
 MAX_CONF_BYTES = 1_000_000
+MAX_CONF_DEPTH = 64
 _RUN_ID = re.compile(r"(?!\.+$)[\w.~:+@=-]+( [\w.~:+@=-]+)*")
 _RESERVED = ("scheduled__", "backfill__", "asset_triggered__", "dataset_triggered__")
 
@@ -103,6 +105,14 @@ def check_conf(spec: DagSpec, text: str) -> None:
         raise Invalid(f"conf is not JSON: {error}", "conf") from None
     if not isinstance(conf, dict):
         raise Invalid('conf must be a JSON object, such as {"key": "value"}.', "conf")
+    level: list[Any] = [conf]
+    for _ in range(MAX_CONF_DEPTH):
+        parts = (
+            part for each in level for part in (each.values() if isinstance(each, dict) else each)
+        )
+        level = [part for part in parts if isinstance(part, dict | list)]
+    if level:
+        raise Invalid(f"conf is nested more than {MAX_CONF_DEPTH} levels deep.", "conf")
     params.validate(spec.params, conf)
 
 
