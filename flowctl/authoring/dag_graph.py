@@ -103,10 +103,21 @@ class Graph:
     def free_name(self, name: str, group: TaskGroup) -> str:
         """`name`, or the next of `name__1`, `name__2`, ... if the group holds one already."""
         node_id = group.child_id(name)
-        if node_id not in self.task_dict and node_id not in self.task_group_dict:
+        if not self._holds(node_id):
             return name
         number = self._last_suffix.get(_split_suffix(node_id)[0], 0) + 1
         return f"{_split_suffix(name)[0]}__{number}"
+
+    def free_group_name(self, name: str, parent: TaskGroup) -> str:
+        """Airflow numbers a repeated group after its top-level namesakes, wherever it is."""
+        stem = _split_suffix(name)[0]
+        usual = f"{stem}__{self._last_suffix.get(stem, 0) + 1}"
+        if self._holds(parent.child_id(name)) and not self._holds(parent.child_id(usual)):
+            return usual
+        return self.free_name(name, parent)
+
+    def _holds(self, node_id: str) -> bool:
+        return node_id in self.task_dict or node_id in self.task_group_dict
 
     def add_task(self, task: BaseOperator) -> None:
         if task._dag is self:

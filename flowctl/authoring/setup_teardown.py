@@ -11,6 +11,7 @@ from flowctl.authoring.exceptions import AirflowException
 
 if TYPE_CHECKING:
     from flowctl.authoring.node import AbstractOperator
+    from flowctl.authoring.task_settings import TaskSettings
 
 
 class Bracket:
@@ -30,6 +31,15 @@ class Bracket:
                 " kind. Use .as_setup() or .as_teardown()."
             )
         self._inside: list[AbstractOperator] = []
+        self._passed_over: list[TaskSettings] = []
+        self._had_inner = False
+
+    def notice(self, task: TaskSettings) -> None:
+        """Airflow passes over a mapped task, and any task made after an inner block has closed."""
+        if task.is_mapped or self._had_inner:
+            self._passed_over.append(task)
+        else:
+            self._inside.append(task)
 
     def add_task(self, task: DependencyMixin) -> None:
         """Count a task as inside, even if it was made outside."""
@@ -42,7 +52,15 @@ class Bracket:
             last = [task for task in work if not task.downstream_task_ids] or work[-1:]
             cross_downstream(self.setups, first)
             cross_downstream(last, self.teardowns)
+        for task in self._passed_over:
+            if not (task.is_setup or task.upstream_task_ids or task.downstream_task_ids):
+                scope.warn(
+                    f"task {task.task_id!r} is not put between the setup and the teardown, since it"
+                    " is mapped or follows an inner block. Join it to them with `>>`.",
+                    task.defined_at,
+                )
         if outer is not None:
+            outer._had_inner = True
             cross_downstream([s for s in outer.setups if s not in self.setups], self.setups)
             cross_downstream(
                 self.teardowns, [t for t in outer.teardowns if t not in self.teardowns]

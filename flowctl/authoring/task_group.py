@@ -67,7 +67,7 @@ class TaskGroup(DAGNode):
     def _join(self, parent: TaskGroup, name: str | None, add_suffix: bool) -> None:
         self._name = arguments.validate_key(name, what="group_id")
         if add_suffix:
-            self._name = self.dag.free_name(self._name, parent)
+            self._name = self.dag.free_group_name(self._name, parent)
         self.group_id = parent.child_id(self._name)
         self.dag.claim_id(self.group_id, "group")
         self.dag.task_group_dict[self.group_id] = parent.children[self.group_id] = self
@@ -161,16 +161,20 @@ class TaskGroup(DAGNode):
         """What follows a group waits for its last work, not for the teardowns after that."""
         members = {task.task_id: task for task in self}
 
-        def after(task: BaseOperator) -> list[BaseOperator]:
-            return [members[id] for id in task.downstream_task_ids if id in members]
-
-        def is_last(task: BaseOperator) -> bool:
-            later = after(task)
-            if task.is_teardown or (task.is_setup and later):
-                return False
-            return all(other.is_teardown for other in later)
-
-        return [task for task in members.values() if is_last(task)]
+        after = {
+            id: [members[down] for down in members.keys() & task.downstream_task_ids]
+            for id, task in members.items()
+        }
+        found = {id for id, later in after.items() if not later}
+        teardowns = [members[id] for id in found if members[id].is_teardown]
+        for teardown in teardowns:  # it grows, along a chain of teardowns
+            for id in (members.keys() & teardown.upstream_task_ids) - found:
+                if members[id].is_teardown:
+                    found.add(id)
+                    teardowns.append(members[id])
+                elif not members[id].is_setup and all(task.is_teardown for task in after[id]):
+                    found.add(id)
+        return [task for id, task in members.items() if id in found and not task.is_teardown]
 
     def get_roots(self) -> Iterator[BaseOperator]:
         return iter(self.roots)
@@ -199,9 +203,17 @@ class TaskGroup(DAGNode):
         ends = each(other)
         for end in ends:
             self.update_relative(end, upstream=False)
-        # An empty group passes the edge through, from whatever comes before it.
-        for task in self.leaves or [self.dag.task_dict[id] for id in self.upstream_task_ids]:
+        for task in self.leaves or self._before_empty():
             task.set_downstream(ends, edge_modifier)
+
+    def _before_empty(self) -> list[BaseOperator]:
+        """Where an edge from an empty group starts: at what precedes it, or else surrounds it."""
+        if not self.dag.dialect.edges_cross_empty_groups:
+            return []
+        parent = self.parent_group
+        if self.upstream_task_ids or parent is None or parent.is_root:
+            return [self.dag.task_dict[id] for id in self.upstream_task_ids]
+        return parent.leaves or parent._before_empty()
 
 
 class MappedTaskGroup(TaskGroup):

@@ -204,7 +204,7 @@ class TaskSettings(AbstractOperator, metaclass=defaults.BaseOperatorMeta):
             self.task_group = task_group
             self.dag = dag
             if scope.brackets:
-                scope.brackets[-1].add_task(self)
+                scope.brackets[-1].notice(self)
 
     def _refuse(self, me: str, name: str) -> None:
         """Airflow 1.10 let any argument pass, so its files may keep those that are not slips."""

@@ -30,6 +30,7 @@ class Dialect:
 
     # Graphs
     ignore_first_depends_on_past: bool  # the default
+    edges_cross_empty_groups: bool  # `a >> empty >> b` puts b after a
     tags_type: Any  # what holds `dag.tags`
 
     # Tasks
@@ -64,6 +65,7 @@ _DIALECTS = {
         backfills_open_intervals=True,
         active_tasks_per_run=False,
         ignore_first_depends_on_past=True,
+        edges_cross_empty_groups=False,
         tags_type=list,
         legacy_context=True,
         exit_zero_succeeds=True,
@@ -92,6 +94,7 @@ _DIALECTS = {
         backfills_open_intervals=False,
         active_tasks_per_run=True,
         ignore_first_depends_on_past=False,
+        edges_cross_empty_groups=True,
         tags_type=set,
         legacy_context=False,
         exit_zero_succeeds=False,

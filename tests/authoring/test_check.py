@@ -36,6 +36,11 @@ NEEDY = """
         ("d = DAG('d', default_args={'catchup': False})", 2, "Give it to the DAG itself"),
         ("d = DAG('d', default_args={'retry': 1})", 2, "Did you mean 'retries'?"),
         ("@task_group('name')\ndef g(): pass", 2, "Write group_id='name'"),
+        (
+            "@task\ndef f(x): pass\nwith DAG('d'), E('t').as_teardown(): f.expand(x=[1])",
+            4,
+            "not put between the setup and the teardown",
+        ),
         ("@dag\ndef d(): pass", 2, "never called"),
         ("with DAG('d'): pass\nwith DAG('d'): pass", 3, "defined twice"),
     ],

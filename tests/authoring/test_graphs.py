@@ -62,6 +62,10 @@ SETUP = "s, t = E('s'), E('t'); t.as_teardown(setups=s)\n"
             "    s = E('s'); s >> E('w') >> E('t').as_teardown(setups=s)\ng >> E('after')",
             "g.s>g.w g.s>g.t g.w>g.t g.w>after",
         ),
+        (
+            "with TaskGroup('g') as g: E('w') >> E('t').as_teardown() >> E('x')\ng >> E('after')",
+            "g.w>g.t g.t>g.x g.x>after",
+        ),
     ],
 )
 def test_edges(files, body, edges):
@@ -75,6 +79,11 @@ def test_a_task_joins_the_dag_of_whatever_it_is_linked_to(files):
         E("c").dag = dag
     """
     assert [task.task_id for task in files.spec(text).tasks] == ["a", "b", "c"]
+
+
+def test_an_empty_group_breaks_a_chain_in_airflow_2(files):
+    files.write("flowctl.cfg", "[core]\nairflow_version = 2")
+    assert files.edges(in_dag("E('a') >> TaskGroup('empty') >> E('b')")) == set()
 
 
 def test_labels_and_groups_are_described(files):
