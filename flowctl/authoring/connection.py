@@ -53,7 +53,7 @@ class Connection(LoggingMixin):
         return ConnectionInfo(**{name: getattr(self, name) for name in _FIELDS})
 
     def _secrets(self) -> list[str]:
-        return masking.connection_secrets(self._info(), secrets.extra_words())
+        return masking.connection_secrets(self._info())
 
     @classmethod
     def of(cls, info: ConnectionInfo) -> Connection:

@@ -6,17 +6,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from flowctl.authoring import link
-from flowctl.config import settings
 from flowctl.rules import masking
 from flowctl.spec.requests import Mask
 
 _MAX_DEPTH = 20
 
 _known: set[str] = set()  # every secret that this process has seen, for `redact`
-
-
-def extra_words() -> list[str]:
-    return settings.current().get("core", "sensitive_var_conn_names").split(",")
 
 
 def remember(secrets: Iterable[str]) -> None:
@@ -33,7 +28,7 @@ def hide(secrets: list[str]) -> None:
 def mask_sensitive(value: object, name: str | None = None) -> None:
     """Hide whatever stands under a sensitive name in `value`."""
     if value:
-        hide(masking.secrets_in(value, name, extra_words()))
+        hide(masking.secrets_in(value, name))
 
 
 def mask_secret(secret: Any, name: str | None = None) -> None:
@@ -48,12 +43,12 @@ def mask_secret(secret: Any, name: str | None = None) -> None:
 
 
 def should_hide_value_for_key(name: object) -> bool:
-    return masking.is_sensitive(name, extra_words())
+    return masking.is_sensitive(name)
 
 
 def redact(value: Any, name: str | None = None, max_depth: int | None = None) -> Any:
     """A copy of `value` with known secrets, and text under sensitive names, replaced."""
-    masker, words = masking.Masker(), extra_words()
+    masker = masking.Masker()
     masker.add(_known)
 
     def clean(item: Any, hidden: bool, depth: int) -> Any:
@@ -65,10 +60,10 @@ def redact(value: Any, name: str | None = None, max_depth: int | None = None) ->
             return masking.MASK
         if isinstance(item, dict):
             return {
-                key: clean(part, hidden or masking.is_sensitive(key, words), depth - 1)
+                key: clean(part, hidden or masking.is_sensitive(key), depth - 1)
                 for key, part in item.items()
             }
         parts = [clean(part, hidden, depth - 1) for part in item]
         return parts if isinstance(item, list) else tuple(parts)
 
-    return clean(value, masking.is_sensitive(name, words), max_depth or _MAX_DEPTH)
+    return clean(value, masking.is_sensitive(name), max_depth or _MAX_DEPTH)

@@ -120,6 +120,8 @@ _EXACT = _Encoder(exact=True)
 
 def _scalar(value: object) -> dict[str, object] | None:
     match value:
+        case date() if value != value:  # pandas' NaT passes for a date, and could not be read back
+            return None
         case datetime():
             return _tagged("datetime", [value.isoformat(), getattr(value.tzinfo, "key", None)])
         case date():

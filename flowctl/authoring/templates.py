@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -83,6 +83,13 @@ def _without_jinja(text: str, context: Mapping[str, Any]) -> str | None:
                 return None
         parts[place] = str(value)
     return "".join(parts)
+
+
+def _rendered_path(path: Any, render: Callable[[str], str]) -> Any:
+    parts = path.serialize()
+    return path.deserialize(
+        parts | {"path": render(parts["path"])}, getattr(path, "__version__", 0)
+    )
 
 
 class Templater(LoggingMixin):
@@ -196,6 +203,8 @@ class Templater(LoggingMixin):
             return set(map(inner, content))
         if isinstance(content, tuple):
             return getattr(kind, "_make", tuple)(map(inner, content))
+        if hasattr(kind, "deserialize") and hasattr(kind, "conn_id"):  # ObjectStoragePath
+            return _rendered_path(content, inner)
         self._render_nested_template_fields(content, context, jinja_env, seen)
         return content
 

@@ -22,7 +22,7 @@ def _find(key: str) -> Any:
         secrets.mask_sensitive(value, key)
         return value
     value = link.ask(requests.GetVariable(key=key))
-    secrets.remember(masking.secrets_in(value, key, secrets.extra_words()))
+    secrets.remember(masking.secrets_in(value, key))
     return value
 
 

@@ -105,6 +105,11 @@ class Pull:
         newest = [row for row in self.rows if row.run_id == self.rows[0].run_id]
         return max(newest, key=lambda row: row.created_at, default=None)
 
+    def by_index(self) -> list[StoredXCom]:
+        """By map index, and then oldest run first."""
+        oldest_first = self.rows[::-1]
+        return sorted(oldest_first, key=lambda row: row.map_index)
+
     def what_exists(self, default: Any) -> Any:
         """Airflow 2's answer: a task that pushed nothing is left out."""
         if self.one_task and self.one_index:
@@ -118,13 +123,13 @@ class Pull:
         def order(row: StoredXCom) -> tuple[int, str, int]:
             return tasks.get(row.task_id, 0), row.task_id, indexes.get(row.map_index, row.map_index)
 
-        return LazyXComSequence(row.value for row in sorted(self.rows[::-1], key=order))
+        return LazyXComSequence(row.value for row in sorted(self.by_index(), key=order))
 
     def what_was_asked(self, default: Any, always_default: bool) -> Any:
         """Airflow 3's answer: a task that pushed nothing keeps its place."""
         gap = default if always_default else None
         found: dict[str, list[StoredXCom]] = {}
-        for row in sorted(self.rows[::-1], key=lambda row: row.map_index):
+        for row in self.by_index():
             found.setdefault(row.task_id, []).append(row)
         values: list[Any] = []
         for task_id in self.tasks or ():
@@ -189,8 +194,9 @@ class BaseXCom:
     def get_all(
         cls, *, key: str, dag_id: str, task_id: str, run_id: str, include_prior_dates: bool = False
     ) -> list[Any] | None:
-        rows = Pull(dag_id, run_id, key, task_id, None, include_prior_dates, every_run=True).rows
-        rows = sorted(rows[::-1], key=lambda row: row.map_index)
+        rows = Pull(
+            dag_id, run_id, key, task_id, None, include_prior_dates, every_run=True
+        ).by_index()
         return [serde.loads(row.value) for row in rows] or None
 
     @classmethod

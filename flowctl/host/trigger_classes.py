@@ -21,14 +21,17 @@ class TriggerClasses:
 
     async def find(self, path: str, file: DagFile) -> type[BaseTrigger]:
         module = path.rpartition(".")[0]
-        async with self._importing:
-            if module in self._stamps and self._stamps[module] != _stamp_of(module):
-                del self._stamps[module]
-                sys.modules.pop(module, None)
-            if module not in self._stamps:
-                await asyncio.to_thread(_import, module, file)  # a provider can take seconds
-                self._stamps[module] = _stamp_of(module)
-            return trigger_class(path)
+        if not self._is_fresh(module):
+            async with self._importing:
+                if not self._is_fresh(module):
+                    if self._stamps.pop(module, None):
+                        sys.modules.pop(module, None)
+                    await asyncio.to_thread(_import, module, file)  # a provider can take seconds
+                    self._stamps[module] = _stamp_of(module)
+        return trigger_class(path)
+
+    def _is_fresh(self, module: str) -> bool:
+        return module in self._stamps and self._stamps[module] == _stamp_of(module)
 
 
 def _stamp_of(module: str) -> Stamp:

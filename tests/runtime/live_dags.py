@@ -140,13 +140,18 @@ with DAG("outputs", **ONCE):
             raise ValueError
         return kept
 
-    describe(order())
+    @task
+    def counts(ti=None):
+        states = ti.get_task_states("outputs", task_ids=["order", "labelled"], run_ids=[ti.run_id])
+        done = ti.get_ti_count("outputs", task_ids=["order", "labelled"], states=["success"])
+        return [states[ti.run_id], done, ti.get_dr_count("outputs", states=["running"])]
+
+    [describe(order()), labelled.expand(n=[4])] >> counts()
     make.override(task_id="object")("object")
     make.override(task_id="large")("large")
     give.override(task_id="over_long").expand(value=make.override(task_id="long")("long"))
     give.override(task_id="over_text").expand(value=give.override(task_id="text")("abc"))
     give.override(task_id="not_a_dict", multiple_outputs=True)([1])
-    labelled.expand(n=[4])
     stored()
     Linked(task_id="linked")
 

@@ -127,6 +127,10 @@ def test_what_tasks_leave_behind(live):
     assert json.loads(links) == {"Report": "https://example.com/r1"}
 
 
+def test_airflow_3s_questions_about_states(live):
+    assert live.xcom("outputs", "counts") == [{"order": "success", "labelled_0": "success"}, 2, 1]
+
+
 def test_the_log_is_in_order(live):
     order = r"one two\n.*INFO - three\n.*cases.py:\d+} WARNING - four 4 a=1 b='%'\nfive\n"
     assert re.search(order, live.log("logs", "in_order"))
