@@ -9,7 +9,7 @@ from flowctl.authoring import link
 from flowctl.authoring.context import Context
 from flowctl.authoring.dag import DAG
 from flowctl.authoring.exceptions import AirflowException
-from flowctl.authoring.sensor import ResidentSensor
+from flowctl.authoring.sensor import StatelessSensor
 from flowctl.authoring.timetables import NullTimetable
 from flowctl.authoring.timezone import plain_utc
 from flowctl.operators.temporal import run_date
@@ -24,7 +24,7 @@ class SkippedStatePropagationOptions(Enum):
     ANY_LEAF = "any_leaf"
 
 
-class SubDagOperator(ResidentSensor):
+class SubDagOperator(StatelessSensor):
     """Runs `subdag` for this run's logical date. A retry repeats only the tasks that failed."""
 
     ui_color = "#555"

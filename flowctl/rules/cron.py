@@ -88,6 +88,7 @@ def validate(expression: str) -> None:
     _parse(expression)
 
 
+@functools.lru_cache(maxsize=1024)
 def in_words(expression: str) -> str:
     from cron_descriptor import FormatException, MissingFieldException, Options, get_description
 

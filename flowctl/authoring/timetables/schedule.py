@@ -9,6 +9,7 @@ from dateutil.relativedelta import relativedelta
 
 from flowctl.authoring.assets import BaseAsset
 from flowctl.authoring.exceptions import AirflowTimetableInvalid
+from flowctl.authoring.scope import warn
 from flowctl.authoring.timetables.base import BuiltIn, Timetable
 from flowctl.authoring.timetables.by_assets import AssetAndTimeSchedule, AssetTriggeredTimetable
 from flowctl.authoring.timetables.periodic import (
@@ -29,6 +30,8 @@ def from_schedule(schedule: object, timezone: str | tzinfo, dialect: Dialect) ->
     if isinstance(timetable, AssetTriggeredTimetable) and timetable.batch_asset_events is None:
         needed = timetable.asset_condition.requires_batching
         timetable.batch_asset_events = needed or dialect.batch_asset_events
+    if type(timetable).generate_run_id is not Timetable.generate_run_id:
+        warn(f"{type(timetable).__name__}.generate_run_id is never called: run ids are standard.")
     timetable.validate()
     return timetable
 
