@@ -31,6 +31,8 @@ def run(job: AttemptJob, dag: DAG, on_result: Callable[[Result], None], *, test_
             if timed:
                 signal.setitimer(signal.ITIMER_REAL, *before)
             on_result(as_sent(message))
+            if message.callback == "due":  # the task took a SIGTERM that was meant for all of us
+                raise SystemExit(128 + signal.SIGTERM)
 
     if timed:
         before = signal.setitimer(signal.ITIMER_REAL, max(job.task.execution_timeout or 0, 0.05))

@@ -87,15 +87,18 @@ class Trial:
         schema.migrate(self.db)
         self._pattern, self._find_dag = mark_success_pattern, find_dag
         self._dags: dict[str, DAG] = {}
-        self._orders: deque[Message] = deque()
+        self._launches: deque[Launch] = deque()
+        self._watches: deque[WatchTrigger] = deque()
         self._job: AttemptJob | None = None
         self._deferrals: dict[int, Result] = {}
         # Only runs that it is given: the DAG's own schedule must make none.
         self._engine = Engine(self.db, 0, LocalExecutor(self), backfills_only=True, parallelism=0)
 
     def send(self, message: Message) -> None:
-        if isinstance(message, Launch | WatchTrigger):
-            self._orders.append(message)
+        if isinstance(message, Launch):
+            self._launches.append(message)
+        elif isinstance(message, WatchTrigger):
+            self._watches.append(message)
 
     def run(
         self, dag: DAG, date: datetime | None, run_after: datetime | None, conf: str
@@ -118,26 +121,29 @@ class Trial:
                 dag_files.store(conn, each.dag_id, parsed, Footprint(), 0)
 
     def _see_through(self, run: RunInfo) -> RunInfo:
-        engine = self._engine
         while True:
-            engine.check_inbox()
-            engine.step()
-            self._call_back()
+            self._run_what_is_ready()
             with self.db.read() as conn:
-                run = runs.run_info(runs.get(conn, dags.get(conn, run.dag_id).id, run.run_id))
-                error = dags.get(conn, run.dag_id).error
-            if error:
-                raise FlowctlError(error)
+                row = dags.get(conn, run.dag_id)
+                run = runs.run_info(runs.get(conn, row.id, run.run_id))
+            if row.error:
+                raise FlowctlError(row.error)
             if run.state not in ACTIVE_RUN_STATES:
                 return run
-            if not self._orders:
-                time.sleep(min(1, max(0, (engine.next_step() - now()).total_seconds())))
-            # Triggers go last, as one may be waiting for a task.
-            elif launch := next((each for each in self._orders if isinstance(each, Launch)), None):
-                self._orders.remove(launch)
-                self._attempt(launch)
-            elif isinstance(order := self._orders.popleft(), WatchTrigger):
-                self._await_trigger(order)
+            if self._watches:  # last, as a trigger may be waiting for a task
+                self._await_trigger(self._watches.popleft())
+            else:
+                time.sleep(min(1, max(0, (self._engine.next_step() - now()).total_seconds())))
+
+    def _run_what_is_ready(self) -> None:
+        while True:
+            self._engine.check_inbox()
+            self._engine.step()
+            self._call_back()
+            if self._launches:
+                self._attempt(self._launches.popleft())
+            elif self._engine.next_step() > now():
+                return
 
     def _attempt(self, launch: Launch) -> None:
         job, outer = launch.job, self._job
@@ -185,6 +191,8 @@ class Trial:
 
     def answer(self, request: requests.Request[Any]) -> object:
         request, job = inline.as_sent(request), self._job
+        if isinstance(request, requests.ReleaseSlot):  # the sensor may be waiting for another task
+            self._run_what_is_ready()
         if isinstance(request, requests.Mask | requests.ReleaseSlot):
             return None
         if isinstance(request, requests.TriggerRun | requests.GetDag):

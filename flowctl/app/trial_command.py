@@ -38,9 +38,13 @@ def run(kind: Kind, name: str, **fields: Any) -> int:
     order = msgspec.json.encode(Order(kind, name, **fields))
     command = [sys.executable, "-P", "-u", "-m", "flowctl.app.trial_main", order.decode()]
     with subprocess.Popen(command) as process:
-        before = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches it too
+        handlers = {
+            signal.SIGINT: signal.signal(signal.SIGINT, signal.SIG_IGN),  # Ctrl-C reaches it too
+            signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: process.terminate()),
+        }
         try:
             status = process.wait()
         finally:
-            signal.signal(signal.SIGINT, before)
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
     return status if status >= 0 else 128 - status

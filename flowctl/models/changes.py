@@ -111,9 +111,15 @@ def mark_run(conn: Conn, run_pk: int, state: RunState, reason: str) -> None:
     conn.execute(dag_run.update().where(dag_run.c.id == run_pk), ended)
 
 
-def halt(conn: Conn, run: Row, reason: str, sparing: Collection[str] = ()) -> None:
-    """Fail a locked run's tasks that are under way, and skip those that have not begun."""
-    for which, state in (_UNDER_WAY, TaskState.FAILED), (_UNFINISHED, TaskState.SKIPPED):
+def halt(
+    conn: Conn,
+    run: Row,
+    reason: str,
+    sparing: Collection[str] = (),
+    under_way: TaskState = TaskState.FAILED,
+) -> None:
+    """End a locked run's tasks that are under way, and skip those that have not begun."""
+    for which, state in (_UNDER_WAY, under_way), (_UNFINISHED, TaskState.SKIPPED):
         rows = [row for row in _tasks(conn, run, which) if row.task_id not in sparing]
         _end(conn, run, rows, state, reason)
 
@@ -132,7 +138,8 @@ def _end(conn: Conn, run: Row, rows: list[Row], state: TaskState, reason: str) -
     specs = {task.task_id: task for task in dags.spec(conn, run.version_pk).tasks}
     for row in rows:
         # As in Airflow, only a task that was running has its callback called.
-        if row.state == TaskState.RUNNING and (task := specs.get(row.task_id)):
+        called = row.state == TaskState.RUNNING and state is not TaskState.SKIPPED
+        if called and (task := specs.get(row.task_id)):
             callbacks.owe_task(
                 conn, run.id, runs.task_info(row), task, state, reason, row.attempt_pk
             )

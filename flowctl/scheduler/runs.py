@@ -18,7 +18,7 @@ from flowctl.scheduler.board import Board
 from flowctl.scheduler.state import Dag, Lane, Run, Waiting
 from flowctl.spec.jobs import DagFile
 from flowctl.spec.progress import Look, Reconcile
-from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, RunType
+from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, RunType, TaskState
 
 
 def hold_attempts(board: Board, live: Sequence[Row]) -> None:
@@ -175,7 +175,7 @@ def _time_out(board: Board, run: Run, seconds: float) -> None:
     reason = f"the run passed its dagrun_timeout of {seconds:g} s"
     _end(board, run, reason, "timed_out")
     conn = board.journal.write(run)
-    changes.halt(conn, changes.lock(conn, run.pk), reason)
+    changes.halt(conn, changes.lock(conn, run.pk), reason, under_way=TaskState.SKIPPED)
     board.orders.append(Look())
 
 

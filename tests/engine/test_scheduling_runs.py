@@ -131,7 +131,7 @@ def test_dagrun_timeout_stops_the_run_and_says_why(bench):
     bench.advance(seconds=31)
     why = "the run passed its dagrun_timeout of 30 s"
     assert {n: (t.state, t.reason) for n, t in bench.tasks().items()} == {
-        "a": ("failed", why),
+        "a": ("skipped", why),
         "b": ("skipped", why),
     }
     assert (bench.runs()[0].state, owed(bench)) == ("failed", [("failure", "timed_out")])
