@@ -48,7 +48,7 @@ def test_states_and_run_types():
 
     assert State.SUCCESS == DagRunState.SUCCESS == "success"
     assert None in State.unfinished and State.SKIPPED in State.finished
-    assert DagRunType.from_run_id("dataset_triggered__x") is DagRunType.ASSET_TRIGGERED
+    assert DagRunType.from_run_id("dataset_triggered__x") is DagRunType.DATASET_TRIGGERED
     assert DagRunType.from_run_id("mine") is DagRunType.MANUAL
 
 

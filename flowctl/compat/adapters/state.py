@@ -47,12 +47,12 @@ class DagRunType(StrEnum):
     MANUAL = RunType.MANUAL.value
     BACKFILL_JOB = RunType.BACKFILL.value
     ASSET_TRIGGERED = RunType.ASSET_TRIGGERED.value
-    DATASET_TRIGGERED = RunType.ASSET_TRIGGERED.value
+    DATASET_TRIGGERED = "dataset_triggered"
 
     def generate_run_id(self, logical_date: datetime | None = None, *, suffix: str = "") -> str:
         return f"{self}__{logical_date.isoformat() if logical_date else suffix}"
 
     @classmethod
     def from_run_id(cls, run_id: str) -> DagRunType:
-        prefix = run_id.partition("__")[0].replace("dataset_", "asset_")
+        prefix = run_id.partition("__")[0]
         return next((kind for kind in cls if kind == prefix), cls.MANUAL)
