@@ -7,6 +7,7 @@ import logging
 import os
 import threading
 from contextlib import suppress
+from typing import Any
 
 import kombu
 from celery.utils.nodenames import default_nodename, host_format
@@ -19,9 +20,19 @@ log = logging.getLogger(__name__)
 
 
 class _Persistent(consumer.Consumer):  # type: ignore[misc]
-    """Tries the broker every second. Celery's own pauses grow to half a minute."""
+    """Whatever goes wrong with the broker, it connects again."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.connection_errors += (Exception,)
+
+    def on_connection_error_after_connected(self, exc: Exception) -> None:
+        # Closing a link to a dead Redis raises if any message was unacknowledged.
+        with suppress(Exception):
+            super().on_connection_error_after_connected(exc)
 
     def ensure_connected(self, conn: kombu.Connection) -> kombu.Connection:
+        """Tries every second. Celery's own pauses grow to half a minute."""
         faults: list[Exception] = []
 
         def report(error: Exception, _pause: float) -> None:

@@ -54,7 +54,7 @@ class Scheduler:
         select.select([self.bell], [], [], _RETRY_EVERY)
 
     def run(self) -> None:
-        """Until `stop`. Afterwards `runner` is the one to `leave`, if this scheduler was leading."""
+        """Until `stop`. Afterwards `runner` is the one to `leave`, if this scheduler led."""
         self.name, lock = presence.announce()
         try:
             while not self.stopping:
