@@ -69,7 +69,7 @@ class Search:
             case Passes(holds):
                 [key], judge = self._key, functools.lru_cache(1000)(holds)
                 candidates = self._conn.execute(self._select([key, column], self._where))
-                passed = [pk for pk, value in candidates if judge(value)]
+                passed = [pk for pk, value in map(tuple, candidates) if judge(value)]
                 # Written into the statement, since there may be more than it can bind.
                 return key.in_(sa.bindparam(None, passed, literal_execute=True))
         return condition(column, wanted)
@@ -81,11 +81,12 @@ class Search:
         needed, kept = set(sa.select(*columns, *where).columns_clause_froms), []
         for join in self._joins:
             if join.right in needed:
-                needed.update(sa.select(join.onclause).columns_clause_froms)
+                link: Any = join.onclause
+                needed.update(sa.select(link).columns_clause_froms)
                 kept.append(join)
         source = self._table
         for join in reversed(kept):
-            link: Any = join.onclause
+            link = join.onclause
             if join.right is outermost:  # SQLite cannot look it up, and so begins with it
                 own, other = sorted((link.left, link.right), key=lambda c: c.table is not outermost)
                 link = own + 0 == other
@@ -178,7 +179,7 @@ def _leads_an_index(column: object) -> bool:
     if not isinstance(column, sa.Column):
         return False
     unique = (c for c in column.table.constraints if isinstance(c, sa.UniqueConstraint))
-    indexes = (column.table.primary_key, *column.table.indexes, *unique)
+    indexes: tuple[Any, ...] = (column.table.primary_key, *column.table.indexes, *unique)
     return any(next(iter(index.columns)) is column for index in indexes)
 
 

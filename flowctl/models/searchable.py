@@ -109,9 +109,7 @@ RUNS = _widened(
     duration=_Seconds(dag_run.c.start_date, dag_run.c.end_date),
     version_number=_OF_VERSION,
     tags=related(dag_run.c.dag_pk, sa.select(dag_tag.c.dag_pk), dag_tag.c.name),
-    consumed_asset=related(
-        dag_run.c.id, _CONSUMED, _ASSET_NAMES
-    ),
+    consumed_asset=related(dag_run.c.id, _CONSUMED, _ASSET_NAMES),
 )
 
 TASKS = _widened(

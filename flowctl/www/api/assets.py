@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable
-from datetime import datetime
 from typing import Any
-
-import msgspec
 
 from flowctl.actions import asset_events
 from flowctl.actions import runs as run_actions
 from flowctl.models import asset_lists, dags
-from flowctl.models.database import Conn, Row
 from flowctl.models.search import Passes
 from flowctl.spec.errors import Conflict, Invalid, NotFound
 from flowctl.www import access
 from flowctl.www.api import fields, listing, runs
+from flowctl.www.api.asset_shapes import (
+    Asset,
+    AssetAlias,
+    AssetEvent,
+    QueuedEvent,
+    alias,
+    show_assets,
+    show_events,
+)
 from flowctl.www.api.listing import Catalogue, Filter, among, named, patterns, ranges
 from flowctl.www.api.lookups import Lookups
 from flowctl.www.api.routing import DAG, RUN, Args, Routes
@@ -26,158 +29,11 @@ routes = Routes("assets")
 ONE = "/assets/<asset_id>"
 
 
-class AssetAlias(msgspec.Struct):
-    id: int
-    name: str
-    group: str
-
-
-class AssetUse(msgspec.Struct, omit_defaults=True):
-    dag_id: str
-    created_at: datetime
-    updated_at: datetime
-    task_id: str = ""
-
-
-class LastEvent(msgspec.Struct):
-    id: int | None = None
-    timestamp: datetime | None = None
-
-
-class Asset(msgspec.Struct):
-    id: int
-    name: str
-    uri: str
-    group: str
-    extra: dict[str, Any]
-    created_at: datetime
-    updated_at: datetime
-    scheduled_dags: list[AssetUse]
-    producing_tasks: list[AssetUse]
-    consuming_tasks: list[AssetUse]
-    aliases: list[AssetAlias]
-    last_asset_event: LastEvent
-    watchers: tuple[()] = ()
-
-
-class StartedRun(msgspec.Struct):
-    dag_id: str
-    run_id: str
-    state: str
-    logical_date: datetime | None
-    data_interval_start: datetime | None
-    data_interval_end: datetime | None
-    start_date: datetime
-    end_date: datetime | None
-    triggering: bool
-    partition_key: None = None
-
-
-class AssetEvent(msgspec.Struct):
-    id: int
-    asset_id: int
-    name: str
-    uri: str
-    group: str
-    extra: dict[str, Any]
-    timestamp: datetime
-    source_dag_id: str | None
-    source_run_id: str | None
-    source_task_id: str | None
-    source_map_index: int
-    created_dagruns: list[StartedRun]
-
-
-class QueuedEvent(msgspec.Struct):
-    dag_id: str
-    dag_display_name: str
-    asset_id: int
-    created_at: datetime
-
-
-def _grouped(rows: Iterable[Row], column: str) -> dict[int, list[Row]]:
-    found = defaultdict(list)
-    for row in rows:
-        found[getattr(row, column)].append(row)
-    return found
-
-
-def _alias(row: Row) -> AssetAlias:
-    return AssetAlias(row.id, row.name, row.group)
-
-
-def _show_assets(conn: Conn, rows: list[Row]) -> list[Asset]:
-    pks, lookups = [row.id for row in rows], Lookups(conn)
-    uses = _grouped(asset_lists.uses(conn, pks), "asset_pk")
-    aliases = _grouped(asset_lists.aliases(conn, pks), "asset_pk")
-    last = asset_lists.last_events(conn, pks)
-
-    def used(row: Row, role: str) -> list[AssetUse]:
-        mine = (use for use in uses[row.id] if use.role == role)
-        return [AssetUse(use.dag_id, row.created_at, row.created_at, use.task_id) for use in mine]
-
-    return [
-        Asset(
-            id=row.id,
-            name=row.name,
-            uri=row.uri,
-            group=row.group,
-            extra=lookups.value(row.extra),
-            created_at=row.created_at,
-            updated_at=row.created_at,
-            scheduled_dags=used(row, "schedule"),
-            producing_tasks=used(row, "outlet"),
-            consuming_tasks=used(row, "inlet"),
-            aliases=[*map(_alias, aliases[row.id])],
-            last_asset_event=LastEvent(e.id, e.created_at)
-            if (e := last.get(row.id))
-            else LastEvent(),
-        )
-        for row in rows
-    ]
-
-
-def _started(run: Row) -> StartedRun:
-    return StartedRun(
-        dag_id=run.dag_id,
-        run_id=run.run_id,
-        state=run.state,
-        logical_date=run.logical_date,
-        data_interval_start=run.data_interval_start,
-        data_interval_end=run.data_interval_end,
-        start_date=run.start_date or run.queued_at,  # Airflow's client refuses null here
-        end_date=run.end_date,
-        triggering=run.event_pk == run.last_event_pk,
-    )
-
-
-def _show_events(conn: Conn, rows: list[Row]) -> list[AssetEvent]:
-    started = _grouped(asset_lists.started_runs(conn, [row.id for row in rows]), "event_pk")
-    lookups = Lookups(conn)
-    return [
-        AssetEvent(
-            id=row.id,
-            asset_id=row.asset_pk,
-            name=row.name,
-            uri=row.uri,
-            group=row.group,
-            extra=lookups.value(row.extra),
-            timestamp=row.created_at,
-            source_dag_id=row.source_dag_id,
-            source_run_id=row.source_run_id,
-            source_task_id=row.source_task_id,
-            source_map_index=row.source_map_index,
-            created_dagruns=[*map(_started, started[row.id])],
-        )
-        for row in rows
-    ]
-
-
 ASSETS = Catalogue(
     "assets",
     Asset,
     asset_lists.ASSETS,
-    _show_assets,
+    show_assets,
     named("id", "name", "uri", "created_at", updated_at="created_at"),
     {
         **patterns("name", "uri"),
@@ -190,7 +46,7 @@ ALIASES = Catalogue(
     "asset_aliases",
     AssetAlias,
     asset_lists.ASSETS,
-    listing.each(_alias),
+    listing.each(alias),
     named("id", "name"),
     patterns("name"),
 )
@@ -199,7 +55,7 @@ EVENTS = Catalogue(
     "asset_events",
     AssetEvent,
     asset_lists.EVENTS,
-    _show_events,
+    show_events,
     named(timestamp="id") | named("id", *_SOURCES, "source_map_index"),
     {
         **patterns("name"),
@@ -279,7 +135,7 @@ def get_upstream_asset_events(dag_id: str, dag_run_id: str) -> object:
     """List the events that started a run."""
     with access.db().read() as conn:
         rows = EVENTS.listing.rows(conn, {"run_pk": run_actions.get(conn, dag_id, dag_run_id).id})
-        return EVENTS.shape(_show_events(conn, rows), len(rows))
+        return EVENTS.shape(show_events(conn, rows), len(rows))
 
 
 @routes.post(f"{ONE}/materialize", runs.DagRun, body=runs.TRIGGER)

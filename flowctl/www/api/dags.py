@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-import hashlib
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import timedelta
 
 import msgspec
 from flask import Response, request
 from werkzeug.exceptions import NotAcceptable
 
 from flowctl.actions import dags as dag_actions
-from flowctl.config import discovery
 from flowctl.models import dags, listings, searchable
 from flowctl.models.database import Conn, Row
 from flowctl.models.paging import Like
 from flowctl.models.search import Search, Test
-from flowctl.rules import timetables
-from flowctl.spec.dag import AssetCondition, DagSpec
 from flowctl.spec.errors import Invalid
 from flowctl.spec.states import RunState
 from flowctl.www import access
 from flowctl.www.api import fields, listing, patching, tasks
+from flowctl.www.api.dag_shapes import (
+    Dag,
+    DagDetails,
+    DagSource,
+    DagStats,
+    StateCount,
+    asset_expression,
+    show_dags,
+    summary,
+)
 from flowctl.www.api.listing import Catalogue, Filter, among, named, patterns, ranges
 from flowctl.www.api.lookups import DagVersion, Lookups, dag_version
 from flowctl.www.api.routing import ANY, DAG, Args, Routes
@@ -29,146 +34,12 @@ from flowctl.www.api.routing import ANY, DAG, Args, Routes
 routes = Routes("dags")
 
 
-class DagTag(msgspec.Struct):
-    name: str
-    dag_id: str
-    dag_display_name: str
-
-
-class Dag(msgspec.Struct, kw_only=True):
-    dag_id: str
-    dag_display_name: str
-    description: str | None
-    is_paused: bool
-    scheduling_state: str
-    is_stale: bool
-    has_import_errors: bool
-    last_parsed_time: datetime | None
-    last_parse_duration: float | None
-    fileloc: str
-    relative_fileloc: str
-    file_token: str
-    owners: list[str]
-    tags: list[DagTag]
-    timetable_summary: str | None
-    timetable_description: str
-    timetable_periodic: bool
-    is_backfillable: bool
-    max_active_tasks: int
-    max_active_runs: int
-    max_consecutive_failed_dag_runs: int
-    has_task_concurrency_limits: bool
-    next_dagrun_logical_date: datetime | None
-    next_dagrun_data_interval_start: datetime | None
-    next_dagrun_data_interval_end: datetime | None
-    next_dagrun_run_after: datetime | None
-    bundle_name: str = searchable.BUNDLE
-    bundle_version: None = None
-    last_expired: None = None
-    allowed_run_types: None = None
-    timetable_partitioned: bool = False
-
-
-class DagDetails(Dag, kw_only=True):
-    state_reason: str
-    catchup: bool
-    concurrency: int
-    dag_run_timeout: timedelta | None
-    asset_expression: dict[str, Any] | None
-    doc_md: str | None
-    start_date: datetime | None
-    end_date: datetime | None
-    timezone: str
-    is_paused_upon_creation: bool | None
-    params: dict[str, Any]
-    owner_links: dict[str, str]
-    last_parsed: datetime | None
-    latest_dag_version: DagVersion
-    active_runs_count: int
-    render_template_as_native_obj: bool
-    template_search_path: list[str] | None
-    default_args: None = None
-
-
-class DagSource(msgspec.Struct):
-    dag_id: str
-    dag_display_name: str
-    version_number: int
-    content: str
-    language: str = "python"
-
-
-class StateCount(msgspec.Struct):
-    state: RunState
-    count: int
-
-
-class DagStats(msgspec.Struct):
-    dag_id: str
-    dag_display_name: str
-    stats: list[StateCount]
-
-
-def file_token(path: str) -> str:
-    return hashlib.sha256(path.encode()).hexdigest()[:32]
-
-
-def _dag(row: Row, spec: DagSpec) -> Dag:
-    timetable = spec.schedule.timetable
-    periodic = timetable.kind not in ("never", "once", "continuous")
-    return Dag(
-        dag_id=row.dag_id,
-        dag_display_name=row.dag_display_name,
-        description=row.description,
-        is_paused=row.is_paused,
-        scheduling_state="paused" if row.is_paused else "active",
-        is_stale=row.is_stale,
-        has_import_errors=bool(row.import_error),
-        last_parsed_time=row.parsed_at,
-        last_parse_duration=row.parse_seconds,
-        fileloc=str(discovery.real_path(row.path)),
-        relative_fileloc=row.path,
-        file_token=file_token(row.path),
-        owners=spec.owners,
-        tags=[DagTag(tag, row.dag_id, row.dag_display_name) for tag in sorted(set(spec.tags))],
-        timetable_summary=None if timetable.summary == "None" else timetable.summary,
-        timetable_description=timetables.in_words(spec.schedule),
-        timetable_periodic=periodic,
-        is_backfillable=periodic,
-        max_active_tasks=spec.max_active_tasks,
-        max_active_runs=spec.max_active_runs,
-        max_consecutive_failed_dag_runs=spec.max_consecutive_failed_dag_runs,
-        has_task_concurrency_limits=any(
-            task.max_active_tis_per_dag or task.max_active_tis_per_dagrun for task in spec.tasks
-        ),
-        next_dagrun_logical_date=row.next_logical_date,
-        next_dagrun_data_interval_start=row.next_logical_date,
-        next_dagrun_data_interval_end=row.next_interval_end,
-        next_dagrun_run_after=row.next_run_after,
-    )
-
-
-def _show(conn: Conn, rows: list[Row]) -> list[Dag]:
-    return [_dag(row, dags.spec(conn, row.version_pk, row.digest)) for row in rows]
-
-
-def _expression(condition: AssetCondition) -> dict[str, Any]:
-    ref = condition.asset
-    if ref is None:
-        return {condition.op: [_expression(part) for part in condition.parts]}
-    if ref.alias:
-        return {"alias": {"name": ref.name, "group": ref.group}}
-    if ref.name and ref.uri:
-        return {"asset": {"name": ref.name, "uri": ref.uri, "group": ref.group}}
-    return {"asset_ref": {"name": ref.name} if ref.name else {"uri": ref.uri}}
-
-
 TAG_OPTIONS = {"tags": fields.many(fields.name()), "tags_match_mode": fields.choice(("any", "all"))}
 DAGS = Catalogue(
     "dags",
     Dag,
     searchable.DAGS,
-    _show,
+    show_dags,
     named(
         "dag_id",
         "dag_display_name",
@@ -281,7 +152,7 @@ def patch_dags(query: Args, body: Args) -> object:
 def get_dag(dag_id: str) -> object:
     """Get a DAG."""
     with access.db().read() as conn:
-        return _show(conn, [_row(conn, dag_id)])[0]
+        return show_dags(conn, [_row(conn, dag_id)])[0]
 
 
 @routes.get(f"{DAG}/details", DagDetails)
@@ -293,12 +164,12 @@ def get_dag_details(dag_id: str) -> DagDetails:
         schedule, timeout = spec.schedule, spec.dagrun_timeout
         running = {"dag_pk": row.id, "state": RunState.RUNNING}
         return DagDetails(
-            **msgspec.structs.asdict(_dag(row, spec)),
+            **msgspec.structs.asdict(summary(row, spec)),
             state_reason=lookups.why.dag(row),
             catchup=schedule.catchup,
             concurrency=spec.max_active_tasks,
             dag_run_timeout=None if timeout is None else timedelta(seconds=timeout),
-            asset_expression=_expression(schedule.assets) if schedule.assets else None,
+            asset_expression=asset_expression(schedule.assets) if schedule.assets else None,
             doc_md=spec.doc_md,
             start_date=schedule.start_date,
             end_date=schedule.end_date,

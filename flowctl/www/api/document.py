@@ -30,7 +30,7 @@ def build(groups: tuple[Routes, ...]) -> dict[str, Any]:
         "openapi_version": "3.1.0",
         "info": {"description": f"The paths and shapes of Airflow {AIRFLOW_VERSION}'s REST API."},
         "security": [{"bearer": []}],
-        "marshmallow_plugin": MarshmallowPlugin(schema_name_resolver=lambda schema: None),
+        "marshmallow_plugin": MarshmallowPlugin(schema_name_resolver=lambda _: ""),  # all inline
     }
     api = Api(app, spec_kwargs=about)
     parts = api.spec.components

@@ -66,8 +66,8 @@ def reply(error: Exception) -> Response:
     if isinstance(error, HTTPException) and error.code and error.code < 500:
         headers = [pair for pair in error.get_headers() if pair[0] != "Content-Type"]
         unserved = error is request.routing_exception
-        text = "flowctl serves no such endpoint. See /openapi.json." if unserved else None
-        return _refusal(text or error.description or error.name, error.code, headers)
+        cause = "flowctl serves no such endpoint. See /openapi.json." if unserved else None
+        return _refusal(cause or error.description or error.name, error.code, headers)
     log.error("%s %r failed", request.method, request.path, exc_info=error)
     return _refusal("Something went wrong. The web server's log has the details.", 500)
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from marshmallow import Schema, ValidationError, fields, validate
 
-from flowctl.config import settings
 from flowctl.rules import cron
 from flowctl.spec.dag import MAX_ID_LENGTH
 
@@ -47,8 +46,7 @@ class _Moment(fields.DateTime):
             raise ValidationError(f"Is not in the years {YEARS[0]} to {YEARS[-1]}.")
         if self._closing and len(text) <= len("2025-01-31"):
             found = datetime.combine(found, time.max)
-        zone = found.tzinfo or cron.zone(settings.current().get("core", "default_timezone"))
-        return found.replace(tzinfo=zone).astimezone(UTC)
+        return found.replace(tzinfo=found.tzinfo or cron.default_zone()).astimezone(UTC)
 
 
 def _optional(options: dict[str, Any]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ DAG = "/dags/<dag_id>"
 RUN = f"{DAG}/dagRuns/<dag_run_id>"
 TASK = f"{RUN}/taskInstances/<task_id>"
 
-_NUMBERS_IN_PATHS = {
+_NUMBERS_IN_PATHS: dict[str, Callable[..., fields.Field]] = {
     "map_index": fields.map_index,
     **dict.fromkeys(("try_number", "task_try_number", "version_number"), fields.count),
     **dict.fromkeys(
@@ -33,6 +33,12 @@ _NUMBERS_IN_PATHS = {
     ),
 }
 _NO_QUERY = fields.schema("NoQuery")
+
+
+def _part(name: str) -> fields.Field:
+    if name in _NUMBERS_IN_PATHS:
+        return _NUMBERS_IN_PATHS[name](required=True)
+    return fields.name(required=True)
 
 
 def reference(shape: str) -> dict[str, str]:
@@ -96,7 +102,7 @@ class Routes:
             served = self._parse(respond, rule, query or _NO_QUERY, body)
             served = self._describe(served, shapes, status, also, changes=method != "GET")
             endpoint = name or view.__name__
-            security = {"security": []} if public else {}
+            security: Args = {"security": []} if public else {}
             served = self.blueprint.doc(operationId=endpoint, **security)(served)
             if public or reads:
                 served = access.requires(None if public else Role.VIEWER)(served)
@@ -108,13 +114,13 @@ class Routes:
         return declare
 
     def _parse(self, view: Any, rule: str, query: Schema, body: Schema | None) -> Any:
-        arguments = self.blueprint.arguments
+        arguments: Any = self.blueprint.arguments
         if body:
             needed = any(field.required for field in body.fields.values())
             view = arguments(body, arg_name="body", required=needed)(view)
         view = arguments(query, location="query", arg_name="query")(view)
         if names := re.findall(r"<(?:rest:)?(\w+)>", rule):
-            parts = {n: _NUMBERS_IN_PATHS.get(n, fields.name)(required=True) for n in names}
+            parts = {name: _part(name) for name in names}
             view = arguments(fields.schema("Path", **parts), location="path", as_kwargs=True)(view)
         return view
 

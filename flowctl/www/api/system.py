@@ -15,7 +15,8 @@ from flowctl.models.search import NoneOf
 from flowctl.spec.errors import NotFound
 from flowctl.spec.version import AIRFLOW_VERSION, __version__
 from flowctl.www import access
-from flowctl.www.api import dags, fields, listing
+from flowctl.www.api import fields, listing
+from flowctl.www.api.dag_shapes import file_token
 from flowctl.www.api.listing import Catalogue, Filter, among, bound, named, patterns
 from flowctl.www.api.routing import Args, Routes
 
@@ -67,7 +68,7 @@ class EventLog(msgspec.Struct):
 
 
 def _file_error(row: Row) -> FileError:
-    token = dags.file_token(row.path)
+    token = file_token(row.path)
     trace = "\n\n".join(filter(None, (row.error, row.traceback)))
     # A file has no number of its own. This one lasts, and is exact in JavaScript.
     return FileError(int(token[:12], 16), row.parsed_at, row.path, trace, token)

@@ -115,7 +115,7 @@ def _chosen(path: Args, query: Args) -> tuple[Args, list[Row]]:
     index = path.get("map_index", query.get("map_index"))
     with access.db().read() as conn:
         if "group_id" in path:
-            group = {"group_ids": [path["group_id"]]}
+            group: Args = {"group_ids": [path["group_id"]]}
             whole = Selection(dag_id=run[0], run_id=run[1], **group)
             return group, Selector(conn, clearing=False).select(whole).tasks
         if index is None:
@@ -150,7 +150,7 @@ def patch_task_instance(query: Args, body: Args, **path: Any) -> object:
 _DRY: Args = {"body": PATCH, "query": patching.QUERY, "reads": True}
 
 
-@routes.patch(f"{TASK}/dry_run", _SHAPE, **_DRY | {"query": _ANY_INDEX})
+@routes.patch(f"{TASK}/dry_run", _SHAPE, query=_ANY_INDEX, body=PATCH, reads=True)
 @routes.patch(f"{INDEXED}/dry_run", _SHAPE, **_DRY, name="patch_task_instance_dry_run_by_map_index")
 @routes.patch(f"{GROUP}/dry_run", _SHAPE, **_DRY, name="patch_task_group_instances_dry_run")
 def patch_task_instance_dry_run(query: Args, body: Args, **path: Any) -> object:

@@ -3,12 +3,7 @@
 from __future__ import annotations
 
 import json
-from datetime import datetime
-from itertools import groupby
 from typing import Any
-from uuid import UUID
-
-import msgspec
 
 from flowctl.actions import runs, tasks
 from flowctl.actions.relatives import Relatives
@@ -23,8 +18,17 @@ from flowctl.spec.states import FINISHED_STATES, TaskState
 from flowctl.www import access
 from flowctl.www.api import dags, fields, listing
 from flowctl.www.api.listing import Catalogue, Filter, among, named, patterns, ranges
-from flowctl.www.api.lookups import DagVersion, Lookups, seconds, uuid_of
+from flowctl.www.api.lookups import Lookups
 from flowctl.www.api.routing import ANY, RUN, TASK, Args, Routes
+from flowctl.www.api.task_instance_shapes import (
+    Dependencies,
+    Dependency,
+    ExtraLinks,
+    TaskInstance,
+    TaskTry,
+    show_instances,
+    tries_of,
+)
 
 routes = Routes("task_instances")
 
@@ -32,140 +36,6 @@ INDEXED = f"{TASK}/<map_index>"
 AT_INDEX = {"map_index": fields.map_index(load_default=-1)}
 _AT_INDEX = fields.schema("Query", **AT_INDEX)
 _NO_STATE = ("none", "no_status")
-
-
-class TaskTry(msgspec.Struct, kw_only=True):
-    id: UUID
-    dag_id: str
-    dag_run_id: str
-    task_id: str
-    map_index: int
-    dag_display_name: str
-    task_display_name: str
-    state: TaskState | None
-    state_reason: str | None
-    try_number: int
-    max_tries: int
-    scheduled_when: datetime | None
-    queued_when: datetime | None
-    start_date: datetime | None
-    end_date: datetime | None
-    duration: float | None
-    retry_at: datetime | None
-    hostname: str | None
-    pid: int | None
-    pool: str
-    pool_slots: int
-    queue: str
-    priority_weight: int | None
-    operator: str
-    operator_name: str
-    note: str | None
-    dag_version: DagVersion
-    unixname: None = None
-    executor: None = None
-    executor_config: str | msgspec.UnsetType = "{}"
-
-
-class TaskInstance(TaskTry, kw_only=True):
-    logical_date: datetime | None
-    run_after: datetime
-    rendered_map_index: str | None
-    rendered_fields: dict[str, Any]
-    in_loop: bool = False
-    trigger: None = None
-    triggerer_job: None = None
-
-
-class Dependency(msgspec.Struct):
-    name: str
-    reason: str
-
-
-class Dependencies(msgspec.Struct):
-    dependencies: list[Dependency]
-
-
-class ExtraLinks(msgspec.Struct):
-    extra_links: dict[str, str | None]
-    total_entries: int
-
-
-def _instance(lookups: Lookups, row: Row, attempt: Row | None) -> TaskInstance:
-    version, graph = lookups.version(row.version_pk), lookups.graph(row.version_pk)
-    task = graph.tasks.get(row.task_id)
-    if row.state is None:  # a cleared task's attempts are those of its earlier tries
-        attempt = None
-    return TaskInstance(
-        id=uuid_of(row.id),
-        dag_id=row.dag_id,
-        dag_run_id=row.run_id,
-        task_id=row.task_id,
-        map_index=row.map_index,
-        dag_display_name=version.dag_display_name,
-        task_display_name=lookups.task_name(row),
-        state=row.state,
-        state_reason=lookups.why.task(row),
-        try_number=row.try_number,
-        max_tries=row.max_tries,
-        scheduled_when=row.ready_at or (attempt.ready_at if attempt else None),
-        queued_when=attempt.queued_at if attempt else None,
-        start_date=row.start_date,
-        end_date=row.end_date,
-        duration=seconds(row.start_date, row.end_date),
-        retry_at=row.wake_at if row.state == TaskState.UP_FOR_RETRY else None,
-        hostname=attempt.hostname if attempt else None,
-        pid=attempt.pid if attempt else None,
-        pool=row.pool,
-        pool_slots=row.pool_slots,
-        queue=row.queue,
-        priority_weight=graph.priorities.get(row.task_id),
-        operator=(task.class_path.rpartition(".")[2] if task else "") or row.operator,
-        operator_name=row.operator,
-        note=row.note,
-        dag_version=version,
-        logical_date=row.logical_date,
-        run_after=row.run_after,
-        rendered_map_index=row.map_label or (str(row.map_index) if row.map_index >= 0 else None),
-        rendered_fields=lookups.value(attempt.rendered) if attempt and attempt.rendered else {},
-    )
-
-
-def _show(conn: Conn, rows: list[Row]) -> list[TaskInstance]:
-    lookups = Lookups(conn, rows)
-    attempts = searchable.last_attempts(conn, (row.id for row in rows if row.try_number))
-    return [_instance(lookups, row, attempts.get(row.id)) for row in rows]
-
-
-def _tries(conn: Conn, row: Row) -> list[TaskTry]:
-    """The earlier tries, and then the task as it is now unless its next try is yet to begin."""
-    [instance] = _show(conn, [row])
-    current = TaskTry(**{name: getattr(instance, name) for name in TaskTry.__struct_fields__})
-    attempts = listings.ATTEMPTS.rows(conn, {"ti_pk": row.id}, ["try_number"])
-    found = {}
-    for number, group in groupby(attempts, key=lambda attempt: attempt.try_number):
-        of_try = list(group)
-        first, last = of_try[0], of_try[-1]
-        ended = last.state if last.state in FINISHED_STATES else TaskState.FAILED
-        found[number] = msgspec.structs.replace(
-            current,
-            id=uuid_of(row.id, number),
-            state=TaskState.RUNNING if last.is_live else ended,
-            state_reason=last.reason or last.stop,
-            try_number=number,
-            scheduled_when=first.ready_at,
-            queued_when=first.queued_at,
-            start_date=first.started_at,
-            end_date=last.ended_at,
-            duration=seconds(first.started_at, last.ended_at),
-            retry_at=None,
-            hostname=last.hostname,
-            pid=last.pid,
-        )
-    between = row.state in (None, TaskState.SCHEDULED, TaskState.UP_FOR_RETRY) and not row.resume
-    if not (between and found):
-        found[row.try_number] = current
-    return list(found.values())
 
 
 def _states(values: list[str | None]) -> list[str | None] | None:
@@ -177,7 +47,7 @@ TASK_INSTANCES = Catalogue(
     "task_instances",
     TaskInstance,
     searchable.TASKS,
-    _show,
+    show_instances,
     named(
         *("id", "state", "task_id", "map_index", "try_number", "operator", *_SPANS),
         *("data_interval_start", "data_interval_end"),
@@ -223,7 +93,10 @@ def within(dag_id: str, run_id: str) -> list[Test]:
 def _page(dag_id: str, run_id: str, query: Args, *tests: Test) -> object:
     # Across runs, no index gives Airflow's default order.
     order = query.get("order_by") or ("id" if run_id == ANY else "map_index")
-    return TASK_INSTANCES.page(query | {"order_by": order}, *within(dag_id, run_id), *tests)
+    wanted = [*within(dag_id, run_id), *tests]
+    if query.get("task_id") or "task_id" in dict(wanted):  # only the index by run holds task ids
+        wanted = [("run_dag_pk" if name == "dag_pk" else name, value) for name, value in wanted]
+    return TASK_INSTANCES.page(query | {"order_by": order}, *wanted)
 
 
 @routes.get(f"{RUN}/taskInstances", TASK_INSTANCES.shape, query=TASK_INSTANCES.query)
@@ -267,7 +140,7 @@ def get_mapped_task_instances(dag_id: str, dag_run_id: str, task_id: str, query:
 
 
 def _at(conn: Conn, path: Args, query: Args | None = None) -> Row:
-    index = path.get("map_index", (query or {}).get("map_index", -1))
+    index = (path | (query or {})).get("map_index", -1)
     return tasks.get(conn, path["dag_id"], path["dag_run_id"], path["task_id"], index)
 
 
@@ -276,7 +149,7 @@ def _at(conn: Conn, path: Args, query: Args | None = None) -> Row:
 def get_task_instance(**path: Any) -> TaskInstance:
     """Get a task instance, with why it waits or failed."""
     with access.db().read() as conn:
-        return _show(conn, [_at(conn, path)])[0]
+        return show_instances(conn, [_at(conn, path)])[0]
 
 
 @routes.get(f"{TASK}/dependencies", Dependencies, query=_AT_INDEX)
@@ -296,7 +169,7 @@ def get_task_instance_dependencies(query: Args | None = None, **path: Any) -> De
 def get_task_instance_tries(query: Args | None = None, **path: Any) -> object:
     """List a task instance's tries."""
     with access.db().read() as conn:
-        found = _tries(conn, _at(conn, path, query))
+        found = tries_of(conn, _at(conn, path, query))
     return TRIES(found, len(found))
 
 
@@ -309,7 +182,7 @@ def get_task_instance_try_details(
 ) -> TaskTry:
     """Get one try of a task instance."""
     with access.db().read() as conn:
-        for each in _tries(conn, _at(conn, path, query)):
+        for each in tries_of(conn, _at(conn, path, query)):
             if each.try_number == task_try_number:
                 return each
     raise NotFound(f"The task {path['task_id']!r} has no try {task_try_number}.")

@@ -1,0 +1,29 @@
+import pytest
+
+from flowctl.actions.users import Role
+from flowctl.www.app import create_app
+from tests.api import scene
+from tests.support.site import Site
+
+
+@pytest.fixture(scope="session")
+def stage(new_url, tmp_path_factory):
+    """The scene on each database in turn, standing still: its scheduler is gone."""
+    with Site(tmp_path_factory.mktemp("api"), new_url()) as site:
+        tokens = scene.build(site)
+        site.kill_all()
+        with site.inside():
+            app = create_app(site.db)
+        yield app, site, tokens
+
+
+@pytest.fixture
+def api(stage):
+    app, site, tokens = stage
+    with site.inside():
+        yield scene.Caller(app, site, tokens[Role.OP])
+
+
+@pytest.fixture
+def viewer(api, stage):
+    return scene.Caller(api.app, api.site, stage[2][Role.VIEWER])
