@@ -15,7 +15,7 @@ from flowctl.spec.errors import Conflict
 from flowctl.spec.records import Tick
 from flowctl.spec.states import TaskState
 
-_RUNS_PER_DELETE = 20
+_TASKS_PER_DELETE = 2000
 
 
 class Owed(NamedTuple):
@@ -95,7 +95,8 @@ def delete(db: Database, actor: Actor, dag_id: str) -> int:
         return row
 
     def delete_some(conn: Conn) -> int:
-        found = listings.RUNS.rows(conn, {"dag_pk": row.id}, ["sort_date"], _RUNS_PER_DELETE)
+        limit = 1 + _TASKS_PER_DELETE // (1 + len(dags.spec(conn, row.version_pk).tasks))
+        found = listings.RUNS.rows(conn, {"dag_pk": row.id}, ["sort_date"], limit)
         changes.delete_runs(conn, [run.id for run in found])
         return len(found)
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from flowctl.actions.saving import OnExisting, Saved, sort_out
-from flowctl.config import settings
 from flowctl.models import audit, listings, variables
 from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database, Row
@@ -22,15 +20,14 @@ class Variable(NamedTuple):
 
     def masked(self) -> Variable:
         """Safe to show: a sensitive key hides its value, here and inside JSON."""
-        words = settings.current().get("core", "sensitive_var_conn_names").split(",")
-        if masking.is_sensitive(self.key, words):
+        if masking.is_sensitive(self.key):
             return self._replace(value=masking.MASK)
-        secrets = masking.secrets_in(self.value, None, words)
+        secrets = masking.secrets_in(self.value)
         if not secrets:
             return self
         masker = masking.Masker()
         masker.add(secrets)
-        return self._replace(value=masker.json(json.dumps(json.loads(self.value))))
+        return self._replace(value=masker.json(self.value))
 
 
 def opened(conn: Conn, rows: Sequence[Row]) -> list[Variable]:

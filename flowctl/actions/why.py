@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+from collections.abc import Iterable
 
 from flowctl.actions import backlog, wording
 from flowctl.config import settings
@@ -38,12 +39,17 @@ _ENDINGS = {
 class Why:
     """Takes rows of the listings. One instance serves a whole list, and remembers what it read."""
 
-    def __init__(self, conn: Conn) -> None:
+    def __init__(self, conn: Conn, runs: Iterable[Row] = ()) -> None:
+        """Naming the `runs` of a list beforehand reads all their failures at once."""
         self._conn = conn
+        self._unread = {run.id for run in runs if run.state == RunState.FAILED}
+        self._failed: dict[int, list[Row]] = {}
+        self._run_limit = functools.cache(self._read_run_limit)
         self._dag = functools.cache(lambda dag_id: dags.get(conn, dag_id))
         self._run = functools.cache(lambda pk: listings.RUNS.rows(conn, {"id": pk})[0])
         self._tasks = functools.cache(lambda pk: listings.TASKS.rows(conn, {"run_pk": pk}, ["id"]))
         self._waits = functools.cache(self._read_waits)
+        self._held = functools.cache(self._count_held)
         self._pool_wait = functools.cache(self._read_pool)
 
     def dag(self, dag: Row) -> str:
@@ -127,7 +133,7 @@ class Why:
             return f", since its start_date is {wording.moment(schedule.start_date)}"
         return ", when its data interval ends" if schedule.timetable.data_intervals else ""
 
-    def _run_limit(self, dag: Row) -> str | None:
+    def _read_run_limit(self, dag: Row) -> str | None:
         limit = dags.spec(self._conn, dag.version_pk).max_active_runs
         where = {"dag_pk": dag.id, "state": RunState.RUNNING, "backfill_pk": [None]}
         names = [run.run_id for run in listings.RUNS.rows(self._conn, where, ["id"])]
@@ -161,7 +167,7 @@ class Why:
         if run.state == RunState.SUCCESS:
             return _because("succeeded", run.reason)
         if run.state == RunState.FAILED:
-            failed = [t for t in self._tasks(run.id) if t.state == TaskState.FAILED]
+            failed = self._failures(run.id)
             # A run that was stopped gave its own reason to its tasks.
             own = [task for task in failed if task.reason != run.reason]
             if not own or len(own) < len(failed):
@@ -175,6 +181,14 @@ class Why:
             return "is about to start"
         telling = _most_telling(self._tasks(run.id), _TELLING)
         return f"is under way, and task {self._task_clause(telling)}" if telling else "is ending"
+
+    def _failures(self, run_pk: int) -> list[Row]:
+        if run_pk not in self._failed:
+            wanted, self._unread = {run_pk, *self._unread}, set()
+            self._failed |= {pk: [] for pk in wanted}
+            for task in listings.failed_tasks(self._conn, wanted):
+                self._failed[task.run_pk].append(task)
+        return self._failed[run_pk]
 
     def _task_clause(self, task: Row) -> str:
         return f"{wording.task_name(task.task_id, task.map_index)} {self._task_status(task)}"
@@ -244,13 +258,20 @@ class Why:
         lease = settings.current().seconds("scheduler", "runner_lease")
         return [row for row in services.runners(self._conn) if row.queues and row.silence < lease]
 
+    def _count_held(self, runner_id: str) -> int:
+        holding = {"runner_id": runner_id, "is_live": True, "holds_slot": True}
+        return listings.ATTEMPTS.count(self._conn, holding)
+
     def _worker_wait(self, task: Row) -> str | None:
         attempt = listings.ATTEMPTS.first(self._conn, {"id": task.attempt_pk})
         if attempt and attempt.runner_id:
             return self._scheduler_wait(for_backfill=True) or "its process is starting"
-        listening = [row.hostname for row in self._workers if task.queue in json.loads(row.queues)]
-        if listening:
-            return f"the workers of queue `{task.queue}` ({wording.some(listening)}) are busy"
+        workers = [row for row in self._workers if task.queue in json.loads(row.queues)]
+        if any(self._held(worker.id) < (worker.concurrency or 1) for worker in workers):
+            return f"a worker of queue `{task.queue}` is free, but the broker has yet to deliver it"
+        if workers:
+            names = wording.some([worker.hostname for worker in workers])
+            return f"the workers of queue `{task.queue}` ({names}) are busy"
         start = f"`flowctl celery worker -q {task.queue}`"
         return f"no worker listens to queue `{task.queue}` (start one with {start})"
 

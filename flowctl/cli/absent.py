@@ -1,4 +1,4 @@
-"""Airflow commands that have nothing to do here. They say so, and let a script go on."""
+"""Airflow commands that have nothing to do here. Each says so."""
 
 import click
 
@@ -12,6 +12,16 @@ def _explaining(text: str) -> click.Command:
     )
 
 
+def _refusing(text: str) -> click.Command:
+    command = _explaining(text)
+    command.callback = lambda: click.get_current_context().fail(text)
+    return command
+
+
+run_task = _refusing(
+    "Tasks are started by the scheduler. To try one, use `flowctl tasks test`. To run one and "
+    "record it, use `flowctl backfill DAG -s DATE -t TASK -i`."
+)
 part_of_scheduler = _explaining(
     "This has no effect: `flowctl scheduler` also reads the DAG files and runs the triggers."
 )

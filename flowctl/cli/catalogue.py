@@ -47,6 +47,7 @@ _TASKS = {
     "clear": Entry("changes:clear", "Have tasks run again."),
     "mark": Entry("changes:mark", "Mark tasks as a success, a failure or skipped."),
     "test": Entry("trials:test_task", "Run one task here, recording nothing."),
+    "run": Entry("absent:run_task"),
     "render": Entry("trials:render", "Show a task's templates, filled in."),
 }
 _BACKFILL = {

@@ -156,10 +156,9 @@ def clear(
     A task that is running is stopped first. The setups and teardowns that the tasks need are
     cleared with them, and so are the tasks that an ExternalTaskMarker among them points at.
     """
-    reach = {"sub_dags": not exclude_subdags, "markers": not exclude_subdags}
-    selections = _selections(
-        session.dag_ids(dag_id, dag_regex), parent_dag=not exclude_parentdag, **reach, **chosen
-    )
+    chosen["sub_dags"] = chosen["markers"] = not exclude_subdags
+    chosen["parent_dag"] = not exclude_parentdag
+    selections = _selections(session.dag_ids(dag_id, dag_regex), **chosen)
     _clear(selections, dry_run, yes, output)
 
 

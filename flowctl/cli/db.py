@@ -13,6 +13,7 @@ from flowctl.actions import retention, upkeep, wording
 from flowctl.cli import dates, session
 from flowctl.cli import output as out
 from flowctl.models import database, schema
+from flowctl.models.retention import Dags
 from flowctl.spec.errors import Invalid, Unavailable, suggestion
 
 # Airflow's other names for `db clean --tables`.
@@ -141,7 +142,7 @@ def clean(
     db = session.database()
     for dag_id in (*(dag_ids or ()), *(exclude_dag_ids or ())):
         session.dag(dag_id, fresh=False)
-    scope = retention.Scope(_kinds(tables), retention.Dags(dag_ids, exclude_dag_ids or ()))
+    scope = retention.Scope(_kinds(tables), Dags(dag_ids, exclude_dag_ids or ()))
     counts = retention.count(db, before, scope)
     found = retention.in_words(counts)
     since = f"from before {wording.moment(before)}"

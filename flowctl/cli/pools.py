@@ -10,6 +10,7 @@ from flowctl.actions import pools
 from flowctl.actions.pools import Pool
 from flowctl.cli import files, session
 from flowctl.cli import output as out
+from flowctl.cli.spellings import TakesNumbers
 from flowctl.models import pools as stored
 from flowctl.models.database import Row
 from flowctl.spec.errors import Invalid, suggestion
@@ -57,7 +58,7 @@ def get(name: str, output: str) -> None:
     _show([_named(name)], output)
 
 
-@click.command(context_settings={"ignore_unknown_options": True})  # so that -1 is a number
+@click.command(cls=TakesNumbers)
 @click.argument("name")
 @click.argument("slots", type=int)
 @click.argument("description", required=False)
@@ -67,8 +68,6 @@ def set_pool(
     name: str, slots: int, description: str | None, include_deferred: bool, output: str
 ) -> None:
     """Make or change a pool. SLOTS of -1 is no limit."""
-    if description and description.startswith("--"):
-        raise click.NoSuchOption(description)
     if description is None:
         description = next((row.description for row in _every() if row.name == name), None)
     pool = Pool(name, slots, description, include_deferred)

@@ -11,13 +11,13 @@ import click
 
 from flowctl.actions import dags as dag_actions
 from flowctl.actions import runs, tasks, wording
+from flowctl.actions.concealing import Concealer
 from flowctl.actions.why import Why
 from flowctl.cli import dates, session
 from flowctl.cli import output as out
 from flowctl.models import listings
 from flowctl.models.database import Row
 from flowctl.models.paging import Between
-from flowctl.rules.masking import Masker
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec.errors import FlowctlError, NotFound, Unavailable
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState, RunType
@@ -66,9 +66,14 @@ def trigger(
             raise FlowctlError(late + Why(conn).run(run))
 
 
+def _shown_conf(run: Row) -> str:
+    with session.database().read() as conn:
+        return Concealer(conn).json(run.conf)
+
+
 def show_new(run: Row, output: str) -> None:
     record = {
-        "conf": json.loads(Masker().json(run.conf)),
+        "conf": json.loads(_shown_conf(run)),
         "dag_id": run.dag_id,
         "dag_run_id": run.run_id,
         "data_interval_start": run.data_interval_start,
@@ -156,7 +161,7 @@ def state(dag_id: str, run: str) -> None:
         out.note(str(error))
         out.say("None")
     else:
-        out.say(f"{row.state}, {Masker().json(row.conf)}" if json.loads(row.conf) else row.state)
+        out.say(f"{row.state}, {_shown_conf(row)}" if json.loads(row.conf) else row.state)
 
 
 @click.command()

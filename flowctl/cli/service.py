@@ -20,7 +20,6 @@ from flowctl.config import settings
 from flowctl.config.home import private_folder
 from flowctl.spec.errors import Conflict, FlowctlError
 
-_START_UP = 5.0  # seconds that --num-runs allows for reading the DAG files
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _OPTIONS = (
     click.option("-D", "--daemon", is_flag=True, help="Run in the background."),
@@ -108,10 +107,8 @@ def scheduler(num_runs: int, run_duration: float, subdir: str | None) -> None:
     if subdir:
         os.environ["FLOWCTL__CORE__DAGS_FOLDER"] = os.path.abspath(subdir)
         settings.current.cache_clear()
-    if num_runs > 0 and run_duration <= 0:
-        run_duration = num_runs + _START_UP
-        out.note(f"This scheduler has no loops to count, so it stops after {run_duration:g} s.")
-    raise SystemExit(serve(run_duration if run_duration > 0 else None))
+    rounds, seconds = max(num_runs, 0), max(run_duration, 0)  # Airflow's -1 is no limit
+    raise SystemExit(serve(num_runs=rounds or None, run_duration=seconds or None))
 
 
 @click.command()

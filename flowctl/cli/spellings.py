@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import re
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import click
@@ -30,6 +32,7 @@ COMMANDS = {
     "pool": "pools",
     "render": "tasks render",
     "resetdb": "db reset",
+    "run": "tasks run",
     "show_dag": "dags show",
     "task_failed_deps": "tasks failed-deps",
     "task_state": "tasks state",
@@ -195,6 +198,20 @@ def _by_verb_flag(group: str, rest: list[str]) -> list[str]:
     if len(named) > 1:
         raise click.UsageError(f"Give one of {' and '.join(named)} at a time.")
     return [*named, *others] if named else rest
+
+
+class TakesNumbers(click.Command):
+    """An argument may be a negative number, or text such as a PEM key, as it may in Airflow."""
+
+    ignore_unknown_options = True
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        known = {flag for param in self.get_params(ctx) for flag in param.opts}
+        for arg in takewhile("--".__ne__, args):
+            is_value = re.fullmatch(r"-[\d.]*|--\S*\s.*", arg, re.S) or not arg.startswith("-")
+            if not (is_value or with_hyphens(arg.partition("=")[0]) in known):
+                ctx.fail("No such option. Put -- before an argument that begins with a hyphen.")
+        return super().parse_args(ctx, args)
 
 
 class _OtherSpelling(click.Option):

@@ -80,7 +80,7 @@ def failed_deps(dag_id: str, task_id: str, run: str | None, map_index: int) -> N
 @click.command()
 @session.dag_argument
 @click.argument("task_id", required=False)
-@click.option("-r", "--run", metavar="RUN_ID_OR_DATE", help="By default the latest.")
+@click.option("-r", "--run-id", "run", metavar="RUN_ID_OR_DATE", help="By default the latest.")
 @out.option
 def attempts(dag_id: str, task_id: str | None, run: str | None, output: str) -> None:
     """List a run's attempts: how long each waited and for what, its CPU time and peak memory."""

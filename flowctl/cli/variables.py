@@ -14,6 +14,7 @@ from flowctl.actions.saving import OnExisting
 from flowctl.actions.variables import Variable
 from flowctl.cli import files, session
 from flowctl.cli import output as out
+from flowctl.cli.spellings import TakesNumbers
 from flowctl.models import listings
 from flowctl.spec.errors import Invalid, NotFound
 
@@ -55,7 +56,7 @@ def get(key: str, as_json: bool, default: str | None) -> None:
         raise Invalid(f"The variable {key!r} does not hold JSON.") from None
 
 
-@click.command(context_settings={"ignore_unknown_options": True})  # a value may begin with -
+@click.command(cls=TakesNumbers)
 @click.argument("key")
 @click.argument("value")
 @click.option("--description", help="What it is for.")

@@ -10,9 +10,10 @@ import sqlalchemy as sa
 
 from flowctl.models import runs, tables
 from flowctl.models.columns import batches
-from flowctl.models.database import Conn
+from flowctl.models.database import Conn, Row
 from flowctl.models.paging import Condition, Like, Listing, Where, condition
 from flowctl.models.tables import dag, dag_file, dag_run, dag_tag, dag_version, task_instance
+from flowctl.spec.states import TaskState
 
 
 def of_dag(column: sa.Column[int], wanted: Any) -> Condition:
@@ -103,6 +104,17 @@ CONNECTIONS = Listing(
     sa.select(*(c for c in tables.connection.c if c.name not in ("password", "extra"))),
     order=["conn_id"],
 )
+
+
+def failed_tasks(conn: Conn, run_pks: Iterable[int]) -> list[Row]:
+    # Written so that no database takes the index on state, which spans all of history.
+    failed = sa.func.coalesce(task_instance.c.state, "") == TaskState.FAILED
+    query = TASKS.select.where(failed).order_by(task_instance.c.id)
+    return [
+        task
+        for batch in batches(run_pks)
+        for task in conn.execute(query.where(task_instance.c.run_pk.in_(batch)))
+    ]
 
 
 def tags(conn: Conn, dag_pks: Iterable[int]) -> dict[int, list[str]]:

@@ -5,9 +5,11 @@ import shlex
 from datetime import UTC, datetime
 from itertools import pairwise
 
+import click
 from click.testing import CliRunner
 
 from flowctl.actions import Actor
+from flowctl.cli import spellings
 from flowctl.cli.main import cli
 from flowctl.config import discovery
 from flowctl.models import dag_files, dags, listings, runs
@@ -40,6 +42,21 @@ def run_command(line, *more, input=None, status=0):
     if "json" in args and result.stdout.startswith("["):
         result.data = json.loads(result.stdout)
     return result
+
+
+def resolve(args):
+    """The command that a line reaches, its group's context, and the rest of the line."""
+    args, ctx, command = spellings.current(args), None, cli
+    while isinstance(command, click.Group):
+        ctx = click.Context(command, ctx, **command.context_settings)
+        _, command, args = command.resolve_command(ctx, args)
+    return command, ctx, args
+
+
+def parsed(line):
+    """The function that a line would call, and the values that it would get."""
+    command, ctx, args = resolve(line.split() if isinstance(line, str) else line)
+    return command.callback, command.make_context("command", args, ctx).params
 
 
 class Stored:

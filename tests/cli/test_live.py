@@ -23,6 +23,7 @@ from airflow.timetables.base import DagRunInfo, Timetable
 from airflow.providers.standard.sensors.external_task import ExternalTaskMarker
 
 HOME = Path(os.environ["FLOWCTL_HOME"])
+PAUSED = {"is_paused_upon_creation": True}
 
 def note(text):
     with open(HOME / "notes", "a") as notes:
@@ -58,7 +59,7 @@ def dag(dag_id, schedule=None, **more):
     return DAG(dag_id, schedule=schedule, start_date=datetime(2024, 1, 1), **more)
 
 for name in "nightly", "killed", "handed":
-    with dag(name, "0 2 * * *", is_paused_upon_creation=True):
+    with dag(name, "0 2 * * *", **PAUSED):
         Step(task_id="a") >> Step(task_id="b")
 for name in "cleared", "marked", "followed", "awaited", "child":
     with dag(name):
@@ -72,7 +73,7 @@ with dag("parent"):
         external_task_id="b",
         logical_date="{{ macros.ds_add(ds, 1) }}",
     )
-with dag("weekly", Mondays(), catchup=True, end_date=datetime(2024, 1, 20), is_paused_upon_creation=True):
+with dag("weekly", Mondays(), catchup=True, end_date=datetime(2024, 1, 20), **PAUSED):
     Step(task_id="a")
 """
 PAST = """
@@ -156,7 +157,9 @@ def test_a_backfill_that_is_stopped_or_killed_resumes_and_nothing_runs_twice(alo
 
 def test_a_scheduler_finishes_a_killed_backfill_and_reruns_a_cleared_task_of_it(live):
     hold = live.switch("hold.handed.a.2024-01-02")
-    command = live.spawn(*["backfill", "handed", "-s", "2024-01-01", "-e", "2024-01-03", "--max-active-runs", "1"])
+    command = live.spawn(
+        *["backfill", "handed", "-s", "2024-01-01", "-e", "2024-01-03", "--max-active-runs", "1"]
+    )
     live.wait_for(lambda: "a.2024-01-02" in live.notes("handed"))
     command.kill()
     hold.unlink()

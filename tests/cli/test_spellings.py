@@ -1,22 +1,11 @@
 import subprocess
 import sys
 
-import click
 import pytest
 from click.shell_completion import ShellComplete
 
-from flowctl.cli import spellings
 from flowctl.cli.main import cli
-from tests.cli.support import day
-
-
-def parsed(line):
-    """The command that a line reaches, and the values that it would get."""
-    args, ctx, command = spellings.current(line.split()), None, cli
-    while isinstance(command, click.Group):
-        ctx = click.Context(command, ctx, **command.context_settings)
-        _, command, args = command.resolve_command(ctx, args)
-    return command.callback, command.make_context("command", args, ctx).params
+from tests.cli.support import day, parsed
 
 
 @pytest.mark.parametrize(
@@ -65,7 +54,9 @@ def test_another_version_s_spelling_means_the_same(old, new):
 
 
 def test_a_value_that_looks_like_a_flag_is_left_alone():
-    assert parsed("variables set k -s")[1]["value"] == "-s"
+    assert parsed("variables set k -- -jar")[1]["value"] == "-jar"
+    for value in "-1.5", "-----BEGIN KEY-----\nab==":
+        assert parsed(["variables", "set", "k", value])[1]["value"] == value
     assert parsed("variables -s my_key a=b_c")[1]["value"] == "a=b_c"
     assert parsed("tasks clear d -t -dx")[1]["task_regex"] == "-dx"
 
@@ -80,6 +71,8 @@ def test_a_bare_end_date_runs_to_the_end_of_the_day():
         ("backfill create -s 2024-01-01 -e 2024-01-02", "flowctl dags backfill create"),
         ("variables -g k -x k", "one of get and delete"),
         ("dags list-runs a -d b", "not both"),
+        ("variables set k -jar", "Put -- before"),
+        ("run d t 2024-01-01", "flowctl backfill"),
         ("dags lst", "Did you mean 'list'?"),
         ("lst_dags", "Did you mean 'list_dags'?"),
         ("pools set p 1 --include-defered", "No such option"),

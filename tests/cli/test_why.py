@@ -61,7 +61,7 @@ def test_a_queued_run_names_the_run_in_its_way(flowctl, scheduled):
         ),
         ({"state": "scheduled", "reason": "a limit is reached"}, "is waiting: a limit is reached."),
         ({"state": "queued", "queue": "gpu"}, "no worker listens to queue `gpu`"),
-        ({"state": "queued", "queue": "io"}, "the workers of queue `io`"),
+        ({"state": "queued", "queue": "io"}, "is free, but the broker has yet to deliver it"),
         (
             {"state": "up_for_retry", "try_number": 1, "wake_at": day(9), "reason": "KeyError"},
             "will be retried at 2024-01-09 00:00:00 UTC, since try 1 failed: KeyError.",
