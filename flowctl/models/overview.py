@@ -133,10 +133,10 @@ def task_seconds(conn: Conn, run_pk: int) -> dict[str, float]:
 
 def task_ends(conn: Conn, run_pk: int, now: datetime) -> dict[str, datetime]:
     """When each task that began had ended, or `now` if it has not."""
-    end = sa.func.max(sa.func.coalesce(_ti.end_date, sa.literal(now, _ti.end_date.type)))
-    query = sa.select(_ti.task_id, sa.type_coerce(end, _ti.end_date.type))
-    query = query.where(_OF_RUN, _BEGAN).group_by(_ti.task_id)
-    return {row[0]: row[1] for row in conn.execute(query, {"run": run_pk})}
+    going = sa.func.count() - sa.func.count(_ti.end_date)
+    query = sa.select(_ti.task_id, sa.func.max(_ti.end_date), going).where(_OF_RUN, _BEGAN)
+    rows = conn.execute(query.group_by(_ti.task_id), {"run": run_pk})
+    return {task_id: now if unfinished else end for task_id, end, unfinished in rows}
 
 
 def timeline(conn: Conn, run_pk: int, limit: int, offset: int) -> list[Row]:

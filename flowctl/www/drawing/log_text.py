@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, tzinfo
+from itertools import takewhile
 from typing import NamedTuple
 
 from markupsafe import Markup, escape
@@ -53,7 +54,7 @@ def _cut(log: StoredLog, number: int) -> int:
     ahead = log.read(offset, _REACH)
     if (found := ahead.find(b"\n")) >= 0:
         return offset + found + 1
-    return offset + next((n for n, byte in enumerate(ahead[:4]) if byte & 0xC0 != 0x80), 0)
+    return offset + len(list(takewhile(lambda byte: byte & 0xC0 == 0x80, ahead[:3])))
 
 
 def exception_at(log: StoredLog) -> int | None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from typing import Any
 
+from flowctl.rules.masking import is_sensitive, secrets_in
 from flowctl.spec.dag import ParamSpec
 from flowctl.spec.errors import Invalid
 
@@ -41,6 +42,12 @@ class Field:
         return self.default is None and "null" not in self.types
 
     @property
+    def is_secret(self) -> bool:
+        """Its default is never put in the page."""
+        holds_one = self.widget in ("json", "lines") and secrets_in(self.default, self.name)
+        return self.widget == "password" or bool(holds_one)
+
+    @property
     def options(self) -> list[tuple[str, str]]:
         """Each choice as JSON, with the text to show for it."""
         names = _mapping(self.schema.get("values_display"))
@@ -58,7 +65,7 @@ class Field:
             return [json.dumps(each) for each in self._choices if each in (value or ())]
         if self.widget == "checkbox":
             return ["on"] * bool(value)
-        if value is None or self.widget == "password":
+        if value is None or self.is_secret:
             return [""]
         if self.widget == "lines":
             return ["\n".join(map(str, value))]
@@ -82,12 +89,12 @@ class Field:
             return self._value(sent[0] if sent else "")
         except (ValueError, OverflowError, RecursionError) as error:
             fault = f"it is not JSON: {error}" if self.widget == "json" else "it cannot be read"
-            raise Invalid(f"Invalid value for param {self.name!r}: {fault}", self.name) from None
+            raise Invalid(f"Invalid value for param {self.name!r}: {fault}", self.key) from None
 
     def _value(self, text: str) -> Any:
         if not text.strip():
             if self.is_required:
-                raise Invalid(f"Param {self.name!r} needs a value.", self.name)
+                raise Invalid(f"Param {self.name!r} needs a value.", self.key)
             if "null" in self.types:
                 return None
             return [] if self.widget == "lines" else text
@@ -144,9 +151,7 @@ def _widget(schema: Mapping[str, Any], types: list[str], default: Any, secret: b
     return "json"
 
 
-def fields(
-    params: Mapping[str, ParamSpec], zone: tzinfo, is_secret: Callable[[str], bool]
-) -> list[Field]:
+def fields(params: Mapping[str, ParamSpec], zone: tzinfo) -> list[Field]:
     """A param that names no type is taken to be like its default."""
     found = []
     for name, param in params.items():
@@ -154,9 +159,6 @@ def fields(
         open_ended = ["null"] if param.default == "null" else [_TYPES.get(type(default), "string")]
         declared = schema.get("type") or open_ended
         types = declared if isinstance(declared, list) else [declared]
-        found.append(
-            Field(
-                name, param, schema, types, _widget(schema, types, default, is_secret(name)), zone
-            )
-        )
+        widget = _widget(schema, types, default, is_sensitive(name))
+        found.append(Field(name, param, schema, types, widget, zone))
     return found

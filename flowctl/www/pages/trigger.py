@@ -10,8 +10,8 @@ from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions import dags as dag_actions
 from flowctl.actions import runs
-from flowctl.actions.concealing import Concealer
 from flowctl.models import dags
+from flowctl.rules import params
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec.errors import Invalid
 from flowctl.www import access
@@ -34,11 +34,16 @@ def _conf(fields: list[param_fields.Field]) -> dict[str, Any]:
     for field in fields:
         sent = request.form.getlist(field.key)
         # A secret's default is not put in the page, and is not copied into the run either.
-        keeps_secret = field.widget == "password" and not any(sent) and not field.is_required
+        keeps_secret = field.is_secret and not any(sent) and not field.is_required
         # A browser sends nothing for an unticked box, so `shown` tells that from a missing field.
         is_offered = sent or field.name in request.form.getlist("shown")
         if is_offered and not keeps_secret and field.name not in extra:
             conf[field.name] = field.read(sent)
+    try:
+        params.validate({field.name: field.param for field in fields}, conf | extra)
+    except Invalid as error:  # a param may share its name with one of the form's own fields
+        place = next(field.key for field in fields if field.name == error.field)
+        raise Invalid(str(error), "conf" if error.field in extra else place) from None
     return conf | extra
 
 
@@ -46,8 +51,7 @@ def _conf(fields: list[param_fields.Field]) -> dict[str, Any]:
 def form(dag_id: str) -> Reply:
     with access.db().read() as conn:
         dag = dags.get(conn, dag_id)
-        params = dags.spec(conn, dag.version_pk).params
-        fields = param_fields.fields(params, viewer.zone(), Concealer(conn).is_sensitive)
+        fields = param_fields.fields(dags.spec(conn, dag.version_pk).params, viewer.zone())
 
     def submit() -> Reply:
         wanted = ManualRun(
