@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 import kombu
+from celery.app.trace import setup_worker_optimizations
 from celery.utils.nodenames import default_nodename, host_format
 from celery.worker import consumer, state
 
@@ -53,8 +54,9 @@ class Consumer:
     def __init__(self, queues: list[str], concurrency: int, name: str | None) -> None:
         self.status = 0
         self._app = application()
+        self._name = host_format(default_nodename(name or f"flowctl-{os.getpid()}@%h"))
         self._options = {
-            "hostname": host_format(default_nodename(name or f"flowctl-{os.getpid()}@%h")),
+            "hostname": self._name,
             "queues": queues,
             "concurrency": concurrency,
             "pool_cls": "threads",
@@ -71,14 +73,14 @@ class Consumer:
 
         def consume() -> None:
             try:
-                self._app.set_current()
                 self._controller.start()
             finally:  # also after a fault of Celery's, or a shutdown from Flower
                 self.status = 1 if self._controller.exitcode else 0
                 with suppress(RuntimeError):  # the loop has closed
                     loop.call_soon_threadsafe(worker.close)
 
-        self._app.task(take, name=TASK)
+        self._app.task(take, name=TASK, shared=False)
+        setup_worker_optimizations(self._app, self._name)  # also makes it every thread's app
         self._controller = self._app.WorkController(**self._options)
         self.thread = threading.Thread(target=consume, name="celery", daemon=True)
         self.thread.start()

@@ -33,6 +33,31 @@ _HELD = sa.select(_attempt.id, _attempt.stop).where(
     _attempt.is_live == sa.true(), _attempt.runner_id == sa.bindparam("runner")
 )
 _STOP = sa.select(_attempt.stop).where(_attempt.id == sa.bindparam("attempt"))
+_AMONG = _attempt.id.in_(sa.bindparam("pks", expanding=True))
+_LAUNCHES = (
+    runs.TASKS.add_columns(_attempt.id.label("attempt"), dag.c.path, dag_run.c.version_pk)
+    .add_columns(_attempt.try_number.label("attempt_try"))
+    .join(attempt, _attempt.ti_pk == _ti.id)
+    .where(_AMONG)
+)
+_ENDINGS = (
+    sa.select(*_attempt["id", "ti_pk", "is_live", "holds_slot"])
+    .add_columns(*_ti["run_pk", "attempt_pk", "state", "wake_at", "resume", "skips"])
+    .join(task_instance)
+    .where(_AMONG)
+)
+_TASK_OF = sa.select(_attempt.ti_pk).where(_attempt.id == sa.bindparam("attempt"))
+_NOW = sa.bindparam("now", type_=_ti.start_date.type)
+_BEGIN_TASK = _UPDATE_LIVE_TASK.where(_ti.state == TaskState.QUEUED).values(
+    state=TaskState.RUNNING,
+    reason=None,
+    updated_at=_NOW,
+    # A first attempt's try starts now, not when it was published.
+    start_date=sa.case((_ti.resume.is_(None), _NOW), else_=_ti.start_date),
+)
+_CLAIM = _UPDATE_LIVE.where(
+    _attempt.runner_id.is_(None) | (_attempt.runner_id == sa.bindparam("runner"))
+)
 
 
 def seal_resume(resume: Resume) -> str:
@@ -45,14 +70,9 @@ def open_resume(sealed: str) -> Resume:
 
 def launches(conn: Conn, attempt_pks: Collection[int]) -> list[Launch]:
     """What a runner needs for each attempt, for one that has only the ids."""
-    query = (
-        runs.TASKS.add_columns(_attempt.id.label("attempt"), dag.c.path, dag_run.c.version_pk)
-        .add_columns(_attempt.try_number.label("attempt_try"))
-        .join(attempt, _attempt.ti_pk == _ti.id)
-    )
     found = []
     for batch in batches(attempt_pks):
-        for row in conn.execute(query.where(_attempt.id.in_(batch))).all():
+        for row in conn.execute(_LAUNCHES, {"pks": batch}).all():
             spec, run = dags.spec(conn, row.version_pk), runs.by_pk(conn, row.run_pk)
             if run is None:
                 continue
@@ -78,21 +98,10 @@ def _map_length(conn: Conn, row: Row) -> int:
 
 def claim(conn: Conn, attempt_pk: int, runner_id: str) -> Launch | None:
     """None if another runner has it, or it is no longer wanted. The claimant may repeat it."""
-    ti_pk = conn.scalar(sa.select(_attempt.ti_pk).where(_attempt.id == attempt_pk))
-    keys, moment = {"ti": ti_pk, "attempt": attempt_pk}, now()
-    # A first attempt's try starts now, not when it was published.
-    running = _UPDATE_LIVE_TASK.where(_ti.state == TaskState.QUEUED).values(
-        state=TaskState.RUNNING,
-        reason=None,
-        updated_at=moment,
-        start_date=sa.case(
-            (_ti.resume.is_(None), sa.literal(moment, _ti.start_date.type)), else_=_ti.start_date
-        ),
-    )
-    conn.execute(running, keys)
-    free = _UPDATE_LIVE.where(_attempt.runner_id.is_(None) | (_attempt.runner_id == runner_id))
+    keys, moment = {"attempt": attempt_pk}, now()
+    conn.execute(_BEGIN_TASK, keys | {"ti": conn.scalar(_TASK_OF, keys), "now": moment})
     mine = {"runner_id": runner_id, "started_at": moment, "hostname": socket.gethostname()}
-    if not conn.execute(free, {"attempt": attempt_pk} | mine).rowcount:
+    if not conn.execute(_CLAIM, keys | mine | {"runner": runner_id}).rowcount:
         return None
     return next(iter(launches(conn, [attempt_pk])), None)
 
@@ -225,13 +234,9 @@ def fire(conn: Conn, job: AttemptJob, resume: Resume, fired: Fired) -> Ended | N
 
 def endings(conn: Conn, attempt_pks: Collection[int]) -> tuple[list[Ended], dict[int, bool]]:
     """How these attempts ended, and for those still live, whether each holds its slot."""
-    columns = _ti["run_pk", "attempt_pk", "state", "wake_at", "resume", "skips"]
-    query = sa.select(*_attempt["id", "ti_pk", "is_live", "holds_slot"], *columns).join(
-        task_instance
-    )
     ended, live = [], {}
     for batch in batches(attempt_pks):
-        for row in conn.execute(query.where(_attempt.id.in_(batch))):
+        for row in conn.execute(_ENDINGS, {"pks": batch}):
             if row.is_live:
                 live[row.id] = row.holds_slot
                 continue

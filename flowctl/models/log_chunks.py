@@ -10,13 +10,18 @@ from flowctl.models.database import Conn
 from flowctl.models.tables import log_chunk, task_instance
 
 _chunk = log_chunk.c
+_INSERT = log_chunk.insert().inline()
+# Its task may have been deleted, or it may be stored already and the reply lost.
+_IS_WANTED = sa.select(task_instance.c.id).where(
+    task_instance.c.id == sa.bindparam("ti"),
+    ~sa.exists().where(_chunk.token == sa.bindparam("token")),
+)
 
 
 def add(conn: Conn, ti_pk: int, try_number: int, token: str, data: bytes) -> None:
-    stored = sa.exists().where(_chunk.token == token)
-    if conn.scalar(sa.select(task_instance.c.id).where(task_instance.c.id == ti_pk, ~stored)):
+    if conn.scalar(_IS_WANTED, {"ti": ti_pk, "token": token}):
         row = {"ti_pk": ti_pk, "try_number": try_number, "token": token, "size": len(data)}
-        conn.execute(log_chunk.insert(), row | {"data": data})
+        conn.execute(_INSERT, row | {"data": data})
 
 
 def sizes(conn: Conn, ti_pk: int, try_number: int) -> list[tuple[int, int]]:

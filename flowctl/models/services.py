@@ -128,9 +128,9 @@ def is_responsive(row: Row) -> bool:
 
 
 def is_still_silent(conn: Conn, seen: Row) -> bool:
-    """If so, its next heartbeat waits for the commit."""
-    locked = sa.select(runner.c.renewed).where(runner.c.id == seen.id).with_for_update()
-    return conn.scalar(locked) in (seen.renewed, None)
+    """If so, its next heartbeat waits for the commit. One that is under way is not waited for."""
+    renewed = sa.select(runner.c.renewed).where(runner.c.id == seen.id)
+    return bool(conn.scalar(renewed.with_for_update(skip_locked=True)) == seen.renewed)
 
 
 def runners(conn: Conn) -> list[Row]:

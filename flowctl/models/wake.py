@@ -63,7 +63,8 @@ class Listener:
         try:
             self._link.poll()
         except Exception as error:
-            raise Unavailable(f"The database closed the connection: {error}".strip()) from error
+            cause = str(error).strip().partition("\n")[0]
+            raise Unavailable(f"The link to the database was lost: {cause}") from error
         self._link.notifies.clear()
 
     def close(self) -> None:

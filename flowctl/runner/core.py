@@ -35,6 +35,12 @@ def _allow_many_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))
 
 
+def _judged_afar(conn: Conn) -> bool:
+    """Whether a scheduler in another home folder leads or stands by."""
+    others = services.runners(conn)
+    return any(not row.queues and presence.is_alive(row.id) is None for row in others)
+
+
 async def _keep_up(chore: Callable[[], Awaitable[None]]) -> None:
     while True:
         try:
@@ -150,9 +156,8 @@ class Runner:
     async def _beat(self) -> None:
         while not self.given_up.is_set():
             await asyncio.sleep(min(5, self._lease / 9))
-            others = await self.write_if_known(services.runners) or ()
-            self._leased = self._always_leased or any(
-                not row.queues and presence.is_alive(row.id) is None for row in others
+            self._leased = bool(
+                await self.write_if_known(lambda conn: self._always_leased or _judged_afar(conn))
             )
 
     async def _tick(self) -> None:
