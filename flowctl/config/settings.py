@@ -6,6 +6,7 @@ import configparser
 import functools
 import math
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -25,7 +26,8 @@ class Settings:
         # Each value that the user gave, with where it came from.
         self.given: dict[Key, tuple[str, str]] = {}
         for key, value in self._read_file().items():
-            self.given[MOVED.get(key, key)] = value, self.file.name
+            key = MOVED.get(key, key)
+            self.given[key] = _bare(key, value), self.file.name
         for name, value in environ.items():
             section, _, option = name.removeprefix(_PREFIX).lower().partition("__")
             if name.startswith(_PREFIX) and option:
@@ -113,6 +115,16 @@ class Settings:
     @functools.cached_property
     def logs_folder(self) -> Path:
         return self.path("logging", "base_log_folder")
+
+
+def _bare(key: Key, value: str) -> str:
+    """Without the quotes, or the comment after it, that people write from habit."""
+    option = OPTIONS.get(key[0], {}).get(key[1])
+    if option is None:
+        return value
+    if quoted := re.fullmatch(r"""(["'])(.*?)\1(\s+[#;].*)?""", value):
+        return quoted[2]
+    return value if option.secret else re.sub(r"\s+[#;].*", "", value)  # a password may hold " #"
 
 
 def _no_such(section: str, key: str) -> str:

@@ -39,3 +39,9 @@ def test_a_misspelt_setting_gets_a_suggestion(tmp_path):
 def test_a_broken_line_is_named_but_not_quoted(tmp_path):
     with pytest.raises(Invalid, match=r"flowctl.cfg:2: expected `key = value` in a \[section\].$"):
         read(tmp_path, "[core]\nmy secret")
+
+
+@pytest.mark.parametrize("written", ['"/my dags"', "'/my dags' ; ours", "/my dags  # ours"])
+def test_quotes_and_comments_are_not_part_of_a_value(tmp_path, written):
+    config = read(tmp_path, f"[core]\ndags_folder = {written}\n[smtp]\nsmtp_password = a #b")
+    assert (str(config.dags_folder), config.get("smtp", "smtp_password")) == ("/my dags", "a #b")
