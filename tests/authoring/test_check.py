@@ -1,11 +1,11 @@
 """`flowctl check`."""
 
 import json
-import os
 import subprocess
 
 import pytest
 
+from flowctl.posix import top_level
 from tests.support.site import FLOWCTL
 
 NEEDY = """
@@ -83,17 +83,17 @@ def test_another_installations_folder_is_checked_with_no_database(files):
     for name in ("team/a", "b"):
         text = "from airflow import DAG\nfrom common import ID\ndag = DAG(ID)"
         files.write(f"old/dags/{name}.py", text)
-    files.write("old/dags/slow.py", "# airflow dag\nwhile True: pass")
+    out_of_time = f"import signal  # airflow dag\nsignal.raise_signal({int(top_level.TOO_SLOW)})"
+    files.write("old/dags/slow.py", out_of_time)
     done = subprocess.run(
         [FLOWCTL, "check", "-o", "json", "old/dags", "absent.py"],
         cwd=files.home,
-        env=os.environ | {"FLOWCTL__CORE__DAGBAG_IMPORT_TIMEOUT": "2"},
         capture_output=True,
     )
     reports = {report["file"]: report for report in json.loads(done.stdout)}
     assert done.returncode == 1
     assert "also used by old/dags/b.py" in reports["old/dags/team/a.py"]["error"]
     assert reports["old/dags/b.py"]["dags"][0]["dag_id"] == "twin"
-    assert reports["old/dags/slow.py"]["error"].startswith("dags/slow.py:2: ")
+    assert reports["old/dags/slow.py"]["error"].startswith("dags/slow.py:2: the top level was")
     assert "no such file" in reports["absent.py"]["error"]
     assert not (files.home / "flowctl.db").exists()
