@@ -34,7 +34,7 @@ def create_app(db: Database | None = None) -> Flask:
         MAX_FORM_MEMORY_SIZE=MAX_BODY_BYTES,
     )
     app.session_interface = transport.Sessions()
-    app.wsgi_app = transport.behind_proxy(app.wsgi_app)  # type: ignore[method-assign]
+    app.wsgi_app = transport.behind_proxy(app.wsgi_app)  # type: ignore[method-assign, assignment]
     app.before_request(access.guard)
     app.after_request(transport.finish)
     api.register(app)

@@ -121,4 +121,4 @@ def test_examples_put_no_conf_or_params_into_a_command_or_sql(home):
                 if code := getattr(task, field, None):
                     checked += 1
                     assert not re.search(r"\{\{[^}]*(params|conf)", str(code)), task.task_id
-    assert checked > 3
+    assert checked

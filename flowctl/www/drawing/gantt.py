@@ -60,7 +60,8 @@ def _axis(seconds: float) -> float:
     """A length that holds the run, and whose fifths are round numbers."""
     unit = next(unit for unit in (3600, 60, 1, 0.001) if seconds / 5 > unit or unit < 1)
     size = 10 ** math.floor(math.log10(max(1, seconds / 5 / unit)))
-    return 5 * unit * size * max(1, math.ceil(2 * seconds / 5 / unit / size) / 2)
+    steps = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)
+    return next((end for step in steps if (end := 5 * unit * size * step) >= seconds), seconds)
 
 
 def chart(

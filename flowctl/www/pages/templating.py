@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import math
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -40,6 +40,10 @@ def relative(moment: datetime) -> str:
     unit, size = next((each for each in _UNITS if abs(ahead) >= each[1]), ("minute", 60))
     span = wording.count(round(abs(ahead) / size), unit)
     return f"in {span}" if ahead > 0 else f"{span} ago"
+
+
+def upcoming(moment: datetime) -> str:
+    return relative(moment) if moment > now() + timedelta(seconds=1) else "due now"
 
 
 def elapsed(start: datetime | None, end: datetime | None) -> float | None:
@@ -78,6 +82,7 @@ def scheduler_is_alive() -> bool:
 _FILTERS: dict[str, Any] = {
     "local": local,
     "relative": relative,
+    "upcoming": upcoming,
     "duration": duration,
     "size": wording.size,
     "counted": wording.count,
