@@ -79,6 +79,10 @@ class Consumer:
                 with suppress(RuntimeError):  # the loop has closed
                     loop.call_soon_threadsafe(worker.close)
 
+        # Celery reports a lost acknowledgement as critical. Here it costs one idle delivery.
+        logging.getLogger("celery.worker.request").addFilter(
+            lambda record: not str(record.msg).startswith("Couldn't ack")
+        )
         self._app.task(take, name=TASK, shared=False)
         setup_worker_optimizations(self._app, self._name)  # also makes it every thread's app
         self._controller = self._app.WorkController(**self._options)

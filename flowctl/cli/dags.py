@@ -12,7 +12,6 @@ from typing import Any
 
 import click
 
-from flowctl.actions import dags as actions
 from flowctl.actions import wording
 from flowctl.cli import output as out
 from flowctl.cli import session
@@ -207,6 +206,8 @@ def reserialize() -> None:
 @out.yes_option
 def delete(dag_id: str, yes: bool) -> None:
     """Delete a DAG's runs and logs. While its file defines it, it comes back as a new DAG."""
+    from flowctl.actions import dags as actions
+
     row = session.dag(dag_id, fresh=False)
     with session.database().read() as conn:
         number = wording.count(listings.RUNS.count(conn, {"dag_pk": row.id}), "run")

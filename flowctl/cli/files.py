@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,6 +21,8 @@ from flowctl.spec.errors import Invalid
 
 MAX_BYTES = 100_000_000
 FORMATS = {".json": "json", ".yaml": "yaml", ".yml": "yaml", ".env": "env"}
+_QUOTED = re.compile(r"""(["'])(?P<value>.*?)\1(\s+#.*)?""")
+_URI_AND_COMMENT = re.compile(r"(?P<value>[\w+.-]+://\S*)\s+#.*")
 
 argument = click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
 
@@ -35,6 +38,8 @@ def read(file: str) -> dict[str, Any]:
         data = stream.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise Invalid(f"{file} is larger than the limit of {wording.size(MAX_BYTES)}.")
+    if not data.strip():
+        raise Invalid(f"{file} is empty.")
     reader = {"yaml": _yaml, "env": _env}.get(format_of(file) or "", _json)
     try:
         found = reader(data)
@@ -52,13 +57,17 @@ def read(file: str) -> dict[str, Any]:
 def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, value in pairs:
-        if found.setdefault(name, value) != value:
+        if name in found and found[name] != value:
             raise ValueError(f"{name!r} is given twice, with different values")
+        found[name] = value
     return found
 
 
 def _json(data: bytes) -> Any:
-    return json.loads(data, object_pairs_hook=_unique)
+    try:
+        return json.loads(data, object_pairs_hook=_unique)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {error.lineno} is not valid JSON ({error.msg})") from None
 
 
 def _env(data: bytes) -> dict[str, Any]:
@@ -69,10 +78,16 @@ def _env(data: bytes) -> dict[str, Any]:
             continue
         if not (name and equals):
             raise ValueError(f"line {number} is not NAME=VALUE")
-        value = value.strip()
-        quoted = len(value) > 1 and value[0] in "'\"" and value[0] == value[-1]
-        pairs.append((name.strip(), value[1:-1] if quoted else value))
+        pairs.append((name.strip(), _env_value(value.strip(), number)))
     return _unique(pairs)
+
+
+def _env_value(text: str, line: int) -> str:
+    if found := _QUOTED.fullmatch(text) or _URI_AND_COMMENT.fullmatch(text):
+        return found["value"]
+    if re.search(r"\s#", text) and not text.startswith(("{", "[")):
+        raise ValueError(f"the # on line {line} may start a comment; put the value in quotes")
+    return text
 
 
 def _yaml(data: bytes) -> Any:

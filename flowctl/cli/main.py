@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Mapping
@@ -93,4 +95,7 @@ def main() -> None:
     for stream in sys.stdout, sys.stderr:  # a name that the locale cannot spell is no error
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
+    # A command mostly imports, which makes no garbage. Looking for some took a fifth of its time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     cli(prog_name="flowctl")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import functools
+import gc
 import os
 import socket
 import sys
@@ -20,6 +21,7 @@ from flowctl.config import settings
 from flowctl.config.home import private_folder
 from flowctl.spec.errors import Conflict, FlowctlError
 
+_COLLECT_EVERY = 2000  # objects: unlike a command, a service needs short pauses and little memory
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _OPTIONS = (
     click.option("-D", "--daemon", is_flag=True, help="Run in the background."),
@@ -54,6 +56,7 @@ def service(name: str) -> Callable[[Command], Command]:
                 for number, descriptor in opened.items():
                     os.dup2(descriptor, number)
                     os.close(descriptor)
+                gc.set_threshold(_COLLECT_EVERY)
                 serve(**options)
 
         return out.with_options(_OPTIONS)(command)

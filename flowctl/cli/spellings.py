@@ -104,6 +104,7 @@ INERT = {
     "scheduler": [
         Inert("-p --do-pickle", _PICKLE),
         Inert("-s --skip-serve-logs", "logs need no server"),
+        Inert("-i --only-idle", "--num-runs counts seconds"),
         Inert("--dev", "changed DAG files are always read again"),
     ],
     "celery worker": [Inert("-s --skip-serve-logs", "logs need no server")],

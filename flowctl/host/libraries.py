@@ -44,6 +44,11 @@ def is_library(filename: str) -> bool:
     return ours or filename.startswith((STANDARD, "<frozen "))
 
 
+def is_well_known(module: str) -> bool:
+    package = module.partition(".")[0]
+    return package in _WELL_KNOWN or package in sys.stdlib_module_names
+
+
 def is_installed(filename: str) -> bool:
     return filename.startswith(_INSTALLED)
 

@@ -6,6 +6,7 @@ makes the file volatile. A function written in C counts as such a use unless it 
 
 from __future__ import annotations
 
+import builtins
 import os
 import sys
 import threading
@@ -65,7 +66,8 @@ class Recording:
         self.footprint = Footprint()
         self._paths = {path}
         self._active = False
-        self._seen_code: dict[CodeType, bool] = {}
+        self._seen_code: dict[int, CodeType] = {}  # by id, as hashing code is slow
+        self._users_files: dict[str, bool] = {}
         self._pure: dict[tuple[type, str], bool] = {}
         self._modules = set(sys.modules)
         self._keepable: list[str] | None = None
@@ -74,8 +76,8 @@ class Recording:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        if not self._active:
-            sys.addaudithook(self._audit)
+        sys.addaudithook(self._audit)
+        self._import, builtins.__import__ = builtins.__import__, self._import_unwatched
         self._ask = link.connect(self._asked)
         self._active = True
         sys.setprofile(self._profile)
@@ -85,6 +87,22 @@ class Recording:
             sys.setprofile(None)
             self._active = False
             link.connect(self._ask)
+            if builtins.__import__ == self._import_unwatched:
+                builtins.__import__ = self._import
+
+    def _import_unwatched(self, name: str, *args: Any, **kwargs: Any) -> ModuleType:
+        """The hook would make importing a large library several times slower."""
+        if not (self._active and sys.getprofile() and libraries.is_well_known(name)):
+            return self._import(name, *args, **kwargs)
+        sys.setprofile(None)
+        try:
+            return self._import(name, *args, **kwargs)
+        finally:
+            self._watch_again()
+
+    def _watch_again(self) -> None:
+        if not self.footprint.volatile:
+            sys.setprofile(self._profile)
 
     def finish(self, failed: bool) -> Footprint:
         if threading.active_count() > 1 or _open_descriptors() != self._open_before:
@@ -141,8 +159,8 @@ class Recording:
                 pure = self._pure[key] = _is_pure(kind, function)  # type: ignore[index]
             if not pure and self._reaches_user(frame):
                 self._volatile(function.__qualname__)
-        elif event == "call" and frame.f_code not in self._seen_code:
-            code = frame.f_code
+        elif event == "call" and id(code := frame.f_code) not in self._seen_code:
+            self._seen_code[id(code)] = code
             if self._is_users(code):
                 told = _TELLING_NAMES.intersection(code.co_names)
                 if "numpy" in sys.modules:
@@ -151,9 +169,9 @@ class Recording:
                     self._volatile(min(told))
 
     def _is_users(self, code: CodeType) -> bool:
-        if (found := self._seen_code.get(code)) is None:
-            made = code.co_filename.startswith("<")  # by dataclasses and the like
-            found = self._seen_code[code] = not (made or libraries.is_library(code.co_filename))
+        if (found := self._users_files.get(name := code.co_filename)) is None:
+            made = name.startswith("<")  # by dataclasses and the like
+            found = self._users_files[name] = not (made or libraries.is_library(name))
         return found
 
     def _reaches_user(self, frame: FrameType | None) -> bool:
@@ -182,6 +200,10 @@ class Recording:
                     self._volatile(f"open({path!r})")
                 else:
                     self._paths.add(path)
+        elif event == "exec":
+            # A library's import may lead to the user's code, as to a plugin.
+            if isinstance(args[0], CodeType) and self._is_users(args[0]):
+                self._watch_again()
         elif event in ("os.putenv", "os.unsetenv"):
             # A library imported from here on may be configured by that variable.
             if self._keepable is None and self._reaches_user(sys._getframe(1)):

@@ -114,6 +114,14 @@ def test_a_body_as_an_editor_saves_it(api):
     api.call("DELETE", "/variables/saved", status=204)
 
 
+@pytest.mark.parametrize("depth", [600, 5000])
+def test_text_that_holds_deep_json_does_not_break_its_list(api, depth):
+    text = '{"password": "p-123456", "a": ' + "[" * depth + "]" * depth + "}"
+    api.post("/variables", {"key": "deep", "value": text}, 201)
+    assert api.column("/variables", "value") == ["***"]
+    api.call("DELETE", "/variables/deep", status=204)
+
+
 def test_a_stored_value_that_json_lacks_is_never_sent(api):
     path = "/dags/etl/dagRuns/first/taskInstances/extract/xcomEntries/odd"
     value = json.loads(api.send("GET", path).text, parse_constant=pytest.fail)["value"]

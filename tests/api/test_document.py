@@ -82,8 +82,9 @@ def test_no_request_breaks_the_server_or_the_document(api, schema, method):
     operations = [each.ok() for each in schema.get_all_operations()]
     for operation in sorted(operations, key=lambda each: -len(each.path)):
         if operation.method == method:
-            for mode in GenerationMode:
-                fuzz(api, operation, mode)
+            fuzz(api, operation, GenerationMode.POSITIVE)
+            if operation.body or list(operation.iter_parameters()):
+                fuzz(api, operation, GenerationMode.NEGATIVE)
 
 
 def fuzz(api, operation, mode):

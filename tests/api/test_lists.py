@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import re
 
 import pytest
+from werkzeug.datastructures import Authorization
 
 from flowctl.models import search
 from flowctl.www.api import dags, runs, task_instances
@@ -74,6 +76,37 @@ def test_run_filters(api, query, expected):
 )
 def test_task_instance_filters(api, path, query, expected):
     assert api.column(path, "task_id", **query) == expected.split()
+
+
+def sample(schema):
+    if "items" in schema:
+        return sample(schema["items"])
+    if "enum" in schema or schema.get("format"):
+        return schema.get("enum", ["2024-01-01"])[0]
+    return "a=b" if "string" in schema["type"] else 1
+
+
+def test_every_filter_and_order_of_every_list_is_valid_sql(api):
+    paths = api.app.test_client().get(
+        "/openapi.json", auth=Authorization("bearer", token=api.token)
+    )
+    lists = 0
+    for path, operations in paths.json["paths"].items():
+        given = {p["name"]: p for p in operations.get("get", {}).get("parameters", [])}
+        if "offset" in given and "listMapped" not in path and "backfill_id" not in path:
+            lists += 1
+            address = re.sub("{.*?}", "~", path.removeprefix("/api/v2"))
+            names = given.keys() - {"order_by", "cursor", "task_group_id"}
+            usable = (given[name] for name in names if given[name]["in"] == "query")
+            api.get(
+                address, **{p["name"]: sample(p["schema"]) for p in usable if "type" in p["schema"]}
+            )
+            orders = re.findall(
+                r"[a-z_]+(?=[,.])", given["order_by"]["description"].split(" A ")[0]
+            )
+            for start in range(0, len(orders), 10):
+                api.get(address, order_by=orders[start : start + 10])
+    assert lists == 15
 
 
 def test_the_total_counts_past_the_page(api):

@@ -157,9 +157,8 @@ def test_a_backfill_that_is_stopped_or_killed_resumes_and_nothing_runs_twice(alo
 
 def test_a_scheduler_finishes_a_killed_backfill_and_reruns_a_cleared_task_of_it(live):
     hold = live.switch("hold.handed.a.2024-01-02")
-    command = live.spawn(
-        *["backfill", "handed", "-s", "2024-01-01", "-e", "2024-01-03", "--max-active-runs", "1"]
-    )
+    line = "backfill handed -s 2024-01-01 -e 2024-01-03 --max-active-runs 1"
+    command = live.spawn(*line.split())
     live.wait_for(lambda: "a.2024-01-02" in live.notes("handed"))
     command.kill()
     hold.unlink()

@@ -20,7 +20,7 @@ SAVED_AS = {
 VARIABLE_FILES = {
     "v.json": '{\n"city": "Zürich",\n"pin": "0123",\n"size": 3\n}\n',
     "v.YAML": "# ours\ncity: Zürich\npin: 0123\nsize: 3\n",
-    ".env": '# ours\ncity="Zürich"\n\nexport pin=0123\nsize = 3 \n',
+    ".env": '# ours\ncity="Zürich"  # head office\n\nexport pin=0123\nsize = 3 \n',
 }
 
 
@@ -59,6 +59,8 @@ def test_variables_come_back_from_an_export_unchanged(flowctl, db, tmp_path, fil
         ("variables", "f.yaml", "a: hunter22\na: x\n", "given twice"),
         ("variables", "f.yaml", "a: &a [*a]\n", "more than 1,000,000 values"),
         ("variables", "f.env", "a=1\r\nhunter22\r\n", "line 2 is not NAME=VALUE"),
+        ("variables", "f.env", "a=hunter22 # or not", "put the value in quotes"),
+        ("variables", "f.env", "\n", "is empty"),
         ("connections", "f.json", '{"a": "x://h", "b": {"pasword": "hunter22"}}', "'password'?"),
         ("connections", "f.env", "a=x://h\nb=x://u:hunter22@h:port\n", "bad host or port"),
         (
@@ -106,6 +108,12 @@ def test_connections_come_back_from_an_export(flowctl, db, tmp_path, file, flags
     flowctl("connections delete pg")
     flowctl("connections import", tmp_path / file)
     assert connections.get(db, "pg") == before
+
+
+def test_a_comment_after_a_uri_is_no_part_of_it(flowctl, db, tmp_path):
+    (tmp_path / "c.env").write_text("pg=postgres://db/sales  # the replica\n")
+    flowctl("connections import", tmp_path / "c.env")
+    assert connections.get(db, "pg").schema == "sales"
 
 
 def test_secrets_are_shown_only_when_asked_for(flowctl, stored):

@@ -30,6 +30,17 @@ with DAG({name!r}):
 
     first() >> second()
 """
+PLUGIN = """
+import time
+from airflow.models import BaseOperator
+from airflow.plugins_manager import AirflowPlugin
+
+class Dated(BaseOperator):
+    loaded = time.time()
+
+class Plugin(AirflowPlugin):
+    name, operators = "dated", [Dated]
+"""
 VOLATILE = {
     "now": "from datetime import datetime; VALUE = datetime.now()",
     "today": "import datetime; VALUE = datetime.date.today()",
@@ -46,6 +57,7 @@ VOLATILE = {
     "left_open": "VALUE = open(__file__)",
     "writes": "open(HOME + '/written', 'a').close()",
     "thread": "import threading; threading.Thread(target=int).start()",
+    "plugin": "from airflow.operators.dated import Dated",
     "helper": "from clocked import VALUE",
 }
 STEADY = {
@@ -73,6 +85,7 @@ CHANGED = {
 @pytest.fixture(scope="module")
 def live(tmp_path_factory):
     with Site(tmp_path_factory.mktemp("top")) as site:
+        site.write("plugins/dated.py", PLUGIN)
         site.write("config.txt", "old")
         site.write("steady.txt", "old")
         site.write_dag("edited", 'VALUE = "old"')

@@ -16,6 +16,7 @@ from werkzeug.exceptions import TooManyRequests
 from flowctl.actions import runs, tasks
 from flowctl.actions.concealing import Concealer
 from flowctl.actions.selection import Selection
+from flowctl.actions.why import Why
 from flowctl.models import listings, notes, searchable
 from flowctl.models.database import Conn, Database, Row
 from flowctl.models.search import Passes, Test
@@ -62,14 +63,14 @@ class DagRun(msgspec.Struct, kw_only=True):
     partition_date: None = None
 
 
-def _run(lookups: Lookups, row: Row) -> DagRun:
+def _run(lookups: Lookups, why: Why, row: Row) -> DagRun:
     version = lookups.version(row.version_pk)
     return DagRun(
         dag_run_id=row.run_id,
         dag_id=row.dag_id,
         dag_display_name=version.dag_display_name,
         state=row.state,
-        state_reason=lookups.why.run(row),
+        state_reason=why.run(row),
         run_type=row.run_type,
         logical_date=row.logical_date,
         data_interval_start=row.data_interval_start,
@@ -89,8 +90,8 @@ def _run(lookups: Lookups, row: Row) -> DagRun:
 
 
 def _show(conn: Conn, rows: list[Row]) -> list[DagRun]:
-    lookups = Lookups(conn, rows)
-    return [_run(lookups, row) for row in rows]
+    lookups, why = Lookups(conn, rows), Why(conn, runs=rows)
+    return [_run(lookups, why, row) for row in rows]
 
 
 _SPANS = ("run_after", "logical_date", "start_date", "end_date", "duration", "updated_at")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from datetime import datetime
 from itertools import groupby
 from typing import Any
@@ -108,7 +109,7 @@ def _instance(lookups: Lookups, row: Row, attempt: Row | None) -> TaskInstance:
         logical_date=row.logical_date,
         run_after=row.run_after,
         rendered_map_index=row.map_label or (str(row.map_index) if row.map_index >= 0 else None),
-        rendered_fields=lookups.value(attempt.rendered) if attempt and attempt.rendered else {},
+        rendered_fields=json.loads(attempt.rendered) if attempt and attempt.rendered else {},
     )
 
 
