@@ -7,12 +7,15 @@ import sqlalchemy as sa
 from benchmarks.rig import rig
 from flowctl.models.tables import task_instance
 
-SENSORS = "[FileSensor(task_id=f's{{n}}', filepath=HOME + '/gate', poke_interval=60, {}) for n in range({})]"
+SENSORS = """
+for n in range({count}):
+    FileSensor(task_id=f's{{n}}', filepath=HOME + '/gate', poke_interval=60, {option})
+"""
 
 
 def _wait(kind, option, state, count):
     with rig(env={"AIRFLOW_CONN_FS_DEFAULT": "fs://"}) as site:
-        site.define("waits", SENSORS.format(option, count))
+        site.define("waits", SENSORS.format(option=option, count=count))
         site.define_prompt()
         began = time.monotonic()
         site.start_scheduler()

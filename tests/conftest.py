@@ -1,6 +1,7 @@
 """Fixtures that every part's tests share."""
 
 import os
+import signal
 from contextlib import closing
 
 import pytest
@@ -20,6 +21,8 @@ hypothesis_settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 hypothesis_settings.load_profile("seeded")
+# A shell starts background jobs with Ctrl-C ignored, and commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

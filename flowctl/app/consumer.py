@@ -9,10 +9,10 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-import kombu
 from celery.app.trace import setup_worker_optimizations
 from celery.utils.nodenames import default_nodename, host_format
 from celery.worker import consumer, state
+from kombu.connection import Connection
 
 from flowctl.executors.celery import TASK, application
 from flowctl.runner.worker import Worker
@@ -32,7 +32,7 @@ class _Persistent(consumer.Consumer):  # type: ignore[misc]
         with suppress(Exception):
             super().on_connection_error_after_connected(exc)
 
-    def ensure_connected(self, conn: kombu.Connection) -> kombu.Connection:
+    def ensure_connected(self, conn: Connection) -> Connection:
         """Tries every second. Celery's own pauses grow to half a minute."""
         faults: list[Exception] = []
 

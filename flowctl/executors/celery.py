@@ -7,8 +7,9 @@ import ssl
 from contextlib import suppress
 from typing import Any
 
-import kombu
 from celery import Celery
+from kombu.connection import Connection
+from kombu.messaging import Producer
 
 from flowctl.config import settings
 from flowctl.executors.base import RunnerHandle
@@ -25,7 +26,7 @@ _TRANSPORTS = {
     **dict.fromkeys(("amqp", "amqps", "pyamqp"), _AMQP),
 }
 # Left alone, Celery checks no certificate on Redis, and no host name on RabbitMQ.
-_VERIFIED = {
+_VERIFIED: dict[str, dict[str, Any]] = {
     "rediss": {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True},
     "amqps": {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": None},
 }
@@ -86,11 +87,11 @@ class CeleryExecutor(RemoteExecutor):
 
     def __init__(self, runner: RunnerHandle) -> None:
         self._app = application()
-        self._link: kombu.Connection | None = None
-        self._producer: kombu.Producer | None = None
+        self._link: Connection | None = None
+        self._producer: Producer | None = None
         super().__init__(runner)
 
-    def _connected(self) -> kombu.Producer:
+    def _connected(self) -> Producer:
         if self._producer is None:
             self._link = self._app.connection_for_write()
             self._link.ensure_connection(max_retries=0)

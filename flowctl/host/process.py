@@ -1,4 +1,4 @@
-"""What a host does with each message. It forks until it is given a job, does that job, and exits."""
+"""What a host does with each message. It forks until it is given a job, does it, and exits."""
 
 from __future__ import annotations
 

@@ -26,10 +26,10 @@ _PLAIN = frozenset((dict, list, str, set, tuple, frozenset, bytes, int, float, b
 _PURE_MODULES = frozenset(
     """
     _abc _ast _bisect _blake2 _codecs _collections _contextvars _csv _datetime _decimal _functools
-    _hashlib _heapq _io _json _locale _md5 _operator _pendulum _sha1 _sha2 _sha256 _sha512 _sre _stat
-    _string _struct _thread _typing _warnings _weakref _zoneinfo binascii builtins collections
-    datetime decimal functools io itertools markupsafe math msgspec pendulum re rpds sys types typing
-    unicodedata weakref yaml zlib zoneinfo
+    _hashlib _heapq _io _json _locale _md5 _operator _pendulum _sha1 _sha2 _sha256 _sha512 _sre
+    _stat _string _struct _thread _typing _warnings _weakref _zoneinfo binascii builtins collections
+    datetime decimal functools io itertools markupsafe math msgspec pendulum re rpds sys types
+    typing unicodedata weakref yaml zlib zoneinfo
     """.split()  # noqa: SIM905
 )
 _PURE_NAMES = {"posix": {"fspath", "getcwd", "putenv", "unsetenv", "getuid", "_path_normpath"}}

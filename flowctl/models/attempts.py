@@ -190,13 +190,12 @@ def finish(
 
 def lose(conn: Conn, launch: Launch, reason: str) -> Ended:
     """An attempt that may have begun is a failed try: repeating it might not be safe."""
-    return finish(conn, launch.job, Result(state=TaskState.FAILED, reason=reason, callback="due"))[
-        0
-    ]
+    result = Result(state=TaskState.FAILED, reason=reason, callback="due")
+    return finish(conn, launch.job, result)[0]
 
 
 def give_back(conn: Conn, attempt_pks: Iterable[int]) -> list[int]:
-    """Undo attempts that are known never to have forked, at no cost in tries. Returns their runs."""
+    """Undo attempts known never to have forked, at no cost in tries. Returns their runs."""
     run_pks = []
     for pk in attempt_pks:
         live = (_attempt.id == pk) & _attempt.is_live

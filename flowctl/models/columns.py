@@ -15,6 +15,13 @@ from sqlalchemy.types import TypeDecorator, TypeEngine
 T = TypeVar("T")
 
 MYSQL = ("mysql", "mariadb")
+NAMING = {
+    "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    "ck": "ck_%(table_name)s_%(constraint_name)s",
+    "fk": "fk_%(table_name)s_%(column_0_name)s",
+    "pk": "pk_%(table_name)s",
+}
 
 # SQLite numbers a primary key by itself only if its type is INTEGER.
 Key = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
@@ -87,6 +94,20 @@ class Prose(TypeDecorator[str]):
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
         return _storable(value)
+
+
+class Blob(TypeDecorator[bytes]):
+    """Up to 16 MB."""
+
+    impl = sa.LargeBinary
+    cache_ok = True
+
+    def load_dialect_impl(self, dialect: sa.Dialect) -> TypeEngine[Any]:
+        if dialect.name in MYSQL:
+            from sqlalchemy.dialects.mysql import MEDIUMBLOB
+
+            return MEDIUMBLOB()
+        return sa.LargeBinary()
 
 
 class Clock(FunctionElement[float]):

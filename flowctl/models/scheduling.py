@@ -117,7 +117,8 @@ def instances(conn: Conn, run_pk: int, task_id: str | None = None) -> list[Insta
 
 def failed_since(conn: Conn, run_pk: int, moment: datetime) -> str | None:
     failed = (_ti.run_pk == run_pk) & (_ti.state == TaskState.FAILED) & (_ti.end_date >= moment)
-    return conn.scalars(sa.select(_ti.task_id).where(failed).order_by(_ti.end_date).limit(1)).first()
+    first = sa.select(_ti.task_id).where(failed).order_by(_ti.end_date).limit(1)
+    return conn.scalars(first).first()
 
 
 def reason_of(conn: Conn, ti_pk: int) -> str | None:

@@ -7,11 +7,9 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
-from flowctl.config import settings
 from flowctl.config.home import migrations_folder
 from flowctl.models import database, tables
 from flowctl.models.database import Conn, Database
-from flowctl.spec.dag import DEFAULT_POOL
 from flowctl.spec.errors import Invalid
 
 # Every revision in migrations/, oldest first. Reading them through Alembic would cost 0.4 s.
@@ -63,17 +61,6 @@ def migrate(db: Database) -> None:
     with _changing_schema(db) as conn:
         config.attributes["connection"] = conn
         command.upgrade(config, "head")
-
-
-def add_first_rows(conn: Conn) -> None:
-    """Called by the first migration. MySQL commits each table, so this may run twice."""
-    if conn.scalar(sa.select(tables.leader.c.id)) is None:
-        row = {"id": 1, "term": 0, "backfills_only": False, "renewed": 0, "expires": 0}
-        conn.execute(tables.leader.insert(), row)
-    if conn.scalar(sa.select(tables.pool.c.name)) is None:
-        slots = settings.current().integer("core", "default_pool_task_slot_count")
-        pool = {"name": DEFAULT_POOL, "slots": slots, "description": "Default pool"}
-        conn.execute(tables.pool.insert(), pool)
 
 
 def reset(db: Database) -> None:

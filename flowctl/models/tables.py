@@ -6,18 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flowctl.models.columns import MYSQL, Key, Moment, Name, Prose
+from flowctl.models.columns import NAMING, Blob, Key, Moment, Name, Prose
 from flowctl.spec.dag import MAX_ID_LENGTH
 
-metadata = sa.MetaData(
-    naming_convention={
-        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
-        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
-        "ck": "ck_%(table_name)s_%(constraint_name)s",
-        "fk": "fk_%(table_name)s_%(column_0_name)s",
-        "pk": "pk_%(table_name)s",
-    }
-)
+metadata = sa.MetaData(naming_convention=NAMING)
 Id = Name(MAX_ID_LENGTH)
 Word = Name(32)
 _MYSQL_OPTIONS: dict[str, Any] = {"mysql_charset": "utf8mb4", "mysql_collate": "utf8mb4_bin"}
@@ -229,7 +221,7 @@ log_chunk = numbered(
     required("try_number", sa.Integer),
     required("token", Name(64), unique=True),  # makes it safe to store again after a lost reply
     required("size", sa.Integer),
-    required("data", sa.LargeBinary().with_variant(sa.LargeBinary(2**24 - 1), *MYSQL)),
+    required("data", Blob),
     sa.Index(None, "ti_pk", "try_number"),
 )
 

@@ -131,7 +131,7 @@ class Graph:
     @cached_property
     def priorities(self) -> dict[str, int]:
         """Each task's weight, plus that of every task below it or above it, as its rule says."""
-        # Summing the weights one binary digit at a time needs few sets, however many weights differ.
+        # Summing the weights one binary digit at a time needs few sets, however many differ.
         floor = min((task.priority_weight for task in self.spec.tasks), default=0)
         digits: dict[int, int] = defaultdict(int)
         for bit, task in enumerate(self.spec.tasks):

@@ -31,7 +31,7 @@ _WORDS = (
 )
 
 
-def is_sensitive(name: object, extra_words: Iterable[str] = ()) -> bool:
+def is_sensitive(name: object) -> bool:
     if not isinstance(name, str):
         return False
     name = name.lower().replace("-", "_")
@@ -40,23 +40,25 @@ def is_sensitive(name: object, extra_words: Iterable[str] = ()) -> bool:
     return any(word in name for word in (*_WORDS, *more))
 
 
-def secrets_in(
-    value: object, name: str | None = None, extra_words: Iterable[str] = ()
-) -> list[str]:
+def secrets_in(value: object, name: str | None = None) -> list[str]:
     """The strings in `value` that stand under a sensitive name, JSON text included."""
-    words = tuple(extra_words)
     found: list[str] = []
-    pending = [(value, is_sensitive(name, words))]
+    pending = [(value, is_sensitive(name))]
     while pending:
         item, hidden = pending.pop()
         if isinstance(item, dict):
-            pending += [(part, hidden or is_sensitive(key, words)) for key, part in item.items()]
+            pending += [(part, hidden or is_sensitive(key)) for key, part in item.items()]
         elif isinstance(item, list | tuple | set):
             pending += [(part, hidden) for part in item]
         elif isinstance(item, str):
             found += [item] * hidden
             if item.lstrip().startswith(("{", "[")):
-                pending.append((_json_or_none(item), hidden))
+                try:
+                    pending.append((json.loads(item), hidden))
+                except RecursionError:  # too deep to look into, so it may hold anything
+                    found.append(item)
+                except ValueError:
+                    pass
         elif hidden and _is_long_number(item):
             found.append(str(item))
     return found
@@ -67,15 +69,8 @@ def _is_long_number(value: object) -> bool:
     return type(value) is int and abs(value) >= 100_000
 
 
-def _json_or_none(text: str) -> object:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-
-
-def connection_secrets(info: ConnectionInfo, extra_words: Iterable[str] = ()) -> list[str]:
-    return secrets_in({"password": info.password, "extra": info.extra}, None, extra_words)
+def connection_secrets(info: ConnectionInfo) -> list[str]:
+    return secrets_in({"password": info.password, "extra": info.extra})
 
 
 def _spellings(secret: str) -> set[bytes]:
@@ -116,7 +111,10 @@ class Masker:
 
     def json(self, text: str) -> str:
         """Hide secrets, and values under sensitive names, keeping the text valid JSON."""
-        return json.dumps(self._value(json.loads(text), hidden=False, depth=0))
+        try:
+            return json.dumps(self._value(json.loads(text), hidden=False, depth=0))
+        except RecursionError:
+            return json.dumps(MASK)
 
     def _value(self, value: object, hidden: bool, depth: int) -> object:
         if depth > _MOST_DEPTH:

@@ -14,7 +14,7 @@ def has_retry(ti: TaskInfo) -> bool:
 
 
 def delay(policy: RetryPolicy, ti: TaskInfo, longest: float) -> float:
-    """Seconds. A backoff is stretched by up to as much again, so that tasks do not retry in step."""
+    """Seconds. A backoff is stretched by up to as much again, so tasks do not retry in step."""
     if not policy.backoff:
         return policy.delay
     cap = longest if policy.max_delay is None else min(longest, policy.max_delay)

@@ -1,4 +1,4 @@
-"""One run's task instances, with running tallies so that judging a task costs the same at any size."""
+"""One run's task instances, with tallies so that judging a task costs the same at any size."""
 
 from __future__ import annotations
 

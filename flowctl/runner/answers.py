@@ -64,7 +64,7 @@ def read(conn: Conn, request: r.Request[Any], job: AttemptJob | None) -> object:
 
 
 def write(conn: Conn, request: r.Request[Any], job: AttemptJob | None, *, fenced: bool) -> object:
-    """A `fenced` attempt must still be the current one. Its callbacks, which come later, are not."""
+    """A `fenced` attempt must still be the current one. Its callbacks come later, and are not."""
     by = f"task `{job.ti.task_id}` of DAG `{job.ti.dag_id}`" if job else "a callback"
     if job and fenced:
         attempts.write_as(conn, job)

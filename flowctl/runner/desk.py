@@ -31,31 +31,26 @@ log = logging.getLogger(__name__)
 _REFUSALS = (errors.Invalid, errors.NotFound, errors.Conflict, errors.Unavailable)
 
 
-def _extra_words() -> list[str]:
-    return settings.current().get("core", "sensitive_var_conn_names").split(",")
-
-
 def standing_secrets() -> Iterable[str]:
     """Those in the environment and the settings, which any task could print."""
-    config, words = settings.current(), _extra_words()
-    urls = []
+    config, urls = settings.current(), []
     for name, value in os.environ.items():
         if name.startswith(("FLOWCTL_CONN_", "AIRFLOW_CONN_")):
             urls.append(value)
         elif name.startswith(("FLOWCTL_VAR_", "AIRFLOW_VAR_")):
-            yield from masking.secrets_in(value, name, words)
+            yield from masking.secrets_in(value, name)
     for section, options in OPTIONS.items():
         for key, option in options.items():
             if option.secret and (value := config.get(section, key)):
                 if "://" in option.default:
                     urls.append(value)
                 elif value.startswith("{"):
-                    yield from masking.secrets_in(value, None, words)
+                    yield from masking.secrets_in(value)
                 else:
                     yield from value.split(",")
     for url in urls:
         with suppress(errors.Invalid, ValueError):  # whatever uses it will say what is wrong
-            yield from masking.connection_secrets(connections.parse("", url), words)
+            yield from masking.connection_secrets(connections.parse("", url))
 
 
 def secrets_of(request: r.Request[Any], reply: object) -> list[str]:
@@ -63,9 +58,9 @@ def secrets_of(request: r.Request[Any], reply: object) -> list[str]:
         return request.secrets
     if isinstance(request, r.GetVariable | r.SetVariable):
         value = request.value if isinstance(request, r.SetVariable) else reply
-        return masking.secrets_in(value, request.key, _extra_words())
+        return masking.secrets_in(value, request.key)
     if isinstance(reply, ConnectionInfo):
-        return masking.connection_secrets(reply, _extra_words())
+        return masking.connection_secrets(reply)
     return []
 
 

@@ -17,6 +17,7 @@ from flowctl.spec.footprint import Stamp, digest, stamp
 class Folder:
     def __init__(self) -> None:
         self._others: dict[str, Stamp] = {}  # Python files that do not look like DAG files
+        self._scanned = False
 
     def scan(self, known: Mapping[str, KnownFile], now: datetime) -> tuple[list[str], set[str]]:
         """The files that are new or depend on something that changed, and those that are gone."""
@@ -39,9 +40,9 @@ class Folder:
                     or any(stamp_once(each) != was for each, was in file.footprint.files.items())
                 ):
                     changed.append(path)
-        if others != self._others:  # a missing helper module may have arrived
-            changed += [p for p in present - {*changed} if known[p].failed and self._others]
-        self._others = others
+        if self._scanned and others != self._others:  # a missing helper module may have arrived
+            changed += [path for path in present - {*changed} if known[path].failed]
+        self._others, self._scanned = others, True
         return sorted(changed), known.keys() - present
 
 

@@ -42,7 +42,7 @@ def _limits(board: Board, run: Run, task: TaskSpec) -> list[Limit]:
         ((*of_run, task.task_id), "max_active_tis_per_dagrun", task.max_active_tis_per_dagrun),
         (shared, "the DAG's max_active_tasks", spec.max_active_tasks),
     ]
-    found = [limits.of_pool(task.pool, pool and pool.slots, task.pool_slots)]
+    found = [limits.of_pool(task.pool, pool.slots if pool else None, task.pool_slots)]
     return found + [
         limits.counted(key, name, most) for key, name, most in counts if most is not None
     ]

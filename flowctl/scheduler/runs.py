@@ -159,7 +159,8 @@ def _check_sla(board: Board, run: Run, node: Node) -> None:
     if not scheduling.miss_sla(conn, run.pk, task.task_id):
         return
     late = next(iter(node.instances.values()))
-    reason = f"task `{task.task_id}` had not succeeded within its SLA of {timedelta(seconds=task.sla or 0)}"
+    allowed = timedelta(seconds=task.sla or 0)
+    reason = f"task `{task.task_id}` had not succeeded within its SLA of {allowed}"
     about = {"ti_pk": late.pk, "try_number": late.try_number}
     if "sla_miss" in run.tasks.graph.spec.callbacks:
         callbacks.owe(conn, run.pk, "sla_miss", reason, **about)

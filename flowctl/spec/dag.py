@@ -22,7 +22,7 @@ class Fixed(Struct, omit_defaults=True, frozen=True):
     """Data that can be a key."""
 
 
-class AssetRef(Fixed):
+class AssetRef(Fixed, frozen=True):
     """An asset, or an alias. A reference may give only the name or only the URI."""
 
     name: str = ""

@@ -14,7 +14,7 @@ class Message(Data, tag=True):
     """Anything that crosses a socket."""
 
 
-class DagFile(Fixed):
+class DagFile(Fixed, frozen=True):
     """`path` is relative to the dags folder, so that each machine finds its own copy, or absolute.
 
     A zip archive is one file.

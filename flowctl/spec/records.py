@@ -8,7 +8,7 @@ from flowctl.spec.dag import DEFAULT_POOL, AssetRef, Data, Fixed
 from flowctl.spec.states import RunState, RunType, TaskState
 
 
-class Tick(Fixed):
+class Tick(Fixed, frozen=True):
     """One run that a timetable asks for. Its logical date is `start`."""
 
     start: datetime

@@ -118,8 +118,9 @@ def test_a_body_as_an_editor_saves_it(api):
 def test_text_that_holds_deep_json_does_not_break_its_list(api, depth):
     text = '{"password": "p-123456", "a": ' + "[" * depth + "]" * depth + "}"
     api.post("/variables", {"key": "deep", "value": text}, 201)
-    assert api.column("/variables", "value") == ["***"]
+    [shown] = api.column("/variables", "value")
     api.call("DELETE", "/variables/deep", status=204)
+    assert "***" in shown and "p-123456" not in shown
 
 
 def test_a_stored_value_that_json_lacks_is_never_sent(api):

@@ -68,11 +68,13 @@ def test_a_dag_id_stays_with_its_first_file_until_that_lets_go(live):
     assert "second.py" not in live.import_errors()
 
 
-def test_a_missing_helper_is_found_when_it_arrives(live):
-    live.write_dag("needy", "import late_helper\n" + good("needy"))
-    assert "late_helper" in error(live, "needy")
-    live.write_dag("late_helper", "")
-    assert live.dag("needy").path == "needy.py"
+def test_a_missing_helper_is_found_when_it_arrives(tmp_path):
+    with Site(tmp_path, dag_processor__min_file_process_interval=3600) as site:
+        site.write_dag("needy", "import late_helper\n" + good("needy"))
+        site.start_scheduler()
+        assert "late_helper" in error(site, "needy")
+        site.write_dag("late_helper", "")
+        assert site.dag("needy").path == "needy.py"
 
 
 def test_a_task_that_vanished_from_the_file_says_so(live):

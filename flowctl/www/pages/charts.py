@@ -48,7 +48,7 @@ def _window(conn: Conn, dag: Row) -> Window:
     if forms.text("before"):
         found = beside("before")
     else:
-        found = overview.runs_beside(conn, dag.id, limit + 1, until and (until, 2**62))
+        found = overview.runs_beside(conn, dag.id, limit + 1, (until, 2**62) if until else None)
     return Window(found[:limit][::-1], len(found) > limit, bool(until or forms.text("before")))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from flask import Blueprint, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue as Reply
@@ -37,7 +37,7 @@ def dags() -> Reply:
     with access.db().read() as conn:
         failing, running = overview.failing(conn), overview.running(conn)
         present = {"is_stale": False}
-        views = {
+        views: dict[str, dict[str, Any]] = {
             "all": present,
             "active": present | {"is_paused": False},
             "paused": present | {"is_paused": True},
