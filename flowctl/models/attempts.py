@@ -21,7 +21,7 @@ from flowctl.rules import retries
 from flowctl.spec.dag import TaskSpec
 from flowctl.spec.errors import Conflict
 from flowctl.spec.jobs import AttemptJob, DagFile, Fired, Result, Resume
-from flowctl.spec.progress import Ended, Launch, TaskChange
+from flowctl.spec.progress import Details, Ended, Launch, TaskChange
 from flowctl.spec.states import LIVE_STATES, TaskState
 
 _ti, _attempt = task_instance.c, attempt.c
@@ -111,8 +111,12 @@ def held_by(conn: Conn, runner_id: str) -> dict[int, str | None]:
     return {row.id: row.stop for row in conn.execute(_HELD, {"runner": runner_id})}
 
 
-def annotate(conn: Conn, attempt_pk: int, **values: Any) -> None:
-    conn.execute(_UPDATE_LIVE, {"attempt": attempt_pk} | values)
+def annotate(conn: Conn, attempt_pk: int, details: Details) -> None:
+    conn.execute(_UPDATE_LIVE, {"attempt": attempt_pk} | _known(details))
+
+
+def _known(details: Details) -> dict[str, Any]:
+    return {name: value for name, value in msgspec.structs.asdict(details).items() if value}
 
 
 def write_as(conn: Conn, job: AttemptJob, **values: Any) -> None:
@@ -124,7 +128,7 @@ def write_as(conn: Conn, job: AttemptJob, **values: Any) -> None:
 
 def release_slot(conn: Conn, job: AttemptJob, reason: str) -> None:
     conn.execute(_UPDATE_LIVE_TASK, {"ti": job.ti.pk, "attempt": job.attempt_id, "reason": reason})
-    annotate(conn, job.attempt_id, holds_slot=False)
+    conn.execute(_UPDATE_LIVE, {"attempt": job.attempt_id, "holds_slot": False})
 
 
 def finish(
@@ -132,13 +136,13 @@ def finish(
     job: AttemptJob,
     result: Result,
     *,
+    details: Details | None = None,
     runner_id: str | None = None,
     pushed: bool = True,
-    **details: Any,
 ) -> tuple[Ended, bool]:
     """Record a result with all that it causes. Also says whether a callback or a mail fell due.
 
-    `pushed` is whether the attempt may have stored XComs, and `details` are columns of the attempt.
+    `pushed` is whether the attempt may have stored XComs.
     """
     moment, state, wake_at = now(), result.state, result.wake_at
     if state is TaskState.FAILED and result.may_retry and retries.has_retry(job.ti):
@@ -166,7 +170,8 @@ def finish(
         ending = {"state": TaskState.FAILED, "reason": f"stopped: {stop}"}
     ending |= {"links": json.dumps(result.links)} if result.links else {}
     closing = {"attempt": job.attempt_id, "is_live": False, "ended_at": moment}
-    conn.execute(_UPDATE_LIVE, closing | ending | details)
+    used = {"cpu_seconds": result.cpu_seconds, "peak_memory": result.peak_memory}
+    conn.execute(_UPDATE_LIVE, closing | ending | used | (_known(details) if details else {}))
     if not current:  # it was taken over, or this is a repeat after a lost reply
         gone = Ended(attempt_id=job.attempt_id, run_pk=job.run.pk, ti_pk=job.ti.pk, change=None)
         return next(iter(endings(conn, [job.attempt_id])[0]), gone), True

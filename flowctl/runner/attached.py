@@ -48,6 +48,8 @@ class Attached:
         match order:
             case progress.Launch():
                 self._runner.launch(order)
+            case progress.Stored():
+                self._office.settle(order.attempt_ids, stored=True)
             case progress.WatchTrigger():
                 self._triggers.watch(order)
             case progress.ForgetTrigger():

@@ -10,7 +10,6 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from typing import Any
 
 import psutil
 
@@ -25,9 +24,10 @@ from flowctl.runner.office import Office
 from flowctl.runner.process import Process
 from flowctl.runner.watchdog import Watchdog
 from flowctl.spec import hosting
+from flowctl.spec.dag import RETURN_KEY
 from flowctl.spec.errors import FlowctlError
 from flowctl.spec.jobs import Result, Started
-from flowctl.spec.progress import Ended, Launch, News
+from flowctl.spec.progress import Details, Ended, Launch, News, Succeeded
 from flowctl.spec.requests import ReleaseSlot
 from flowctl.spec.states import TaskState
 
@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 CALLBACK_LIMIT = 600.0
 _MOST_REASON = 2000
+_SMALL_XCOM = 16_000
 _HOSTNAME = os.uname().nodename
 
 
@@ -42,11 +43,18 @@ def _failure(reason: str) -> Result:
     return Result(state=TaskState.FAILED, reason=reason, callback="due")
 
 
+def _is_plain(result: Result) -> bool:
+    """A small success that owes nothing, so that storing it can neither fail nor take long."""
+    if result.state is not TaskState.SUCCESS or result.callback != "done" or result.assets:
+        return False
+    return all(x.key == RETURN_KEY and len(x.value) < _SMALL_XCOM for x in result.xcoms)
+
+
 class Attempt:
     def __init__(self, office: Office, launch: Launch) -> None:
         self.job = launch.job
         self.ending = False  # its result is known
-        self.details: dict[str, Any] = {}  # columns of its row that have yet to be stored
+        self.details = Details()  # those that have yet to be stored
         self._office, self._resume = office, launch.resume
         self._loop = asyncio.get_running_loop()
         self._log = office.log_for(self.job.ti)
@@ -96,7 +104,7 @@ class Attempt:
         tries = f"try {job.ti.try_number} of {max(job.ti.try_number, job.ti.max_tries + 1)}"
         self._log.note("INFO", f"{what} {tries} of task {job.ti.task_id} on {_HOSTNAME}")
         process.pour_into(self._log.write)
-        self.details = {"started_at": now(), "hostname": _HOSTNAME}
+        self.details = Details(started_at=now(), hostname=_HOSTNAME)
         return await self._supervise(process)
 
     async def _supervise(self, process: Process) -> Result:
@@ -111,7 +119,7 @@ class Attempt:
                 if isinstance(message, Started):
                     self._map_label = message.map_label
                     if message.rendered:
-                        self.details["rendered"] = process.masker.json(message.rendered)
+                        self.details.rendered = process.masker.json(message.rendered)
                 elif isinstance(message, ReleaseSlot):
                     await self._release_slot(process.masker.text(message.reason))
                 elif isinstance(message, hosting.Running) and watchdog:
@@ -152,11 +160,11 @@ class Attempt:
 
     def progress(self) -> Callable[[Conn], None] | None:
         """Work that stores what is worth showing of an attempt that is still running."""
-        details, self.details = self.details, {}
-        if not details or not self._process:
+        details, self.details = self.details, Details()
+        if details == self.details or not self._process:
             return None
-        details["pid"] = self._process.pid
-        return lambda conn: attempts.annotate(conn, self.job.attempt_id, **details)
+        details.pid = self._process.pid
+        return lambda conn: attempts.annotate(conn, self.job.attempt_id, details)
 
     def stop(self, reason: str, number: int = signal.SIGTERM, within: float = math.inf) -> None:
         """Ask the task to stop, and kill all of its processes if it has not in time."""
@@ -209,13 +217,17 @@ class Attempt:
             if self._stop_reason and result.state is TaskState.FAILED:
                 result.reason = self._stop_reason
             self._mask(process, result)
-            self.details["pid"] = process.pid
+            self.details.pid = process.pid
         if result.callback != "next" and process:
             process.pour_into(None)
         level = "ERROR" if result.state is TaskState.FAILED else "INFO"
         words = "Task " + _ENDINGS.get(result.state, result.state)
         self._log.note(level, f"{words}: {result.reason}" if result.reason else words)
         await self._log.sync()
+        if _is_plain(result) and await self._office.hand_over(
+            Succeeded(self.job, result, self.details, self._caller.wrote)
+        ):
+            return
         try:
             ended = await self._commit(result)
         except Exception as error:
@@ -228,20 +240,11 @@ class Attempt:
 
     async def _commit(self, result: Result) -> Ended:
         office, due = self._office, False
-        details = self.details | {
-            "cpu_seconds": result.cpu_seconds,
-            "peak_memory": result.peak_memory,
-        }
 
         def finish(conn: Conn) -> News:
             nonlocal due
             ended, due = attempts.finish(
-                conn,
-                self.job,
-                result,
-                runner_id=office.runner_id,
-                pushed=self._caller.wrote,
-                **details,
+                conn, self.job, result, details=self.details, runner_id=office.runner_id
             )
             return News(ended=[ended])
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 from flowctl.models import inbox
 from flowctl.models.database import Conn
 from flowctl.runner.desk import Desk
 from flowctl.runner.hosts import Hosts
 from flowctl.runner.log_writer import LogWriter
-from flowctl.spec.progress import News
+from flowctl.spec.progress import News, Succeeded
 from flowctl.spec.records import TaskInfo
+
+_PATIENCE = 0.25
 
 
 @dataclass
@@ -21,9 +24,28 @@ class Office:
     hosts: Hosts
     logs_in_database: bool
     # Sends news straight to the scheduler. Without it, news goes through the inbox.
-    tell: Callable[[News], None] | None = None
+    tell: Callable[[News | Succeeded], None] | None = None
     on_callbacks_due: Callable[[], None] = lambda: None
     on_slot_released: Callable[[int], None] = lambda attempt_pk: None
+    _handed_over: dict[int, asyncio.Future[bool]] = field(default_factory=dict)
+
+    async def hand_over(self, success: Succeeded) -> bool:
+        """Let the scheduler commit a result with the next task's start. False unless it has."""
+        if not self.tell:
+            return False
+        loop, pk = asyncio.get_running_loop(), success.job.attempt_id
+        stored = self._handed_over[pk] = loop.create_future()
+        self.tell(success)
+        timer = loop.call_later(_PATIENCE, self.settle, [pk], False)
+        try:
+            return await stored
+        finally:
+            timer.cancel()
+
+    def settle(self, attempt_pks: Iterable[int], stored: bool) -> None:
+        for pk in attempt_pks:
+            if (waiting := self._handed_over.pop(pk, None)) and not waiting.done():
+                waiting.set_result(stored)
 
     async def record(self, attempt_pk: int, work: Callable[[Conn], News]) -> News:
         direct = self.tell is not None

@@ -49,6 +49,7 @@ class Board:
 
     # Sent only once the step has been committed.
     launches: list[Launch] = field(default_factory=list)
+    stored: list[int] = field(default_factory=list)  # attempts whose results it took over
     orders: list[Message] = field(default_factory=list)
     reports: list[str] = field(default_factory=list)
 

@@ -21,7 +21,7 @@ from flowctl.scheduler.journal import Journal
 from flowctl.scheduler.state import Dag, Run, Ticket
 from flowctl.spec.errors import Unavailable
 from flowctl.spec.jobs import Message
-from flowctl.spec.progress import FolderRead, ForgetTrigger, Look, News, TicksFound
+from flowctl.spec.progress import FolderRead, ForgetTrigger, Look, News, Stored, Succeeded, TicksFound
 
 log = logging.getLogger(__name__)
 
@@ -209,7 +209,9 @@ class Engine:
                 board.slots.release(pk)
 
     def _take_message(self, board: Board, message: Message) -> None:
-        if isinstance(message, News):
+        if isinstance(message, Succeeded):
+            tasks.store(board, message)
+        elif isinstance(message, News):
             for ended in message.ended:
                 tasks.take_in(board, ended)
             for pk in message.released:
@@ -303,10 +305,12 @@ class Engine:
         self._watched.clear()
         for order in board.orders:
             self._executor.runner.send(order)
-        launches, reports = board.launches, board.reports
-        board.orders, board.launches, board.reports = [], [], []
+        launches, stored, reports = board.launches, board.stored, board.reports
+        board.orders, board.launches, board.stored, board.reports = [], [], [], []
         if launches:
             self._executor.submit(launches)
+        if stored:
+            self._executor.runner.send(Stored(stored))
         for report in reports:
             log.info("%s", report)
 

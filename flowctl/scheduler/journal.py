@@ -30,6 +30,7 @@ class Journal:
         self._stack = ExitStack()
         self._conn: Conn | None = None
         self._writing = self._checked = False
+        self._locked: set[Run] = set()
         self.now = datetime.min
         self.culprit: int | None = None  # the DAG that is being worked on
 
@@ -37,6 +38,7 @@ class Journal:
     def step(self, now: datetime) -> Iterator[None]:
         self.now, self.culprit = now, None
         self._conn, self._writing, self._checked = None, False, False
+        self._locked.clear()
         with self._stack:
             yield
             self.flush()
@@ -85,7 +87,9 @@ class Journal:
                 self.culprit = culprit
 
     def _write(self, conn: Conn, run: Run, pending: _Pending) -> None:
-        scheduling.write_run(conn, self._term, run.pk, run.row.revision, pending.values)
+        if pending.values or run not in self._locked:
+            scheduling.write_run(conn, self._term, run.pk, run.row.revision, pending.values)
+            self._locked.add(run)
         self._checked = True
         alike: dict[tuple[Any, ...], list[int]] = defaultdict(list)
         starts = []

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from flowctl.models import attempts
 from flowctl.rules.run_graph import Instance, Node
 from flowctl.rules.trigger_rules import Verdict
 from flowctl.scheduler import admission, expansion, past
 from flowctl.scheduler.board import Board
 from flowctl.scheduler.state import Run, Ticket
-from flowctl.spec.progress import Ended, ForgetTrigger, WatchTrigger
+from flowctl.spec.progress import Ended, ForgetTrigger, Succeeded, WatchTrigger
 from flowctl.spec.states import FINISHED_STATES, LIVE_STATES, TaskState
 
 
@@ -98,6 +99,20 @@ def _run_or_wait(board: Board, run: Run, node: Node, instance: Instance) -> None
         _become(board, run, instance, TaskState.SUCCESS, None)
     else:
         _ready(board, run, instance)
+
+
+def store(board: Board, success: Succeeded) -> None:
+    """A result and the start that it allows then share one commit."""
+    job = success.job
+    ended, _ = attempts.finish(
+        board.journal.write(board.runs.get(job.run.pk)),
+        job,
+        success.result,
+        details=success.details,
+        pushed=success.pushed,
+    )
+    board.stored.append(job.attempt_id)
+    take_in(board, ended)
 
 
 def take_in(board: Board, ended: Ended) -> None:

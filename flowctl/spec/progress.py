@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 
 from flowctl.spec.dag import Data
-from flowctl.spec.jobs import AttemptJob, Done, Message, TicksJob
+from flowctl.spec.jobs import AttemptJob, Done, Message, Result, TicksJob
 from flowctl.spec.states import TaskState
 
 
@@ -32,6 +32,30 @@ class News(Message):
 
     ended: list[Ended] = []
     released: list[int] = []  # attempts that gave up their slots
+
+
+class Details(Data):
+    """The columns of an attempt that its runner fills in."""
+
+    started_at: datetime | None = None
+    hostname: str | None = None
+    pid: int | None = None
+    rendered: str | None = None
+
+
+class Succeeded(Message):
+    """From the runner, before any commit: store this together with what it lets start."""
+
+    job: AttemptJob
+    result: Result
+    details: Details
+    pushed: bool  # it may have stored XComs already
+
+
+class Stored(Message):
+    """The runner may forget these attempts. With no such word, it stores their results itself."""
+
+    attempt_ids: list[int]
 
 
 class TicksFound(Message):
