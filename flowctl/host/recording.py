@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
@@ -69,7 +70,8 @@ class Recording:
         self._seen_code: dict[int, CodeType] = {}  # by id, as hashing code is slow
         self._users_files: dict[str, bool] = {}
         self._pure: dict[tuple[type, str], bool] = {}
-        self._modules = set(sys.modules)
+        # All that comes after this entry is new. Listing the old would copy hundreds of pages.
+        sys.modules[__name__] = sys.modules.pop(__name__)
         self._keepable: list[str] | None = None
         self._began = time.time_ns()
         self._open_before = _open_descriptors()
@@ -129,11 +131,8 @@ class Recording:
         return self.footprint
 
     def _fresh_modules(self) -> list[str]:
-        return [
-            name
-            for name, module in list(sys.modules.items())
-            if name not in self._modules and isinstance(module, ModuleType)
-        ]
+        names = list(takewhile(__name__.__ne__, reversed(sys.modules)))
+        return [name for name in names[::-1] if isinstance(sys.modules.get(name), ModuleType)]
 
     def _volatile(self, cause: str) -> None:
         self.footprint.volatile = self.footprint.volatile or cause

@@ -84,6 +84,7 @@ def launches(conn: Conn, attempt_pks: Collection[int]) -> list[Launch]:
                 ti=ti,
                 task=dags.tasks(spec).get(row.task_id) or TaskSpec(task_id=row.task_id),
                 map_length=_map_length(conn, row) if row.map_index >= 0 else None,
+                is_last=len(spec.tasks) == 1 and row.map_index < 0,
             )
             found.append(Launch(job=job, resume=row.resume))
     return found

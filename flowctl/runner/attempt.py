@@ -91,7 +91,7 @@ class Attempt:
         await self._log.open()
         job.mark = hosting.mark(self._office.runner_id, job.attempt_id)
         job.resume = attempts.open_resume(self._resume) if self._resume else None
-        process = self._process = await self._office.hosts.for_attempt(job.file, job.run.pk)
+        process = self._process = await self._office.hosts.for_attempt(job)
         if self._stop_reason:
             process.send(hosting.Retire())
             return _failure(self._stop_reason)

@@ -21,7 +21,7 @@ from flowctl.runner.process import Process
 from flowctl.runner.watchdog import Watchdog
 from flowctl.spec import hosting
 from flowctl.spec.footprint import Footprint, digest, stamp
-from flowctl.spec.jobs import DagFile
+from flowctl.spec.jobs import AttemptJob, DagFile
 
 _TEMPLATE_IDLE = 5.0
 _MOST_TEMPLATES = 64
@@ -51,6 +51,7 @@ class Hosts:
         self._packages = stamp(_PACKAGES)
         self._libraries: dict[str, None] = {}
         self._needs_heavy: set[str] = set()
+        self._learnt: set[str] = set()
         self._warming: asyncio.Task[None] | None = None
         self._volatile: dict[DagFile, Footprint] = {}
         self._templates: dict[tuple[DagFile, int], _Template] = {}
@@ -76,10 +77,11 @@ class Hosts:
         self._heavy, self._libraries = None, {}
         self._needs_heavy.clear()
         self._volatile.clear()  # so that their libraries are learnt again
+        self._learnt.clear()
 
-    async def for_attempt(self, file: DagFile, run_pk: int) -> Process:
+    async def for_attempt(self, job: AttemptJob) -> Process:
         """A process for one attempt. If it has not `loaded` the file, it does so itself."""
-        key = file, run_pk
+        key = (file := job.file), job.run.pk
         while template := self._templates.get(key):
             await template.loading.wait()
             if not template.footprint:
@@ -90,6 +92,8 @@ class Hosts:
                 return _take(template.process)
             self._drop(key, template)
         if (known := self._volatile.get(file)) and not known.files_changed():
+            return self.blank(file.path)
+        if job.is_last and file.path in self._learnt:  # a template would be forked only once
             return self.blank(file.path)
         return await self._load(key)
 
@@ -154,6 +158,7 @@ class Hosts:
 
     def learn(self, path: str, footprint: Footprint) -> None:
         """Keep warm what a file had to import."""
+        self._learnt.add(path)
         standard: list[str] = []
         others: list[str] = []
         for name in footprint.libraries:

@@ -110,4 +110,12 @@ def job(run: Run, instance: Instance) -> AttemptJob:
         operator=placed["operator"],
     )
     length = node.own.total if instance.index >= 0 else None
-    return AttemptJob(instance.attempt_pk, run.file, run.info, ti, node.task, map_length=length)
+    return AttemptJob(
+        instance.attempt_pk,
+        run.file,
+        run.info,
+        ti,
+        node.task,
+        map_length=length,
+        is_last=run.tasks.unfinished == 1,
+    )

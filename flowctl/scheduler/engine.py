@@ -21,7 +21,15 @@ from flowctl.scheduler.journal import Journal
 from flowctl.scheduler.state import Dag, Run, Ticket
 from flowctl.spec.errors import Unavailable
 from flowctl.spec.jobs import Message
-from flowctl.spec.progress import FolderRead, ForgetTrigger, Look, News, Stored, Succeeded, TicksFound
+from flowctl.spec.progress import (
+    FolderRead,
+    ForgetTrigger,
+    Look,
+    News,
+    Stored,
+    Succeeded,
+    TicksFound,
+)
 
 log = logging.getLogger(__name__)
 

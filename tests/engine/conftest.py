@@ -14,7 +14,7 @@ from flowctl.scheduler.engine import Engine
 from flowctl.spec.dag import DagSpec, TaskSpec
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import Parsed, Result
-from flowctl.spec.progress import Launch, News
+from flowctl.spec.progress import Details, Launch, News, Stored, Succeeded
 from flowctl.spec.states import TaskState
 
 
@@ -85,9 +85,14 @@ class Bench:
     def end(self, name, state=TaskState.SUCCESS, *, run=None, tell=True, **fields):
         """End the oldest running attempt of that name."""
         key = next(k for k in self.running if k[2] == name and (not run or k[1] == run.run_id))
-        job = self.running.pop(key)
+        job, result = self.running.pop(key), Result(TaskState(state), **fields)
+        if tell and result.state is TaskState.SUCCESS:
+            self.engine.hear([Succeeded(job, result, Details(), pushed=True)])
+            self.settle()
+            if Stored([job.attempt_id]) in self.orders:
+                return job
         with self.db.write() as conn:
-            ended, _ = attempts.finish(conn, job, Result(TaskState(state), **fields))
+            ended, _ = attempts.finish(conn, job, result)
         if tell:
             self.engine.hear([News([ended])])
             self.settle()

@@ -86,6 +86,20 @@ def test_a_stopped_scheduler_says_that_its_task_goes_on_and_the_result_is_kept(s
     assert (site.xcom("gated", "last"), len(marks(site))) == (43, 1)
 
 
+def test_a_result_does_not_wait_for_a_frozen_scheduler(site):
+    site.write_dag("gated", HEAD + GATED)
+    scheduler = psutil.Process(site.start_scheduler().pid)
+    site.wait_for(lambda: marks(site))
+    with site.db.file_lock():  # so that it is not frozen inside a transaction
+        scheduler.suspend()
+        site.wait_for(lambda: scheduler.status() == psutil.STATUS_STOPPED)
+    site.write("gate", "")
+    site.reaches("gated", "slow", "success")
+    scheduler.resume()
+    site.finished("gated")
+    assert (site.xcom("gated", "last"), len(marks(site))) == (43, 1)
+
+
 def test_tasks_die_with_their_runner_and_the_scheduler_starts_another(site):
     site.write_dag("gated", HEAD + GATED.replace("@task", "@task(retries=1, retry_delay=0)", 1))
     scheduler = site.start_scheduler()

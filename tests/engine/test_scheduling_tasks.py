@@ -12,7 +12,7 @@ from flowctl.models.tables import attempt, leader
 from flowctl.spec.dag import GroupSpec, Length, RetryPolicy, TaskSpec
 from flowctl.spec.errors import Conflict
 from flowctl.spec.jobs import Fired, Result, Resume
-from flowctl.spec.progress import ForgetTrigger, News, WatchTrigger
+from flowctl.spec.progress import Details, ForgetTrigger, News, Stored, Succeeded, WatchTrigger
 from flowctl.spec.records import XCom
 from flowctl.spec.states import TaskState, TriggerRule
 
@@ -144,6 +144,19 @@ def test_a_result_is_recorded_once_however_often_it_is_sent(bench):
         again, _ = attempts.finish(conn, job, Result(TaskState.FAILED, "lost"))
     assert again.change.state == bench.states()["a"] == "success"
     assert [row.state for row in bench.rows(attempt.select())] == ["success"]
+
+
+def test_a_success_and_the_next_start_commit_together_or_not_at_all(bench):
+    bench.define("a", "b", edges="a>b")
+    bench.trigger()
+    [job] = bench.running.values()
+    success = Succeeded(job, Result(TaskState.SUCCESS), Details(), pushed=False)
+    for term, states in (1, ["running", None]), (0, ["success", "running"]):
+        with bench.db.write() as conn:
+            conn.execute(leader.update().values(term=term))
+        bench.engine.hear([success])
+        assert bench.engine.step() == (term == 0) == (Stored([job.attempt_id]) in bench.orders)
+        assert [bench.states()[name] for name in "ab"] == states
 
 
 def test_a_result_that_nobody_told_of_is_found(bench):

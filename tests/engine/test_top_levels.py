@@ -131,6 +131,14 @@ def test_a_loaded_file_serves_one_run_only(live):
     assert seen(live, "plain")[0][0] != before[0]
 
 
+def test_the_only_task_of_a_run_loads_its_file_itself(live):
+    text = TEMPLATE.format(name="single", top="", between="pass")
+    live.write_dag("single", text.replace("first() >> second()", "first()"))
+    live.finished("single", live.trigger("single"))
+    loaded_by, _, ran_in = live.xcom("single", "first")
+    assert loaded_by == ran_in
+
+
 def test_forks_share_no_state_and_no_random_numbers(live):
     body = """
         import random
