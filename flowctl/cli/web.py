@@ -32,10 +32,13 @@ def _listen(host: str | None, port: int | None) -> socket.socket:
     port = given.integer("webserver", "web_server_port") if port is None else port
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except (OSError, OverflowError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (")[0]
         raise Invalid(f"Cannot listen on {host}:{port}: {cause}. See --port and --host.") from None
+    # gunicorn sets this too late for a client that is waiting: each reply would stall for 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _address(listener: socket.socket, scheme: str = "http") -> str:
