@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from flowctl.actions import health, wording
-from flowctl.actions.relatives import Relatives
+from flowctl.actions.relatives import Node, Relatives, must_have
 from flowctl.models import dags, listings, services
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
@@ -18,7 +18,7 @@ from flowctl.models.paging import Between
 from flowctl.rules import new_runs, timetables
 from flowctl.rules.versions import dialect
 from flowctl.spec.dag import DagSpec
-from flowctl.spec.errors import Conflict, Invalid, NotFound, suggestion
+from flowctl.spec.errors import Conflict, Invalid
 from flowctl.spec.records import Tick
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 
@@ -99,10 +99,9 @@ def _tasks(spec: DagSpec, request: Request) -> list[str] | None:
     graph = Relatives(spec)
     if not request.task_ids:
         raise Invalid("A backfill needs at least one task.", "task_ids")
-    for task_id in sorted(set(request.task_ids) - graph.tasks.keys()):
-        hint = suggestion(task_id, graph.tasks)
-        raise NotFound(f"DAG {spec.dag_id!r} has no task {task_id!r}.{hint}")
-    nodes: set[tuple[str, int | None]] = {(task_id, None) for task_id in request.task_ids}
+    for task_id in request.task_ids:
+        must_have(spec.dag_id, "task", task_id, graph.tasks)
+    nodes: set[Node] = {(task_id, None) for task_id in request.task_ids}
     if request.upstream:
         nodes = graph.upstream(nodes)
     chosen = sorted({task_id for task_id, _ in nodes | graph.scaffolding(nodes)})

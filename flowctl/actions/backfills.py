@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from flowctl.actions import backfill_plan, wording
 from flowctl.actions.backfill_plan import Plan, Request, Step, plan
-from flowctl.actions.relatives import Relatives
+from flowctl.actions.relatives import Relatives, holds, node_of
+from flowctl.actions.tasks import is_undone
 from flowctl.models import audit, backfills, changes, inbox, listings, runs
 from flowctl.models.audit import Actor
 from flowctl.models.columns import batches, now
@@ -16,7 +17,7 @@ from flowctl.models.database import Conn, Database, Row
 from flowctl.models.paging import Between
 from flowctl.rules import new_runs
 from flowctl.spec.errors import Conflict
-from flowctl.spec.states import ACTIVE_RUN_STATES, PASSED_STATES, RunState, RunType, TaskState
+from flowctl.spec.states import ACTIVE_RUN_STATES, RunState, RunType, TaskState
 
 __all__ = ["Plan", "Progress", "Request", "cancel", "create", "plan", "progress", "set_paused"]
 
@@ -187,17 +188,9 @@ def _reuse(conn: Conn, planned: Plan, run: Row, rerun: bool, place: dict[str, An
 def _spoilt(planned: Plan, run: Row, tasks: list[Row]) -> list[Row]:
     """What failed or was cut short by the run's end, with the setups that it needs."""
     graph = Relatives(planned.spec)
-    unfinished = {
-        (task.task_id, task.map_index if task.map_index >= 0 else None)
-        for task in tasks
-        if task.task_id in graph.tasks
-        if task.state not in PASSED_STATES
-        or (task.state == TaskState.SKIPPED and task.reason == run.reason)
-    }
-    nodes = unfinished | graph.scaffolding(unfinished)
-    return [
-        task for task in tasks if {(task.task_id, None), (task.task_id, task.map_index)} & nodes
-    ]
+    nodes = {node_of(t) for t in tasks if t.task_id in graph.tasks and is_undone(t, run)}
+    nodes |= graph.scaffolding(nodes)
+    return [task for task in tasks if holds(nodes, task)]
 
 
 def _mark_success(conn: Conn, planned: Plan, run_pk: int, reason: str) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from flowctl.actions import backlog, wording
@@ -25,13 +25,12 @@ class Owed(NamedTuple):
     precision: str = ""  # or "about", or "at least"
     since: datetime | None = None  # the first one's logical date
 
-    @property
-    def sentence(self) -> str:
+    def sentence(self, zone: tzinfo = UTC) -> str:
         if not (self.runs and self.since):
             return "Unpausing creates no run now."
         number = f"{self.precision} {wording.count(self.runs, 'run')}".strip()
         dated = "for" if self.runs == 1 else "to catch up from"
-        return f"Unpausing creates {number}, {dated} {wording.moment(self.since)}."
+        return f"Unpausing creates {number}, {dated} {wording.moment(self.since, zone)}."
 
 
 def owed(db: Database, dag_id: str) -> Owed:

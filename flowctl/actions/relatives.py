@@ -3,12 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
+from flowctl.models.database import Row
 from flowctl.spec.dag import DagSpec
+from flowctl.spec.errors import NotFound, suggestion
 
 Node = tuple[str, int | None]  # a task, and one of its map indexes or all of them
 Edges = Mapping[str, list[str]]
+
+
+def node_of(task: Row) -> Node:
+    return task.task_id, task.map_index if task.map_index >= 0 else None
+
+
+def holds(nodes: set[Node], task: Row) -> bool:
+    return (task.task_id, None) in nodes or (task.task_id, task.map_index) in nodes
+
+
+def must_have(dag_id: str, kind: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise NotFound(f"DAG {dag_id!r} has no {kind} {name!r}.{suggestion(name, known)}")
 
 
 class Relatives:

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from flowctl.actions.relatives import Node, Relatives
+from flowctl.actions.relatives import Node, Relatives, holds, must_have
 from flowctl.models import dags, listings, runs
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Row
 from flowctl.models.paging import Between
-from flowctl.spec.errors import Invalid, NotFound, suggestion
+from flowctl.spec.errors import Invalid
 from flowctl.spec.states import FAILED_STATES, TaskState
 
 _SUB_DAG = "SubDagOperator"
@@ -120,11 +120,7 @@ class Selector:
             where = {"run_pk": [run.id for run in batch]}
             for task in listings.TASKS.rows(self._conn, where):
                 nodes = wanted.get(task.version_pk, set())
-                if selection.admits(task.state) and (
-                    named is None
-                    or (task.task_id, None) in nodes
-                    or (task.task_id, task.map_index) in nodes
-                ):
+                if selection.admits(task.state) and (named is None or holds(nodes, task)):
                     yield task
 
     def _named(self, selection: Selection, graphs: list[Relatives]) -> set[Node] | None:
@@ -133,7 +129,7 @@ class Selector:
         names = list(selection.task_ids or ())
         for group_id in selection.group_ids:
             groups = {name for graph in graphs for name in graph.groups}
-            _must_exist("task group", group_id, groups, selection.dag_id)
+            must_have(selection.dag_id, "task group", group_id, groups)
             names += [task_id for graph in graphs for task_id in graph.members(group_id)]
         if selection.task_ids is None and not selection.group_ids:
             if selection.map_indexes is None:
@@ -148,7 +144,7 @@ class Selector:
             where = {"dag_id": selection.dag_id, "run_id": selection.run_id}
             for task_id in sorted(missing):
                 if not listings.TASKS.first(self._conn, where | {"task_id": task_id}):
-                    _must_exist("task", task_id, known, selection.dag_id)
+                    must_have(selection.dag_id, "task", task_id, known)
         return nodes
 
     def _widened(self, named: set[Node], selection: Selection, version_pk: int) -> set[Node]:
@@ -223,8 +219,3 @@ def _moment(text: str) -> datetime | None:
     except ValueError:
         return None
     return date if date.tzinfo else date.replace(tzinfo=UTC)
-
-
-def _must_exist(kind: str, name: str, known: set[str], dag_id: str) -> None:
-    if name not in known:
-        raise NotFound(f"DAG {dag_id!r} has no {kind} {name!r}.{suggestion(name, known)}")

@@ -13,7 +13,7 @@ from flowctl.models.audit import Actor
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Database, Row
 from flowctl.spec.errors import Invalid, NotFound, suggestion
-from flowctl.spec.states import TaskState
+from flowctl.spec.states import FAILED_STATES, PASSED_STATES, TaskState
 
 MARKS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED)
 # One long transaction would keep SQLite's lock from the scheduler.
@@ -66,6 +66,23 @@ def clear(db: Database, actor: Actor, selection: Selection, note: str | None = N
         "clear_tasks",
         note,
     )
+
+
+def is_undone(task: Row, run: Row) -> bool:
+    """Whether it failed, never ran, or was skipped only because its run was stopped."""
+    cut_short = task.state == TaskState.SKIPPED and bool(run.reason) and task.reason == run.reason
+    return cut_short or task.state not in PASSED_STATES
+
+
+def retry(db: Database, actor: Actor, dag_id: str, run_id: str) -> Selected:
+    """Clear what a run has left undone, and all that is downstream of it."""
+    with db.read() as conn:
+        run = runs.get(conn, dag_id, run_id)
+        ended = {"run_pk": run.id, "state": [*FAILED_STATES, TaskState.SKIPPED]}
+        undone = [task for task in listings.TASKS.rows(conn, ended) if is_undone(task, run)]
+    named = [(t.task_id, t.map_index) if t.map_index >= 0 else t.task_id for t in undone]
+    selection = Selection(dag_id=dag_id, run_id=run_id, task_ids=named, downstream=True)
+    return clear(db, actor, selection)
 
 
 def preview_mark(db: Database, selection: Selection, state: TaskState) -> Selected:

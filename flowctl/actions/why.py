@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 import json
 from collections.abc import Iterable
+from datetime import UTC, tzinfo
 
 from flowctl.actions import backlog, wording
+from flowctl.actions.relatives import Relatives, holds, node_of
 from flowctl.config import settings
 from flowctl.models import assets, backfills, dags, listings, pools, services
 from flowctl.models.columns import now
@@ -39,15 +41,17 @@ _ENDINGS = {
 class Why:
     """Takes rows of the listings. One instance serves a whole list, and remembers what it read."""
 
-    def __init__(self, conn: Conn, runs: Iterable[Row] = ()) -> None:
-        """Naming the `runs` of a list beforehand reads all their failures at once."""
+    def __init__(self, conn: Conn, zone: tzinfo = UTC, failed_runs: Iterable[int] = ()) -> None:
+        """Naming a list's `failed_runs` beforehand reads all their failures at once."""
         self._conn = conn
-        self._unread = {run.id for run in runs if run.state == RunState.FAILED}
+        self._moment = functools.partial(wording.moment, zone=zone)
+        self._unread = set(failed_runs)
         self._failed: dict[int, list[Row]] = {}
         self._run_limit = functools.cache(self._read_run_limit)
         self._dag = functools.cache(lambda dag_id: dags.get(conn, dag_id))
         self._run = functools.cache(lambda pk: listings.RUNS.rows(conn, {"id": pk})[0])
         self._tasks = functools.cache(lambda pk: listings.TASKS.rows(conn, {"run_pk": pk}, ["id"]))
+        self._relatives = functools.cache(lambda pk: Relatives(dags.spec(conn, pk)))
         self._waits = functools.cache(self._read_waits)
         self._held = functools.cache(self._count_held)
         self._pool_wait = functools.cache(self._read_pool)
@@ -111,7 +115,7 @@ class Why:
             tick = backlog.upcoming(schedule, dags.last_tick(dag), now())
             due = tick.run_after if tick else None
         if due and due > now():
-            return f"is due to run at {wording.moment(due)}{self._start_note(schedule)}"
+            return f"is due to run at {self._moment(due)}{self._start_note(schedule)}"
         if wait := self._run_limit(dag):
             return f"gets no new run yet: {wait}"
         if schedule.assets and (due is None or timetable.wait_for_assets):
@@ -123,14 +127,13 @@ class Why:
                 return f"waits for an update of {which}{wording.some(missing)}"
         elif due is None:
             if schedule.end_date:
-                return f"gets no more runs: its end_date is {wording.moment(schedule.end_date)}"
+                return f"gets no more runs: its end_date is {self._moment(schedule.end_date)}"
             return f"gets no more runs: its schedule, {timetable.summary}, asks for no other"
         return "is due, and is about to get a run"
 
-    @staticmethod
-    def _start_note(schedule: Schedule) -> str:
+    def _start_note(self, schedule: Schedule) -> str:
         if schedule.start_date and schedule.start_date > now():
-            return f", since its start_date is {wording.moment(schedule.start_date)}"
+            return f", since its start_date is {self._moment(schedule.start_date)}"
         return ", when its data interval ends" if schedule.timetable.data_intervals else ""
 
     def _read_run_limit(self, dag: Row) -> str | None:
@@ -154,7 +157,7 @@ class Why:
         if run.state != RunState.QUEUED:
             return None
         if run.run_after > now():
-            return f"the run is not due until {wording.moment(run.run_after)}"
+            return f"the run is not due until {self._moment(run.run_after)}"
         if not run.backfill_pk:
             return self._run_limit(self._dag(run.dag_id)) or run.reason or None
         backfill = backfills.get(self._conn, run.backfill_pk)
@@ -195,11 +198,13 @@ class Why:
 
     def _task_status(self, task: Row) -> str:
         state = task.state and TaskState(task.state)
+        if state == TaskState.UPSTREAM_FAILED and (cause := self._failure_above(task)):
+            return f"did not run, since upstream task {self._task_clause(cause)}"
         if state in FINISHED_STATES:
             return _because(_ENDINGS[state], task.reason)
         if state == TaskState.RUNNING:
             return _because(
-                f"has been running since {wording.moment(task.start_date or now())}", task.reason
+                f"has been running since {self._moment(task.start_date or now())}", task.reason
             )
         run = self._run(task.run_pk)
         if run.state not in ACTIVE_RUN_STATES:
@@ -208,7 +213,7 @@ class Why:
             return _because("is queued", self._worker_wait(task) or task.reason)
         if wait := self.run_wait(run):
             return f"is waiting: {wait}"
-        at = f" at {wording.moment(task.wake_at)}" if task.wake_at else ""
+        at = f" at {self._moment(task.wake_at)}" if task.wake_at else ""
         if state == TaskState.UP_FOR_RETRY:
             return _because(f"will be retried{at}, since try {task.try_number} failed", task.reason)
         if state == TaskState.UP_FOR_RESCHEDULE:
@@ -223,6 +228,17 @@ class Why:
         if wait and wait.startswith("waiting "):
             return f"is {wait}"
         return _because("is waiting", wait) if wait else "is about to start"
+
+    def _failure_above(self, task: Row) -> Row | None:
+        """A failure rules out its downstream at once, so it is the last one before that."""
+        graph = self._relatives(task.version_pk)
+        above = graph.upstream([node_of(task)]) if task.task_id in graph.tasks else set()
+        found = [
+            other
+            for other in self._failures(task.run_pk)
+            if holds(above, other) and other.end_date <= task.end_date
+        ]
+        return max(found, key=lambda other: other.end_date, default=None)
 
     def _read_waits(self, run_pk: int) -> Waits:
         states = {(task.task_id, task.map_index): task.state for task in self._tasks(run_pk)}

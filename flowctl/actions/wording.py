@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
 
 
 def count(number: int, noun: str) -> str:
@@ -17,8 +18,10 @@ def some(names: Sequence[str], shown: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def moment(when: datetime) -> str:
-    return f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+def moment(when: datetime, zone: tzinfo = UTC) -> str:
+    with suppress(OverflowError):  # the first or the last day of the calendar
+        when = when.astimezone(zone)
+    return f"{when:%Y-%m-%d %H:%M:%S %Z}"
 
 
 def duration(seconds: float) -> str:
@@ -30,7 +33,8 @@ def duration(seconds: float) -> str:
     hours, minutes = divmod(minutes, 60)
     if hours >= 48:
         return f"{hours // 24} days"
-    return f"{hours} h {minutes} min" if hours else f"{minutes} min {rest} s"
+    parts = ((hours, "h"), (minutes, "min")) if hours else ((minutes, "min"), (rest, "s"))
+    return " ".join(f"{number} {unit}" for number, unit in parts if number)
 
 
 def size(number: int) -> str:

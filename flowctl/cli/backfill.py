@@ -1,35 +1,21 @@
-"""`flowctl backfill`: show the plan, start it, follow it, and say how it ended."""
+"""`flowctl backfill`: show the plan, and start it."""
 
 from __future__ import annotations
 
-import signal
-import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
 
 import click
 
-from flowctl.actions import backfills, health, wording
+from flowctl.actions import backfills, wording
 from flowctl.actions.backfill_plan import REPROCESS
-from flowctl.actions.backfills import Plan, Progress, Request
-from flowctl.actions.why import Why
+from flowctl.actions.backfills import Plan, Request
 from flowctl.cli import dates, session
 from flowctl.cli import output as out
-from flowctl.config import service_log
-from flowctl.models import backfills as stored
-from flowctl.models import listings, services
-from flowctl.models.database import Row
-from flowctl.spec.errors import Conflict, Unavailable
+from flowctl.cli.backfill_progress import scheduler_is_alive, see_through
+from flowctl.cli.backfills import show
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 
-_POLL = 0.1
-_LINE_EVERY, _EXPLAIN_AFTER = 2.0, 10.0  # seconds
-_FAILURES_SHOWN = 10
-
-_id_argument = click.argument("backfill_id", type=click.IntRange(1, 2**63 - 1))
 _STARTING = (
     click.argument("dag", metavar="DAG_ID", required=False),
     click.option("--dag-id", help="The DAG, if not given as the argument."),
@@ -78,12 +64,7 @@ def run(wait: bool | None, **options: Any) -> None:
 @out.with_options(_STARTING)
 def create(wait: bool | None, **options: Any) -> None:
     """Hand a range of logical dates to the scheduler. If none is running, run them here."""
-    _start(wait=not _scheduler_is_alive() if wait is None else wait, **options)
-
-
-def _scheduler_is_alive() -> bool:
-    with session.database().read() as conn:
-        return health.scheduler_is_alive(services.lease(conn))
+    _start(wait=not scheduler_is_alive() if wait is None else wait, **options)
 
 
 def _start(
@@ -123,9 +104,9 @@ def _start(
         for plan in plans
         if _has_work(plan)
     ]
-    passed = [_see_through(row, wait, say) for row in made]
+    passed = [see_through(row, wait, say) for row in made]
     if output != "table":
-        _show(made, output)
+        show(made, output)
     left = [_report_left_alone(plan, {row.id for row in made}) for plan in plans]
     if wait and not all(passed + left):
         raise SystemExit(1)
@@ -199,164 +180,3 @@ def _report_left_alone(plan: Plan, ours: set[int]) -> bool:
             "again, add --rerun-failed-tasks or --reprocess-behavior failed."
         )
     return not failed
-
-
-def _progress(pk: int) -> Progress:
-    with session.database().read() as conn:
-        return backfills.progress(conn, pk)
-
-
-def _see_through(row: Row, wait: bool, say: Callable[[str], None]) -> bool:
-    """Whether it succeeded, or is left to go on by itself."""
-    if not wait:
-        later = "" if _scheduler_is_alive() else " It starts when a scheduler does."
-        say(f"Backfill {row.id} has {wording.count(_progress(row.id).total, 'run')}.{later}")
-        return True
-    began, signal_before = (
-        time.monotonic(),
-        signal.signal(signal.SIGTERM, signal.default_int_handler),
-    )
-    try:
-        progress = _follow(row)
-    except KeyboardInterrupt:
-        out.note(
-            f"\nBackfill {row.id} has not ended. A scheduler finishes it, and so does `flowctl "
-            f"backfill resume {row.id}`. To give it up: `flowctl backfill cancel {row.id}`."
-        )
-        raise SystemExit(130) from None
-    finally:
-        signal.signal(signal.SIGTERM, signal_before)
-    ending = {"success": "succeeded", "failed": "failed"}.get(
-        progress.state, f"was {progress.state}"
-    )
-    took = wording.duration(time.monotonic() - began)
-    say(f"Backfill {row.id} {ending} after {took}: {progress.sentence}")
-    if progress.state == "failed":
-        with session.database().read() as conn:
-            where = {"backfill_pk": row.id, "state": RunState.FAILED}
-            for run in listings.RUNS.rows(conn, where, ["sort_date"], _FAILURES_SHOWN):
-                say(f"  {Why(conn).run(run)}")
-        say("To try again, run this with --rerun-failed-tasks.")
-    return progress.state == "success"
-
-
-def _follow(row: Row) -> Progress:
-    from flowctl.app.scheduler import standing_in
-
-    progress = _progress(row.id)
-    if progress.done == progress.total:
-        return progress
-    service_log.set_up("WARNING")
-    moved, explained = time.monotonic(), ""
-    with standing_in(session.database()), _meter(progress) as show:
-        while progress.running or progress.state == "running":
-            time.sleep(_POLL)
-            with suppress(Unavailable):  # the backfill outlasts an outage
-                latest = _progress(row.id)
-                if latest.done != progress.done:
-                    moved = time.monotonic()
-                elif time.monotonic() - moved > _EXPLAIN_AFTER:
-                    moved, last, explained = time.monotonic(), explained, _explain(row)
-                    if explained != last:
-                        out.note(explained)
-                progress = latest
-                show(progress)
-    return progress
-
-
-def _explain(row: Row) -> str:
-    with session.database().read() as conn:
-        where = {"backfill_pk": row.id, "state": ACTIVE_RUN_STATES}
-        first = listings.RUNS.first(conn, where, ["backfill_order"])
-        return Why(conn).run(first) if first else ""
-
-
-@contextmanager
-def _meter(start: Progress) -> Iterator[Callable[[Progress], None]]:
-    """A bar in a terminal, and a line now and then in a log."""
-    if not sys.stderr.isatty():
-        yield _LinePrinter(start).show
-        return
-    from rich import progress as rich
-    from rich.console import Console
-
-    columns = rich.BarColumn(), rich.TimeRemainingColumn(), rich.TextColumn("{task.description}")
-    with rich.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task(start.sentence, total=start.total, completed=start.done)
-        yield lambda now: bar.update(task, description=now.sentence, completed=now.done)
-
-
-class _LinePrinter:
-    def __init__(self, start: Progress) -> None:
-        self._done, self._printed = start.done, time.monotonic()
-
-    def show(self, progress: Progress) -> None:
-        if progress.done != self._done and time.monotonic() - self._printed > _LINE_EVERY:
-            self._done, self._printed = progress.done, time.monotonic()
-            out.note(progress.sentence)
-
-
-def _show(rows: list[Row], output: str) -> None:
-    records = [
-        {
-            "id": row.id,
-            "dag_id": row.dag_id,
-            "from_date": row.from_date,
-            "to_date": row.to_date.replace(microsecond=0),
-            "state": progress.state,
-            **{name: getattr(progress, name) for name in ("total", "success", "failed", "running")},
-            "created_by": row.created_by,
-        }
-        for row in rows
-        for progress in [_progress(row.id)]
-    ]
-    out.show(records, output)
-
-
-@click.command()
-@click.argument("dag_id", required=False)
-@click.option("--limit", type=click.IntRange(1, 2**31), default=50, help="At most so many.")
-@out.option
-def list_backfills(dag_id: str | None, limit: int, output: str) -> None:
-    where = {"dag_pk": session.dag(dag_id, fresh=False).id if dag_id else None}
-    with session.database().read() as conn:
-        rows = stored.BACKFILLS.rows(conn, where, limit=limit)
-    _show(rows, output)
-
-
-@click.command()
-@_id_argument
-@click.option("--max-active-runs", type=int, help="Change how many runs go at once.")
-@click.option("--wait/--no-wait", default=True, help="Whether to wait for the outcome.")
-def resume(backfill_id: int, max_active_runs: int | None, wait: bool) -> None:
-    db, progress = session.database(), _progress(backfill_id)
-    if progress.state == "cancelled":
-        raise Conflict(f"Backfill {backfill_id} was cancelled. Start another for its dates.")
-    if max_active_runs is not None:
-        backfills.set_max_active_runs(db, session.actor(), backfill_id, max_active_runs)
-    if progress.state == "paused":
-        backfills.set_paused(db, session.actor(), backfill_id, False)
-    if not _see_through(progress.backfill, wait, out.say):
-        raise SystemExit(1)
-
-
-@click.command()
-@_id_argument
-def pause(backfill_id: int) -> None:
-    backfills.set_paused(session.database(), session.actor(), backfill_id, True)
-    out.say(f"Backfill {backfill_id} is paused: {_progress(backfill_id).sentence}")
-
-
-@click.command()
-@_id_argument
-@click.option("--stop-running", is_flag=True, help="Also stop the runs that are under way.")
-@out.yes_option
-def cancel(backfill_id: int, stop_running: bool, yes: bool) -> None:
-    """Fail the runs that have not begun. A later backfill of those dates runs them."""
-    progress = _progress(backfill_id)
-    if progress.state in ("running", "paused"):
-        out.confirm(f"{progress.sentence} Cancel the rest of backfill {backfill_id}?", yes)
-    backfills.cancel(session.database(), session.actor(), backfill_id, stop_running=stop_running)
-    out.say(f"Backfill {backfill_id} is cancelled: {_progress(backfill_id).sentence}")

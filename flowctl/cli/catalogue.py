@@ -52,10 +52,10 @@ _TASKS = {
 }
 _BACKFILL = {
     "create": Entry("backfill:create", "Hand a range of dates to the scheduler."),
-    "list": Entry("backfill:list_backfills", "List backfills and their progress."),
-    "resume": Entry("backfill:resume", "Go on with a backfill, and wait for it."),
-    "pause": Entry("backfill:pause", "Start no more of a backfill's runs for now."),
-    "cancel": Entry("backfill:cancel", "Give up the rest of a backfill."),
+    "list": Entry("backfills:list_backfills", "List backfills and their progress."),
+    "resume": Entry("backfills:resume", "Go on with a backfill, and wait for it."),
+    "pause": Entry("backfills:pause", "Start no more of a backfill's runs for now."),
+    "cancel": Entry("backfills:cancel", "Give up the rest of a backfill."),
 }
 _VARIABLES = {
     "list": Entry("variables:list_variables", "List the variables."),
@@ -100,11 +100,11 @@ _CONFIG = {
     "get-value": Entry("config:get_value", "Print one setting."),
     "lint": Entry("config:lint", "Report settings that are unknown or wrong."),
 }
-_JOBS = {"check": Entry("service:check_jobs", "Exit with 0 if a scheduler is alive.")}
+_JOBS = {"check": Entry("scheduler:check_jobs", "Exit with 0 if a scheduler is alive.")}
 
 COMMANDS = {
     "standalone": Entry("web:standalone", "Run the scheduler and the web server together."),
-    "scheduler": Entry("service:scheduler", "Run the scheduler."),
+    "scheduler": Entry("scheduler:scheduler", "Run the scheduler."),
     "webserver": Entry("web:webserver", "Serve the pages and the REST API."),
     "celery": Entry("celery:celery", "Run a worker, or Flower."),
     "check": Entry("check:check", "Find faults in DAG files before they run."),

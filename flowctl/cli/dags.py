@@ -21,8 +21,6 @@ from flowctl.models.database import Conn, Row
 from flowctl.spec.dag import DagSpec, Schedule
 from flowctl.spec.errors import Invalid
 
-_BUNDLE = "dags-folder"  # Airflow's name for the one place that DAG files come from
-
 
 class _Dag:
     """Decodes only what the chosen columns need."""
@@ -52,7 +50,7 @@ _FIELDS: dict[str, Callable[[_Dag], Any]] = {
     "is_active": lambda dag: not dag.row.is_stale,
     "fileloc": lambda dag: str(discovery.real_path(dag.row.path)),
     "relative_fileloc": lambda dag: dag.row.path,
-    "bundle_name": lambda dag: _BUNDLE,
+    "bundle_name": lambda dag: listings.BUNDLE,
     "bundle_version": lambda dag: None,
     "owners": lambda dag: json.loads(dag.row.owners),
     "description": lambda dag: dag.row.description,
@@ -159,7 +157,7 @@ def list_import_errors(subdir: Path | None, output: str) -> None:
         with session.database().read() as conn:
             rows = _below(subdir, listings.FILES.rows(conn, {"failed": True}))
         found = [(row.path, row.error) for row in rows]
-    bundle = {"bundle_name": _BUNDLE} if output in ("json", "yaml") else {}
+    bundle = {"bundle_name": listings.BUNDLE} if output in ("json", "yaml") else {}
     records = [bundle | {"filepath": path, "error": error} for path, error in found if error]
     out.show(records, output)
     if records:

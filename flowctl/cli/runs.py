@@ -50,7 +50,7 @@ def trigger(
 ) -> None:
     db = session.database()
     if session.dag(dag_id).is_paused and unpause:
-        out.note(dag_actions.owed(db, dag_id).sentence)
+        out.note(dag_actions.owed(db, dag_id).sentence())
     request = ManualRun(run_id=run_id, logical_date=logical_date, conf=conf or "{}", note=note)
     run = runs.trigger(db, session.actor(), dag_id, request, unpause=unpause)
     with db.read() as conn:

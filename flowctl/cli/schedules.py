@@ -36,7 +36,7 @@ def _switch(dag_id: str, is_regex: bool, yes: bool, output: str, *, paused: bool
     changing = [name for name in names if session.dag(name, fresh=False).is_paused != paused]
     owed = {name: actions.owed(db, name) for name in changing if not paused}
     for name, runs in owed.items():
-        say(f"{name}: {runs.sentence}")
+        say(f"{name}: {runs.sentence()}")
     if is_regex and changing:
         out.confirm(f"{verb} {wording.some(changing, 20)}?", yes)
     elif any(runs.runs > backlog.WALKED for runs in owed.values()):

@@ -1,4 +1,4 @@
-"""`flowctl scheduler`, and the flags that put any service in the background."""
+"""The flags that put any service in the background."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import fcntl
 import functools
 import gc
 import os
-import socket
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ from flowctl.cli import output as out
 from flowctl.cli.output import Command
 from flowctl.config import settings
 from flowctl.config.home import private_folder
-from flowctl.spec.errors import Conflict, FlowctlError
+from flowctl.spec.errors import Conflict
 
 _COLLECT_EVERY = 2000  # objects: unlike a command, a service needs short pauses and little memory
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -96,44 +95,3 @@ def _detach(record_pid: Callable[[int], object], announcement: str) -> None:
     os.setsid()
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
-
-
-@click.command()
-@click.option("-n", "--num-runs", type=int, default=-1, hidden=True)
-@click.option("-r", "--run-duration", type=float, default=-1, help="Stop after so many seconds.")
-@click.option("-S", "--subdir", type=click.Path(exists=True, file_okay=False), hidden=True)
-@service("scheduler")
-def scheduler(num_runs: int, run_duration: float, subdir: str | None) -> None:
-    """Read the DAG files, make their runs and start their tasks, until Ctrl-C or SIGTERM."""
-    from flowctl.app.scheduler import serve
-
-    if subdir:
-        os.environ["FLOWCTL__CORE__DAGS_FOLDER"] = os.path.abspath(subdir)
-        settings.current.cache_clear()
-    rounds, seconds = max(num_runs, 0), max(run_duration, 0)  # Airflow's -1 is no limit
-    raise SystemExit(serve(num_runs=rounds or None, run_duration=seconds or None))
-
-
-@click.command()
-@click.option("--hostname", help="It must run on this machine.")
-@click.option("--local", is_flag=True, help="It must run on this very machine.")
-@click.option(
-    "--job-type",
-    type=click.Choice(["SchedulerJob", "TriggererJob", "DagProcessorJob"]),
-    expose_value=False,
-    help="The scheduler does all three jobs.",
-)
-def check_jobs(hostname: str | None, local: bool) -> None:
-    """Exit with 0 if a scheduler leads and is making progress, and with 1 if none does."""
-    from flowctl.actions import health
-    from flowctl.cli import session
-    from flowctl.models import services
-
-    with session.database().read() as conn:
-        lease = services.lease(conn)
-    hostname = socket.gethostname() if local else hostname
-    if not health.scheduler_is_alive(lease):
-        raise FlowctlError("No scheduler is alive.")
-    if hostname not in (None, lease.hostname):
-        raise FlowctlError(f"The leading scheduler is on {lease.hostname}, not on {hostname}.")
-    out.say(f"A scheduler is alive on {lease.hostname} (process {lease.pid}).")

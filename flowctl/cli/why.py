@@ -5,12 +5,12 @@ from __future__ import annotations
 import click
 
 from flowctl.actions import runs, tasks
+from flowctl.actions.relatives import must_have
 from flowctl.actions.why import Why
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.models import listings
 from flowctl.models.database import Conn, Row
-from flowctl.spec.errors import NotFound, suggestion
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 
 
@@ -41,19 +41,15 @@ def why(
             elif run and named:
                 sentences = [Why(conn).run(run)]
             else:
-                _must_have(dag_id, task_id)
+                if task_id:
+                    known = [task.task_id for task in session.spec(dag_id).tasks]
+                    must_have(dag_id, "task", task_id, known)
                 sentences = _about_dag(conn, dag, run)
     if output in ("json", "yaml"):
         about = {"dag_id": dag_id, "run_id": run and run.run_id, "task_id": task_id}
         out.show([about | {"reason": " ".join(sentences)}], output)
     else:
         out.say("\n".join(sentences))
-
-
-def _must_have(dag_id: str, task_id: str | None) -> None:
-    known = [task.task_id for task in session.spec(dag_id).tasks] if task_id else []
-    if task_id and task_id not in known:
-        raise NotFound(f"DAG {dag_id!r} has no task {task_id!r}.{suggestion(task_id, known)}")
 
 
 def _about_task(conn: Conn, run: Row, task_id: str, map_index: int) -> str:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from flowctl.models import inbox
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Row
-from flowctl.models.paging import Listing
+from flowctl.models.paging import Like, Listing
 from flowctl.models.searchable import DISPLAY_NAME, flag, related
 from flowctl.models.tables import (
     asset,
@@ -24,6 +24,7 @@ from flowctl.models.tables import (
 
 _USED = sa.select(asset_use.c.asset_pk).join(dag)
 _ALIASED = sa.select(asset_event.c.asset_pk).join(asset_alias_event)
+_WHOLE = ~asset.c.is_alias & (asset.c.name != "") & (asset.c.uri != "")
 _WAITING = asset_delivery.c.run_pk.is_(None)
 
 ASSETS = Listing(
@@ -31,10 +32,14 @@ ASSETS = Listing(
     order=["id"],
     derived={
         # Other rows are aliases, and references that give only a name or only a URI.
-        "is_whole": flag(~asset.c.is_alias & (asset.c.name != "") & (asset.c.uri != "")),
+        "is_whole": flag(_WHOLE),
+        "is_reference": flag(~_WHOLE & ~asset.c.is_alias),
         "is_active": flag(asset.c.id.in_(_USED.where(~dag.c.is_stale)) | asset.c.id.in_(_ALIASED)),
     },
-    filters={"dag_id": related(asset.c.id, _USED, dag.c.dag_id)},
+    filters={
+        "dag_id": related(asset.c.id, _USED, dag.c.dag_id),
+        "search": lambda text, _: Like(text).test(asset.c.name) | Like(text).test(asset.c.uri),
+    },
 )
 
 EVENTS = Listing(
@@ -43,7 +48,10 @@ EVENTS = Listing(
     filters={
         "run_pk": related(
             asset_event.c.id, sa.select(asset_delivery.c.event_pk), asset_delivery.c.run_pk
-        )
+        ),
+        "alias_pk": related(
+            asset_event.c.id, sa.select(asset_alias_event.c.event_pk), asset_alias_event.c.asset_pk
+        ),
     },
 )
 
@@ -53,7 +61,7 @@ def uses(conn: Conn, asset_pks: Collection[int]) -> list[Row]:
     named = asset.alias()
     by_name = (named.c.name_digest == asset.c.name_digest) & (named.c.uri == "")
     by_uri = (named.c.uri_digest == asset.c.uri_digest) & (named.c.name == "")
-    same = (named.c.id == asset.c.id) | ((by_name | by_uri) & ~named.c.is_alias)
+    same = (named.c.id == asset.c.id) | ((by_name | by_uri) & ~named.c.is_alias & ~asset.c.is_alias)
     query = (
         sa.select(asset.c.id.label("asset_pk"), *asset_use.c["role", "task_id"], dag.c.dag_id)
         .select_from(asset.join(named, same).join(asset_use, asset_use.c.asset_pk == named.c.id))
@@ -95,6 +103,17 @@ def started_runs(conn: Conn, event_pks: Collection[int]) -> list[Row]:
         for batch in batches(event_pks)
         for row in conn.execute(query.where(asset_delivery.c.event_pk.in_(batch)))
     ]
+
+
+def deliveries(conn: Conn, event_pks: Collection[int]) -> list[Row]:
+    """Rows of event_pk, dag_id, run_id and state. There is no run yet where the DAG still waits."""
+    query = (
+        sa.select(asset_delivery.c.event_pk, dag.c.dag_id, *dag_run.c["run_id", "state"])
+        .join(dag, dag.c.id == asset_delivery.c.dag_pk)
+        .outerjoin(dag_run, dag_run.c.id == asset_delivery.c.run_pk)
+        .where(asset_delivery.c.event_pk.in_(event_pks))
+    )
+    return list(conn.execute(query.order_by(dag.c.dag_id)))
 
 
 def queued(

@@ -15,6 +15,8 @@ from flowctl.models.paging import Condition, Like, Listing, Where, condition
 from flowctl.models.tables import dag, dag_file, dag_run, dag_tag, dag_version, task_instance
 from flowctl.spec.states import TaskState
 
+BUNDLE = "dags-folder"  # Airflow's name for the one place that DAG files come from
+
 
 def of_dag(column: sa.Column[int], wanted: Any) -> Condition:
     """Tests a row's own `dag_pk`, so that an index on it gives the rows in order."""

@@ -4,28 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
 from flowctl.models.database import Conn, Row
 from flowctl.spec.errors import Invalid, suggestion
 
-COUNT_AHEAD = 10_000
 MAX_CHOICES = 5000
 MAX_PATTERN_LENGTH = 1000
 
 Column = sa.ColumnElement[Any]
 Condition = sa.ColumnElement[bool]
 # By field: None is no filter, a collection is any of its values (None among them is "has none"),
-# and anything else but a Like or a Between is that value.
+# and anything else but one of the tests below is that value.
 Where = Mapping[str, Any]
-
-
-class Page(NamedTuple):
-    rows: list[Row]
-    total: int
-    capped: bool = False  # there are more than `total`: counting stops COUNT_AHEAD past the page
 
 
 @dataclass(frozen=True)
@@ -63,8 +56,26 @@ class Between:
         return sa.and_(sa.true(), *(holds(bound) for bound, holds in bounds if bound is not None))
 
 
+@dataclass(frozen=True)
+class StartsWith:
+    """Any of some texts, in the same letter case."""
+
+    texts: Collection[str]
+
+    def test(self, column: Column) -> Condition:
+        return sa.or_(*(sa.func.substr(column, 1, len(text)) == text for text in self.texts))
+
+
+@dataclass(frozen=True)
+class NoneOf:
+    values: Collection[Any]
+
+    def test(self, column: Column) -> Condition:
+        return ~condition(column, self.values)
+
+
 def condition(column: Column, wanted: Any) -> Condition:
-    if isinstance(wanted, Like | Between):
+    if isinstance(wanted, Like | Between | StartsWith | NoneOf):
         return wanted.test(column)
     if isinstance(wanted, str) or not isinstance(wanted, Collection):
         return column.__eq__(wanted)
@@ -105,27 +116,10 @@ class Listing:
     ) -> Row | None:
         return next(iter(self.rows(conn, where, order_by, limit=1)), None)
 
-    def count(self, conn: Conn, where: Where | None = None, up_to: int | None = None) -> int:
+    def count(self, conn: Conn, where: Where | None = None) -> int:
         unique = self._column(self.order[-1].removeprefix("-"), "order_by")
         found = self._filtered(where).with_only_columns(unique, maintain_column_froms=True)
-        return (
-            conn.scalar(sa.select(sa.func.count()).select_from(found.limit(up_to).subquery())) or 0
-        )
-
-    def page(
-        self,
-        conn: Conn,
-        where: Where | None = None,
-        order_by: Sequence[str] = (),
-        limit: int = 50,
-        offset: int = 0,
-    ) -> Page:
-        rows = self.rows(conn, where, order_by, limit, offset)
-        if len(rows) < limit and (rows or not offset):
-            return Page(rows, offset + len(rows))
-        cap = offset + limit + COUNT_AHEAD
-        total = self.count(conn, where, cap + 1)
-        return Page(rows, min(total, cap), total > cap)
+        return conn.scalar(sa.select(sa.func.count()).select_from(found.subquery())) or 0
 
     def _filtered(self, where: Where | None) -> sa.Select[Any]:
         given = {name: wanted for name, wanted in (where or {}).items() if wanted is not None}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,22 +12,10 @@ import sqlalchemy as sa
 from flowctl.models.database import Conn, Row
 from flowctl.models.paging import Column, Condition, Listing, condition
 
-# A field, and what `paging.Where` takes for it or one of the classes below. A field may recur.
+# A field, and what `paging.Where` takes for it, or a Passes. A field may recur.
 Test = tuple[str, Any]
 
 _MANY = 10_000  # rows: more than are quick to sort
-
-
-@dataclass(frozen=True)
-class StartsWith:
-    """Any of some texts, in the same letter case."""
-
-    texts: Collection[str]
-
-
-@dataclass(frozen=True)
-class NoneOf:
-    values: Collection[Any]
 
 
 @dataclass(frozen=True)
@@ -61,18 +49,13 @@ class Search:
 
     def _test(self, name: str, wanted: Any) -> Condition:
         column = self._fields[name]
-        match wanted:
-            case StartsWith(texts):
-                return sa.or_(*(sa.func.substr(column, 1, len(text)) == text for text in texts))
-            case NoneOf(values):
-                return ~condition(column, values)
-            case Passes(holds):
-                [key], judge = self._key, functools.lru_cache(1000)(holds)
-                candidates = self._conn.execute(self._select([key, column], self._where))
-                passed = [pk for pk, value in map(tuple, candidates) if judge(value)]
-                # Written into the statement, since there may be more than it can bind.
-                return key.in_(sa.bindparam(None, passed, literal_execute=True))
-        return condition(column, wanted)
+        if not isinstance(wanted, Passes):
+            return condition(column, wanted)
+        [key], judge = self._key, functools.lru_cache(1000)(wanted.holds)
+        candidates = self._conn.execute(self._select([key, column], self._where))
+        passed = [pk for pk, value in map(tuple, candidates) if judge(value)]
+        # Written into the statement, since there may be more than it can bind.
+        return key.in_(sa.bindparam(None, passed, literal_execute=True))
 
     def _select(
         self, columns: Sequence[Column], where: Sequence[Condition], outermost: object = None

@@ -29,8 +29,6 @@ from flowctl.models.tables import (
     xcom,
 )
 
-BUNDLE = "dags-folder"  # Airflow's name for the one place that DAG files come from
-
 Filter = Callable[[Any, Where], Condition]
 
 
@@ -76,7 +74,7 @@ def _widened(listing: Listing, *shown: Column, **more: Column | Filter) -> Listi
 
 _ti = task_instance.c
 DISPLAY_NAME = sa.func.coalesce(dag.c.display_name, dag.c.dag_id).label("dag_display_name")
-_BUNDLE = sa.literal(BUNDLE)
+_BUNDLE = sa.literal(listings.BUNDLE)
 _ON_ASSETS = sa.select(asset_use.c.dag_pk).where(asset_use.c.role == "schedule")
 _ASSET_NAMES = asset.c.name + "\n" + asset.c.uri
 _CONSUMED = sa.select(asset_delivery.c.run_pk).select_from(
@@ -105,7 +103,7 @@ BACKFILLS = _widened(backfills.BACKFILLS, DISPLAY_NAME)
 TAGS = Listing(sa.select(dag_tag), order=["name"])
 
 RUNS = _widened(
-    replace(listings.RUNS, filters={}),
+    listings.RUNS,
     duration=_Seconds(dag_run.c.start_date, dag_run.c.end_date),
     version_number=_OF_VERSION,
     tags=related(dag_run.c.dag_pk, sa.select(dag_tag.c.dag_pk), dag_tag.c.name),
@@ -113,7 +111,7 @@ RUNS = _widened(
 )
 
 TASKS = _widened(
-    replace(listings.TASKS, filters={}),
+    listings.TASKS,
     duration=_Seconds(_ti.start_date, _ti.end_date),
     version_number=_OF_VERSION,
     data_interval_start=dag_run.c.data_interval_start,

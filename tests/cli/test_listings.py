@@ -1,10 +1,9 @@
 import pytest
 import sqlalchemy as sa
 
-from flowctl.models import audit, listings, paging
-from flowctl.models.paging import Between, Like
+from flowctl.models import audit, listings
+from flowctl.models.paging import Like, NoneOf, StartsWith
 from flowctl.spec.errors import Invalid
-from tests.cli.support import day
 
 
 def test_filters_mean_the_same_on_every_database(anywhere):
@@ -19,24 +18,11 @@ def test_filters_mean_the_same_on_every_database(anywhere):
     assert found(dag_id=Like("a_b|zz", wildcards=True)) == {"a_b", "aXb", "A%b"}
     assert found(dag_id=Like("b", prefix=True)) == found(dag_id=[]) == set()
     assert found(dag_id=Like("\\", wildcards=True)) == set()
+    assert found(dag_id=StartsWith(["a_", "A"])) == found(dag_id=NoneOf(["aXb"])) == {"a_b", "A%b"}
     assert found(tags=["x", "y"]) == {"a_b", "aXb"}
     assert found(all_tags=["x", "y"], description=[None], owners=None) == {"a_b"}
     with pytest.raises(Invalid, match="Did you mean 'dag_id'"):
         anywhere.rows(listings.DAGS, ["dagid"])
-
-
-def test_a_count_stops_a_little_past_the_page(stored, monkeypatch):
-    stored.dag("d")
-    for number in range(1, 10):
-        stored.run("d", day(number))
-    monkeypatch.setattr(paging, "COUNT_AHEAD", 3)
-    with stored.db.read() as conn:
-        where = {"dag_id": "d", "logical_date": Between(gt=day(1))}
-        pages = [listings.RUNS.page(conn, where, ["sort_date"], 2, at) for at in (0, 4, 7, 20)]
-    assert [[run.run_id for run in page.rows] for page in pages] == [
-        *(["day2", "day3"], ["day6", "day7"], ["day9"], [])
-    ]
-    assert [page[1:] for page in pages] == [(5, True), (8, False), (8, False), (8, False)]
 
 
 @pytest.mark.parametrize(

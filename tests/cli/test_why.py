@@ -79,6 +79,16 @@ def test_why_a_task_waits(flowctl, scheduled, values, words):
     assert flowctl("why d b").stdout.startswith("Task b is waiting for upstream task `a`")
 
 
+def test_a_task_that_was_ruled_out_names_the_failure_above_it(flowctl, scheduled):
+    scheduled.dag("d", "a>b>c other")
+    ruled_out = dict.fromkeys("bc", "upstream_failed")
+    run = scheduled.run("d", day(1), "failed", a="failed", other="failed", **ruled_out)
+    scheduled.change_task(run, "a", reason="KeyError: 'x'")
+    assert flowctl("why d c").stdout == (
+        "Task c did not run, since upstream task a failed: KeyError: 'x'.\n"
+    )
+
+
 def test_a_mapped_task_is_explained_by_its_failure(flowctl, scheduled):
     scheduled.dag("d", "a")
     run = scheduled.run("d", day(1), "failed", a=["success", "failed", "failed"])

@@ -81,25 +81,23 @@ def test_a_viewer_changes_nothing(app, store):
     assert everything(store) == before
 
 
+FOR_OPERATORS = (
+    *("/variables", "/connections", "/audit"),
+    *("/api/v2/variables", "/api/v2/connections", "/api/v2/eventLogs"),
+)
+
+
 @pytest.mark.parametrize(
     ("role", "closed"),
     [
-        ("viewer", {"/variables", "/connections", "/audit", "/users", "/api/v2/variables"}),
+        ("viewer", {*FOR_OPERATORS, "/users"}),
         ("op", {"/users"}),
         ("admin", set()),
     ],
 )
 def test_each_role_reads_only_its_share(app, role, closed):
     client = visitor(app, role)
-    paths = [
-        "/dags",
-        "/pools",
-        "/variables",
-        "/connections",
-        "/audit",
-        "/users",
-        "/api/v2/variables",
-    ]
+    paths = "/dags", "/pools", "/api/v2/dags", "/api/v2/pools", "/users", *FOR_OPERATORS
     assert {p: client.get(p).status_code for p in paths} == {
         path: 403 if path in closed else 200 for path in paths
     }

@@ -13,8 +13,9 @@ from flowctl.actions import Actor, runs, tasks
 from flowctl.actions.selection import Selection
 from flowctl.models import assets, dag_files, listings, overview, services
 from flowctl.models.database import Database
+from flowctl.models.tables import dag, dag_run
 from flowctl.rules.new_runs import ManualRun
-from flowctl.spec.dag import AssetCondition, AssetRef, DagSpec, Schedule, TaskSpec
+from flowctl.spec.dag import AssetCondition, AssetRef, DagSpec, Schedule, TaskSpec, TimetableSpec
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import Parsed
 from flowctl.spec.records import AssetUpdate
@@ -79,6 +80,24 @@ def test_every_page_works_on_every_database(any_db, seeded_home):
     for view in VIEWS:  # with no runs, and with no tasks either
         admin.page(f"/dags/maker/{view}")
         admin.page(f"/dags/user/{view}")
+
+
+def test_reasons_give_their_times_in_the_viewers_zone(store, admin):
+    noon = TimetableSpec(kind="cron", summary="0 12 * * *", crons=["0 12 * * *"])
+    first = datetime(2024, 1, 1, tzinfo=UTC)
+    schedule = Schedule(
+        timetable=noon, start_date=first, end_date=first.replace(day=3), catchup=True
+    )
+    define(store, DagSpec(dag_id="late", schedule=schedule, paused_at_creation=True))
+    admin.send("/preferences", zone="Asia/Tokyo", theme="dark")
+    assert "catch up from 2024-01-01 21:00:00 JST" in admin.page("/dags/late/trigger").text
+    admin.send("/dags/late/trigger", logical_date="2024-01-02T09:00")
+    run = newest(store, "late")
+    with store.write() as conn:
+        conn.execute(dag.update().values(is_paused=False))
+        conn.execute(dag_run.update().values(run_after=datetime(2124, 1, 1, tzinfo=UTC)))
+        services.take_lease(conn, services.lease(conn), "test", 3600, False)
+    assert "until 2124-01-01 09:00:00 JST" in admin.page(f"/dags/late/runs/{run.run_id}").text
 
 
 def test_a_pages_cost_does_not_grow_with_history(app, tmp_path):

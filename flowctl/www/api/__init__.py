@@ -6,10 +6,12 @@ from flask import Flask
 
 from flowctl.www.api import (
     assets,
+    audit,
     backfills,
     connections,
     dags,
     document,
+    import_errors,
     logs,
     pools,
     runs,
@@ -18,6 +20,7 @@ from flowctl.www.api import (
     task_instances,
     tasks,
     variables,
+    waiting,
     xcoms,
 )
 from flowctl.www.api.routing import Rest
@@ -27,6 +30,7 @@ GROUPS = (
     dags.routes,
     tasks.routes,
     runs.routes,
+    waiting.routes,
     task_instances.routes,
     task_changes.routes,
     logs.routes,
@@ -36,6 +40,8 @@ GROUPS = (
     pools.routes,
     backfills.routes,
     assets.routes,
+    import_errors.routes,
+    audit.routes,
     system.routes,
 )
 

@@ -9,8 +9,9 @@ from typing import Any
 import msgspec
 
 from flowctl.config import discovery
-from flowctl.models import dags, searchable
+from flowctl.models import dags
 from flowctl.models.database import Conn, Row
+from flowctl.models.listings import BUNDLE
 from flowctl.rules import timetables
 from flowctl.spec.dag import AssetCondition, DagSpec
 from flowctl.spec.states import RunState
@@ -50,7 +51,7 @@ class Dag(msgspec.Struct, kw_only=True):
     next_dagrun_data_interval_start: datetime | None
     next_dagrun_data_interval_end: datetime | None
     next_dagrun_run_after: datetime | None
-    bundle_name: str = searchable.BUNDLE
+    bundle_name: str = BUNDLE
     bundle_version: None = None
     last_expired: None = None
     allowed_run_types: None = None

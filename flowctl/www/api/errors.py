@@ -12,7 +12,6 @@ from marshmallow import ValidationError
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from flowctl.spec.errors import Conflict, FlowctlError, Invalid, NotFound, Unavailable
-from flowctl.www import access
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +34,6 @@ class Fault(msgspec.Struct):
 
 class Faults(msgspec.Struct):
     detail: list[Fault]
-
-
-def wanted() -> bool:
-    return access.is_api()
 
 
 def encoded(value: object, status: int = 200) -> Response:

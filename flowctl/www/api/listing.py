@@ -15,8 +15,8 @@ from flowctl.config import settings
 from flowctl.models import search
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Row
-from flowctl.models.paging import Between, Like, Listing
-from flowctl.models.search import Search, StartsWith, Test
+from flowctl.models.paging import Between, Like, Listing, StartsWith
+from flowctl.models.search import Search, Test
 from flowctl.spec.dag import MAX_ID_LENGTH
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.www import access

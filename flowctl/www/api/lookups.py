@@ -16,6 +16,7 @@ from flowctl.actions.why import Why
 from flowctl.models import dags, searchable
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Row
+from flowctl.models.listings import BUNDLE
 from flowctl.rules.graph import Graph
 
 
@@ -25,7 +26,7 @@ class DagVersion(msgspec.Struct):
     dag_id: str
     dag_display_name: str
     created_at: datetime
-    bundle_name: str = searchable.BUNDLE
+    bundle_name: str = BUNDLE
     bundle_version: None = None
     bundle_url: None = None
 
@@ -44,7 +45,9 @@ def seconds(start: datetime | None, end: datetime | None) -> float | None:
 
 
 class Lookups:
-    def __init__(self, conn: Conn, rows: Iterable[Row] = ()) -> None:
+    def __init__(
+        self, conn: Conn, rows: Iterable[Row] = (), failed_runs: Iterable[int] = ()
+    ) -> None:
         """Each of the rows has a `version_pk`."""
         self._conn = conn
         self._versions = {
@@ -53,7 +56,7 @@ class Lookups:
             for row in searchable.VERSIONS.rows(conn, {"id": batch})
         }
         self._concealer = Concealer(conn)
-        self.why = Why(conn)
+        self.why = Why(conn, failed_runs=failed_runs)
         self.graph = functools.cache(self._graph)
 
     def version(self, pk: int) -> DagVersion:

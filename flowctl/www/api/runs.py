@@ -1,29 +1,23 @@
-"""Runs: triggering, listing, watching, marking, clearing and deleting them."""
+"""Runs: triggering, listing, marking, clearing and deleting them."""
 
 from __future__ import annotations
 
 import json
-import threading
-import time
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 import msgspec
-from flask import Response
-from werkzeug.exceptions import TooManyRequests
 
 from flowctl.actions import runs, tasks
 from flowctl.actions.concealing import Concealer
 from flowctl.actions.selection import Selection
-from flowctl.actions.why import Why
 from flowctl.models import listings, notes, searchable
-from flowctl.models.database import Conn, Database, Row
+from flowctl.models.database import Conn, Row
 from flowctl.models.search import Passes, Test
 from flowctl.rules.new_runs import ManualRun
-from flowctl.spec.dag import MAX_ID_LENGTH, RETURN_KEY
+from flowctl.spec.dag import MAX_ID_LENGTH
 from flowctl.spec.errors import Conflict, FlowctlError, Invalid, NotFound
-from flowctl.spec.states import ACTIVE_RUN_STATES, RunState, RunType
+from flowctl.spec.states import RunState, RunType
 from flowctl.www import access
 from flowctl.www.api import dags, fields, patching, task_changes
 from flowctl.www.api.listing import Catalogue, among, named, pattern, patterns, ranges
@@ -32,9 +26,6 @@ from flowctl.www.api.routing import DAG, RUN, Args, Routes
 from flowctl.www.api.task_instances import TASK_INSTANCES
 
 routes = Routes("runs")
-
-MAX_WAITERS = 4  # in each process: each holds one of its few threads
-_waiters = threading.BoundedSemaphore(MAX_WAITERS)
 
 
 class DagRun(msgspec.Struct, kw_only=True):
@@ -63,14 +54,14 @@ class DagRun(msgspec.Struct, kw_only=True):
     partition_date: None = None
 
 
-def _run(lookups: Lookups, why: Why, row: Row) -> DagRun:
+def _run(lookups: Lookups, row: Row) -> DagRun:
     version = lookups.version(row.version_pk)
     return DagRun(
         dag_run_id=row.run_id,
         dag_id=row.dag_id,
         dag_display_name=version.dag_display_name,
         state=row.state,
-        state_reason=why.run(row),
+        state_reason=lookups.why.run(row),
         run_type=row.run_type,
         logical_date=row.logical_date,
         data_interval_start=row.data_interval_start,
@@ -90,8 +81,8 @@ def _run(lookups: Lookups, why: Why, row: Row) -> DagRun:
 
 
 def _show(conn: Conn, rows: list[Row]) -> list[DagRun]:
-    lookups, why = Lookups(conn, rows), Why(conn, runs=rows)
-    return [_run(lookups, why, row) for row in rows]
+    lookups = Lookups(conn, rows, (row.id for row in rows if row.state == RunState.FAILED))
+    return [_run(lookups, row) for row in rows]
 
 
 _SPANS = ("run_after", "logical_date", "start_date", "end_date", "duration", "updated_at")
@@ -141,9 +132,6 @@ CLEAR = fields.schema(
     **task_changes.CLEARING,
     only_failed=fields.flag(False),
     only_new=fields.unsupported(False),
-)
-WAIT = fields.schema(
-    "Query", interval=fields.number(0.05, 60, load_default=1), result=fields.many(fields.name())
 )
 
 
@@ -244,43 +232,3 @@ def clear_dag_run(dag_id: str, dag_run_id: str, body: Args) -> object:
     if body.get("note") is not None:
         runs.set_note(access.db(), access.actor(), dag_id, dag_run_id, body["note"])
     return get_dag_run(dag_id, dag_run_id)
-
-
-@routes.get(f"{RUN}/wait", query=WAIT, also="application/x-ndjson")
-def wait_dag_run_until_finished(dag_id: str, dag_run_id: str, query: Args) -> Response:
-    """Send the run's state every `interval` until it ends, then the `result` tasks' values."""
-    with access.db().read() as conn:
-        pk = runs.get(conn, dag_id, dag_run_id).id
-    if not _waiters.acquire(blocking=False):
-        raise TooManyRequests("Too many requests are waiting. Poll the run instead.", retry_after=5)
-    lines = (msgspec.json.encode(each) + b"\n" for each in _watch(access.db(), pk, query))
-    response = Response(lines, mimetype="application/x-ndjson")
-    response.call_on_close(_waiters.release)
-    return response
-
-
-def _watch(db: Database, pk: int, query: Args) -> Iterator[dict[str, Any]]:
-    while True:
-        with db.read() as conn:
-            run = listings.RUNS.first(conn, {"id": pk})
-            if run is None:
-                return
-            ended = run.state not in ACTIVE_RUN_STATES
-            results = _results(conn, pk, query["result"]) if ended and query.get("result") else {}
-        yield {"state": run.state} | ({"results": results} if results else {})
-        if ended:
-            return
-        time.sleep(query["interval"])
-
-
-def _results(conn: Conn, run_pk: int, task_ids: list[str]) -> dict[str, Any]:
-    """A mapped task gives a list."""
-    found: dict[str, Any] = {}
-    lookups, where = Lookups(conn), {"run_pk": run_pk, "task_id": task_ids, "key": RETURN_KEY}
-    for row in searchable.XCOM_VALUES.rows(conn, where, ["map_index"]):
-        value = lookups.value(row.value, conf=row.conf)
-        if row.map_index < 0:
-            found[row.task_id] = value
-        else:
-            found.setdefault(row.task_id, []).append(value)
-    return found

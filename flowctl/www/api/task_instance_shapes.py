@@ -114,7 +114,8 @@ def _instance(lookups: Lookups, row: Row, attempt: Row | None) -> TaskInstance:
 
 
 def show_instances(conn: Conn, rows: list[Row]) -> list[TaskInstance]:
-    lookups = Lookups(conn, rows)
+    ruled_out = (row.run_pk for row in rows if row.state == TaskState.UPSTREAM_FAILED)
+    lookups = Lookups(conn, rows, ruled_out)
     attempts = searchable.last_attempts(conn, (row.id for row in rows if row.try_number))
     return [_instance(lookups, row, attempts.get(row.id)) for row in rows]
 

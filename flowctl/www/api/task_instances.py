@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from flowctl.actions import runs, tasks
-from flowctl.actions.relatives import Relatives
+from flowctl.actions.relatives import Relatives, must_have
 from flowctl.actions.why import Why
 from flowctl.models import dags as stored_dags
 from flowctl.models import listings, searchable
@@ -110,8 +110,7 @@ def get_task_instances(dag_id: str, dag_run_id: str, query: Args) -> object:
 def _members(dag_id: str, group_id: str) -> list[str]:
     with access.db().read() as conn:
         graph = Relatives(stored_dags.spec(conn, stored_dags.get(conn, dag_id).version_pk))
-    if group_id not in graph.groups:
-        raise NotFound(f"DAG {dag_id!r} has no task group {group_id!r}.")
+    must_have(dag_id, "task group", group_id, graph.groups)
     return graph.members(group_id)
 
 

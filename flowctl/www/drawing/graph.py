@@ -132,7 +132,8 @@ def _ems(text: str) -> float:
 def _width(item: Item) -> int:
     note = 10.5 if item.is_group or item.is_mapped else 0  # room for "1,000 of 1,000 done"
     note = max(note, 0 if item.is_group else _ems(_short(item.note)))
-    return round(54 + max(13 * _ems(_short(item.label)), 11 * note, 50))
+    label = _ems(_short(item.label) + " [ ]" * item.is_mapped)
+    return round(54 + max(13 * label, 11 * note, 50))
 
 
 def _room_for(label: str) -> str:

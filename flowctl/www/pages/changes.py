@@ -44,18 +44,17 @@ def _selection(dag_id: str, run_id: str, task_id: str | None, ticked: set[str]) 
     )
 
 
-def _changed(verb: str, selected: Selected, selection: Selection) -> Reply:
+def _changed(verb: str, selected: Selected) -> Reply:
+    named = request.view_args or {}
     message = " ".join([f"{verb} {wording.count(len(selected.tasks), 'task')}.", *selected.notes])
-    return forms.done(message, links.run_url(selection.dag_id, selection.run_id or ""))
+    return forms.done(message, links.run_url(named["dag_id"], named["run_id"]))
 
 
 def _clear(title: str, selection: Selection, options: dict[str, str], ticked: set[str]) -> Reply:
     return forms.sheet(
         "change",
         lambda: _changed(
-            "Cleared",
-            tasks.clear(access.db(), access.actor(), selection, forms.text("note")),
-            selection,
+            "Cleared", tasks.clear(access.db(), access.actor(), selection, forms.text("note"))
         ),
         lambda: tasks.preview_clear(access.db(), selection),
         title=title,
@@ -82,25 +81,7 @@ def clear_run(dag_id: str, run_id: str) -> Reply:
 
 @blueprint.post("/retry")
 def retry(dag_id: str, run_id: str) -> Reply:
-    """Rerun what failed. What a stopped run skipped goes again too, and what succeeded does not."""
-    with access.db().read() as conn:
-        run = runs.get(conn, dag_id, run_id)
-    every = tasks.preview_clear(access.db(), Selection(dag_id=dag_id, run_id=run_id, markers=False))
-    spoilt = [
-        (task.task_id, task.map_index) if task.map_index >= 0 else task.task_id
-        for task in every.tasks
-        if task.run_pk == run.id
-        if task.state == TaskState.FAILED
-        or (task.state == TaskState.SKIPPED and run.reason and task.reason == run.reason)
-    ]
-    selection = Selection(
-        dag_id=dag_id,
-        run_id=run_id,
-        task_ids=spoilt or None,
-        only_failed=not spoilt,
-        downstream=True,
-    )
-    return _changed("Retrying", tasks.clear(access.db(), access.actor(), selection), selection)
+    return _changed("Retrying", tasks.retry(access.db(), access.actor(), dag_id, run_id))
 
 
 @blueprint.route("/tasks/<task_id>/mark/<any(success, failed, skipped):state>", **_FORM)
@@ -110,9 +91,7 @@ def mark_task(dag_id: str, run_id: str, task_id: str, state: str) -> Reply:
     return forms.sheet(
         "change",
         lambda: _changed(
-            "Marked",
-            tasks.mark(access.db(), access.actor(), selection, wanted, forms.text("note")),
-            selection,
+            "Marked", tasks.mark(access.db(), access.actor(), selection, wanted, forms.text("note"))
         ),
         lambda: tasks.preview_mark(access.db(), selection, wanted),
         title=f"Mark {wording.task_name(task_id, map_index())} as {state}",

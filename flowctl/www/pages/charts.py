@@ -7,14 +7,13 @@ from typing import NamedTuple
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue as Reply
 
-from flowctl.actions.why import Why
 from flowctl.models import dags, overview, runs
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Row
 from flowctl.www import access
 from flowctl.www.drawing import durations, gantt, graph, tallies
 from flowctl.www.drawing.grid import Column, Grid
-from flowctl.www.pages import forms, links
+from flowctl.www.pages import forms, links, viewer
 from flowctl.www.pages.dag import render
 from flowctl.www.pages.templating import local
 
@@ -77,7 +76,7 @@ def tree(dag_id: str) -> Reply:
         grid = Grid(access.db(), dags.spec(conn, dag.version_pk), columns, _toggled())
         if forms.text("q") or forms.text("state"):
             grid.narrow(forms.text("q") or "", forms.text("state"))
-        why = None if window.runs else Why(conn).dag(dag)
+        why = None if window.runs else viewer.why(conn).dag(dag)
         return render(conn, "tree", dag, window=window, columns=columns, grid=grid, why=why)
 
 

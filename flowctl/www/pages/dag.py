@@ -10,13 +10,12 @@ from flask.typing import ResponseReturnValue as Reply
 from flowctl.actions import dags as dag_actions
 from flowctl.actions import wording
 from flowctl.actions.concealing import Concealer
-from flowctl.actions.why import Why
 from flowctl.models import dags, listings, runs
 from flowctl.models.database import Conn, Row
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.www import access
 from flowctl.www.drawing import rich_text
-from flowctl.www.pages import forms, links
+from flowctl.www.pages import forms, links, viewer
 
 blueprint = Blueprint("dag", __name__, url_prefix="/dags/<dag_id>")
 
@@ -30,7 +29,7 @@ def render(conn: Conn, template: str, dag: Row, **context: Any) -> str:
         f"dag/{template}.html",
         dag=dag,
         dag_tags=listings.tags(conn, [dag.id])[dag.id],
-        dag_trouble=Why(conn).dag(dag) if trouble else None,
+        dag_trouble=viewer.why(conn).dag(dag) if trouble else None,
         **context,
     )
 
@@ -68,7 +67,7 @@ def details(dag_id: str) -> Reply:
         }
         file = listings.FILES.first(conn, {"path": dag.path})
         return render(
-            conn, "details", dag, spec=spec, file=file, params=params, why=Why(conn).dag(dag)
+            conn, "details", dag, spec=spec, file=file, params=params, why=viewer.why(conn).dag(dag)
         )
 
 
@@ -81,7 +80,7 @@ def switch(dag_id: str) -> Reply:
         owed = dag_actions.owed(access.db(), dag_id)
         if owed.runs > MOST_RUNS_UNASKED and "confirmed" not in request.form:
             return render_template("forms/unpause.html", dag_id=dag_id, owed=owed)
-        message = f"{dag_id} is active. {owed.sentence if owed.runs else ''}".strip()
+        message = f"{dag_id} is active. {owed.sentence(viewer.zone()) if owed.runs else ''}".strip()
     dag_actions.set_paused(access.db(), access.actor(), dag_id, wanted == "off")
     return forms.done(message, links.dag_url(dag_id))
 

@@ -61,7 +61,8 @@ def dags() -> Reply:
             recent=overview.recent_runs(conn, pks, RECENT_RUNS),
             places=RECENT_RUNS,
             failures=_failures(conn, shown or sorted(failing.values())[-MOST_PROBLEMS:]),
-            broken=listings.FILES.page(conn, broken, limit=MOST_PROBLEMS),
+            broken=listings.FILES.rows(conn, broken, limit=MOST_PROBLEMS),
+            broken_count=listings.FILES.count(conn, broken),
             folder=settings.current().dags_folder,
         )
 

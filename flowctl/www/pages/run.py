@@ -9,12 +9,11 @@ from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions.concealing import Concealer
 from flowctl.actions.relatives import Relatives
-from flowctl.actions.why import Why
 from flowctl.models import assets, dags, listings, runs
 from flowctl.models.paging import MAX_CHOICES
 from flowctl.www import access
 from flowctl.www.drawing import tallies
-from flowctl.www.pages import forms, lists
+from flowctl.www.pages import forms, lists, viewer
 from flowctl.www.pages.dag import render
 
 blueprint = Blueprint("run", __name__, url_prefix="/dags/<dag_id>/runs/<run_id>")
@@ -40,7 +39,7 @@ def show(dag_id: str, run_id: str) -> Reply:
             "run",
             dag,
             run=run,
-            why=Why(conn).run(run),
+            why=viewer.why(conn).run(run),
             total=tallies.of(counts if members is None else members, counts),
             page=page._replace(rows=rows),
             conf=json.loads(Concealer(conn).json(run.conf)),

@@ -13,14 +13,13 @@ from werkzeug.utils import secure_filename
 from flowctl.actions import runs as run_actions
 from flowctl.actions import tasks as task_actions
 from flowctl.actions.concealing import Concealer
-from flowctl.actions.why import Why
 from flowctl.models import dags, listings, overview, runs, xcoms
 from flowctl.models.database import Conn, Row
 from flowctl.runner.log_store import StoredLog
 from flowctl.spec.errors import NotFound
 from flowctl.www import access
 from flowctl.www.drawing import tallies
-from flowctl.www.pages import forms, lists, log_view
+from flowctl.www.pages import forms, lists, log_view, viewer
 
 blueprint = Blueprint("task", __name__, url_prefix="/dags/<dag_id>/runs/<run_id>/tasks/<task_id>")
 
@@ -60,7 +59,7 @@ def show(dag_id: str, run_id: str, task_id: str) -> Reply:
             run=run,
             task=task,
             spec=dags.tasks(dags.spec(conn, run.version_pk)).get(task_id),
-            why=Why(conn).task(task),
+            why=viewer.why(conn).task(task),
             number=number,
             attempt=attempt,
             attempts=attempts,
@@ -81,7 +80,7 @@ def _instances(conn: Conn, run: Row, task_id: str) -> str:
         run=run,
         task_id=task_id,
         total=total,
-        why=telling and Why(conn).task(telling),
+        why=telling and viewer.why(conn).task(telling),
         page=forms.listed(
             conn, listings.TASKS, mine | {"state": lists.task_states()}, ["map_index"]
         ),

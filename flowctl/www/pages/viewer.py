@@ -8,7 +8,9 @@ from datetime import timedelta
 
 from flask import Response, g, request
 
+from flowctl.actions.why import Why
 from flowctl.config import settings
+from flowctl.models.database import Conn
 
 THEMES = ("system", "light", "dark")
 ZONE_COOKIE = "flowctl_zone"
@@ -26,6 +28,10 @@ def zone() -> zoneinfo.ZoneInfo:
         g.zone = zoneinfo.ZoneInfo(next((name for name in names if name in zones()), None) or "UTC")
     found: zoneinfo.ZoneInfo = g.zone
     return found
+
+
+def why(conn: Conn) -> Why:
+    return Why(conn, zone())
 
 
 def theme() -> str:

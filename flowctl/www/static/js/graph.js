@@ -60,6 +60,17 @@ function place() {
   pan(shift("left", "right", "width"), shift("top", "bottom", "height"));
 }
 
+/** When the task panel or the window takes room away, the middle stays in the middle. */
+function keepCentred() {
+  let { clientWidth: width, clientHeight: height } = canvas();
+  new ResizeObserver(([{ target }]) => {
+    pan((target.clientWidth - width) / 2, (target.clientHeight - height) / 2);
+    [width, height] = [target.clientWidth, target.clientHeight];
+    const selected = target.querySelector(".node[data-selected]");
+    if (selected) reveal(selected);
+  }).observe(canvas());
+}
+
 function search(text) {
   const wanted = text.trim().toLowerCase();
   const nodes = [...picture().querySelectorAll(".node")];
@@ -121,5 +132,5 @@ export function startGraph() {
   on("dragstart", (event) => inCanvas(event) && event.preventDefault());
   on("input", ({ target }) => target.id === "graph-search" && search(target.value));
   on("focusin", ({ target }) => target.matches(".node:focus-visible") && reveal(target));
-  on("panel:opened", ({ target }) => target.matches(".node") && reveal(target));
+  if (canvas()) keepCentred();
 }
