@@ -17,22 +17,22 @@ from flowctl.spec.footprint import Stamp, digest, stamp
 class Folder:
     def __init__(self) -> None:
         self._others: dict[str, Stamp] = {}  # Python files that do not look like DAG files
+        self._unread: dict[str, Stamp] = {}  # those that do, and have yet to be read
         self._scanned = False
 
     def scan(self, known: Mapping[str, KnownFile], now: datetime) -> tuple[list[str], set[str]]:
         """The files that are new or depend on something that changed, and those that are gone."""
         stamp_once = functools.cache(stamp)
-        present, changed, others = set(), [], {}
+        present, changed, others, unread = set(), [], {}, {}
         for folder in discovery.folders():
             for real in discovery.candidates(str(folder)):
                 path = discovery.stored_path(real)
                 file, seen = known.get(path), stamp_once(real)
-                same = file is not None and file.footprint.files.get(real) == seen
-                if not same and (
-                    self._others.get(real) == seen or not discovery.looks_like_dags(real)
-                ):
-                    others[real] = seen
-                    continue
+                if file is None or file.footprint.files.get(real) != seen:
+                    if not self._looks_like_dags(real, seen):
+                        others[real] = seen
+                        continue
+                    unread[real] = seen
                 present.add(path)
                 if (
                     file is None
@@ -42,8 +42,13 @@ class Folder:
                     changed.append(path)
         if self._scanned and others != self._others:  # a missing helper module may have arrived
             changed += [path for path in present - {*changed} if known[path].failed]
-        self._others, self._scanned = others, True
+        self._others, self._unread, self._scanned = others, unread, True
         return sorted(changed), known.keys() - present
+
+    def _looks_like_dags(self, real: str, seen: Stamp) -> bool:
+        if self._others.get(real) == seen:
+            return False
+        return self._unread.get(real) == seen or discovery.looks_like_dags(real)
 
 
 def with_changed_variables(conn: Conn, known: Mapping[str, KnownFile]) -> list[str]:
