@@ -81,13 +81,13 @@ class Recording:
         sys.addaudithook(self._audit)
         self._import, builtins.__import__ = builtins.__import__, self._import_unwatched
         self._ask = link.connect(self._asked)
-        self._active = True
+        self._active, began = True, time.process_time()
         sys.setprofile(self._profile)
         try:
             yield
         finally:
             sys.setprofile(None)
-            self._active = False
+            self._active, self.footprint.seconds = False, time.process_time() - began
             link.connect(self._ask)
             if builtins.__import__ == self._import_unwatched:
                 builtins.__import__ = self._import

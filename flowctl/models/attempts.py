@@ -77,14 +77,15 @@ def launches(conn: Conn, attempt_pks: Collection[int]) -> list[Launch]:
             if run is None:
                 continue
             ti = msgspec.structs.replace(runs.task_info(row), try_number=row.attempt_try)
+            length = _map_length(conn, row) if row.map_index >= 0 else None
             job = AttemptJob(
                 attempt_id=row.attempt,
                 file=DagFile(path=row.path, airflow_version=spec.airflow_version),
                 run=runs.run_info(run),
                 ti=ti,
                 task=dags.tasks(spec).get(row.task_id) or TaskSpec(task_id=row.task_id),
-                map_length=_map_length(conn, row) if row.map_index >= 0 else None,
-                is_last=len(spec.tasks) == 1 and row.map_index < 0,
+                map_length=length,
+                tasks_left=max(len(spec.tasks), length or 0),
             )
             found.append(Launch(job=job, resume=row.resume))
     return found

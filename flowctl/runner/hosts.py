@@ -25,6 +25,8 @@ from flowctl.spec.jobs import AttemptJob, DagFile
 
 _TEMPLATE_IDLE = 5.0
 _MOST_TEMPLATES = 64
+# A template costs as much as this many quick loads.
+_FEW_TASKS, _QUICK_LOAD = 5, 0.02
 _HEAVY_IDLE = 900.0
 _PRELOAD_LIMIT = 120.0
 _PACKAGES = sysconfig.get_path("purelib")
@@ -51,7 +53,7 @@ class Hosts:
         self._packages = stamp(_PACKAGES)
         self._libraries: dict[str, None] = {}
         self._needs_heavy: set[str] = set()
-        self._learnt: set[str] = set()
+        self._load_seconds: dict[str, float] = {}
         self._warming: asyncio.Task[None] | None = None
         self._volatile: dict[DagFile, Footprint] = {}
         self._templates: dict[tuple[DagFile, int], _Template] = {}
@@ -77,7 +79,7 @@ class Hosts:
         self._heavy, self._libraries = None, {}
         self._needs_heavy.clear()
         self._volatile.clear()  # so that their libraries are learnt again
-        self._learnt.clear()
+        self._load_seconds.clear()
 
     async def for_attempt(self, job: AttemptJob) -> Process:
         """A process for one attempt. If it has not `loaded` the file, it does so itself."""
@@ -93,9 +95,15 @@ class Hosts:
             self._drop(key, template)
         if (known := self._volatile.get(file)) and not known.files_changed():
             return self.blank(file.path)
-        if job.is_last and file.path in self._learnt:  # a template would be forked only once
-            return self.blank(file.path)
-        return await self._load(key)
+        return await self._load(key) if self._worth_a_template(job) else self.blank(file.path)
+
+    def _worth_a_template(self, job: AttemptJob) -> bool:
+        seconds = self._load_seconds.get(job.file.path)
+        if seconds is None:  # only a watched load shows which libraries to keep warm
+            return True
+        if seconds > _QUICK_LOAD:
+            return job.tasks_left > 1
+        return job.tasks_left > _FEW_TASKS and len(self._templates) < _MOST_TEMPLATES
 
     async def _holds(self, footprint: Footprint) -> bool:
         if keys := list(footprint.variables):
@@ -158,7 +166,7 @@ class Hosts:
 
     def learn(self, path: str, footprint: Footprint) -> None:
         """Keep warm what a file had to import."""
-        self._learnt.add(path)
+        self._load_seconds[path] = footprint.seconds
         standard: list[str] = []
         others: list[str] = []
         for name in footprint.libraries:

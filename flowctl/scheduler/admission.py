@@ -117,5 +117,5 @@ def job(run: Run, instance: Instance) -> AttemptJob:
         ti,
         node.task,
         map_length=length,
-        is_last=run.tasks.unfinished == 1,
+        tasks_left=run.tasks.unfinished,
     )

@@ -33,6 +33,7 @@ class Footprint(Data):
     # The first thing it did whose result cannot be checked later, such as "datetime.now".
     volatile: str | None = None
     libraries: list[str] = []  # well-known modules that it had to import
+    seconds: float = 0  # of CPU time
 
     def files_changed(self) -> bool:
         return any(stamp(path) != seen for path, seen in self.files.items())

@@ -49,7 +49,7 @@ class AttemptJob(Message):
     task: TaskSpec
     resume: Resume | None = None
     map_length: int | None = None  # how many instances a mapped task has in this run
-    is_last: bool = False  # its run is known to have no other task left
+    tasks_left: int = 1  # in its run, roughly, and itself included
     mark: str = ""  # the runner's name for this attempt's processes
 
 

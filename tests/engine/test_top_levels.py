@@ -11,6 +11,7 @@ from tests.support.site import Site
 # that flowctl cannot notice, so that asking does not itself make the file volatile.
 TEMPLATE = """
 import os, functools, operator
+from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, Variable, task
 LOADED_BY = next(map(operator.call, [os.getpid]))
 HOME = os.environ["FLOWCTL_HOME"]
@@ -28,7 +29,8 @@ with DAG({name!r}):
     def second():
         return [LOADED_BY, str(VALUE), os.getpid()]
 
-    first() >> second()
+    # A short run of a quick file would not be worth a shared load.
+    first() >> second() >> [EmptyOperator(task_id=name) for name in "abcdef"]
 """
 PLUGIN = """
 import time
@@ -133,7 +135,7 @@ def test_a_loaded_file_serves_one_run_only(live):
 
 def test_the_only_task_of_a_run_loads_its_file_itself(live):
     text = TEMPLATE.format(name="single", top="", between="pass")
-    live.write_dag("single", text.replace("first() >> second()", "first()"))
+    live.write_dag("single", text.replace("first() >>", "first()  #"))
     live.finished("single", live.trigger("single"))
     loaded_by, _, ran_in = live.xcom("single", "first")
     assert loaded_by == ran_in
