@@ -7,9 +7,9 @@ from typing import Any
 
 from flowctl.authoring.base_operator import BaseOperator
 from flowctl.authoring.context import Context, get_current_context
-from flowctl.authoring.dag import current_dialect
-from flowctl.authoring.exceptions import AirflowException
+from flowctl.authoring.exceptions import AirflowException, AirflowSkipException
 from flowctl.authoring.logging_mixin import LoggingMixin
+from flowctl.authoring.scope import current_dialect
 from flowctl.spec.errors import suggestion
 
 Branches = str | Iterable[str] | None
@@ -34,6 +34,11 @@ class SkipMixin(LoggingMixin):
             ti = get_current_context()["ti"]
             self._rule_out(ti, task_ids, {XCOM_SKIPMIXIN_SKIPPED: task_ids})
 
+    def skip_later_work(self, task: BaseOperator, all_the_way: bool) -> None:
+        """Skip the task's children, or everything after it. Teardowns still run."""
+        later = task.get_flat_relatives() if all_the_way else task.get_direct_relatives()
+        self.skip(tasks=[each for each in later if not each.is_teardown])
+
     def skip_all_except(self, ti: Any, branch_task_ids: Branches) -> None:
         """Skip the direct downstream tasks that are neither chosen nor after a chosen one."""
         dag, children = ti.task.dag, set(ti.task.downstream_task_ids)
@@ -50,6 +55,8 @@ class SkipMixin(LoggingMixin):
 
     def _rule_out(self, ti: Any, task_ids: list[str], note: dict[str, list[str]]) -> None:
         ti.xcom_push(key=XCOM_SKIPMIXIN_KEY, value=note)
+        if ti.map_index >= 0:
+            task_ids = [task_id for task_id in task_ids if _is_in_reach(ti.task, task_id)]
         if task_ids:
             self.log.info("Skipping %s", ", ".join(task_ids))
             ti.skip(task_ids)
@@ -58,6 +65,26 @@ class SkipMixin(LoggingMixin):
     def _unless_dropped(self, result: Any) -> Any:
         dropped = self._skipped_any and current_dialect().skipping_drops_return_value
         return None if dropped else result
+
+
+def _is_in_reach(mapped: BaseOperator, task_id: str) -> bool:
+    """One instance decides for its own lane, never for a task that the instances share."""
+    lanes = mapped.get_closest_mapped_task_group()
+    if lanes is None or mapped.dag.task_dict[task_id].get_closest_mapped_task_group() is not lanes:
+        return False
+    return task_id in mapped.downstream_task_ids or not mapped.dag.dialect.skips_pair_by_index
+
+
+def skip_if_ruled_out(ti: Any) -> None:
+    """For a mapped instance: obey the instance with the same index of a mapped branch before it."""
+    for before in ti.task.upstream_list:
+        if before.is_mapped and issubclass(before.operator_class, SkipMixin):
+            note = ti.xcom_pull(
+                before.task_id, key=XCOM_SKIPMIXIN_KEY, map_indexes=ti.map_index, default={}
+            )
+            is_followed = ti.task_id in note.get(XCOM_SKIPMIXIN_FOLLOWED, [ti.task_id])
+            if not is_followed or ti.task_id in note.get(XCOM_SKIPMIXIN_SKIPPED, ()):
+                raise AirflowSkipException(f"{before.task_id}[{ti.map_index}] ruled it out")
 
 
 def _task_ids(dag: Any, branches: object) -> Iterator[str]:

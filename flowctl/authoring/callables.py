@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from flowctl.authoring.dag import current_dialect
+from flowctl.authoring.scope import current_dialect
 
 Function = Callable[..., Any]
 

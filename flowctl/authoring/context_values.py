@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from flowctl.authoring import assets, macros, params, secrets
+from flowctl.authoring.assets.state_store import AssetStateStore
 from flowctl.authoring.configuration import Configuration
 from flowctl.authoring.connection import ConnectionAccessor
 from flowctl.authoring.context import DATE_FORMATS, Context, Lazy
@@ -66,7 +67,7 @@ class _Facts:
     def next_date(self) -> Any:
         if self.run.external_trigger:
             return self.logical_date
-        return coerce_datetime(self.dag.following_schedule(self.logical_date))
+        return coerce_datetime(self.dag.date_after(self.logical_date, self.interval[1]))
 
     @cached_property
     def previous_date(self) -> Any:
@@ -173,6 +174,8 @@ def build(dag: DAG, run: DagRun, ti: TaskInstance | None) -> Context:
     context.update(dag=dag, dag_run=run, run_id=run.run_id)
     if ti is not None:
         context.update(_OF_TASK, task=ti.task, ti=ti, task_instance=ti)
+        if (lineage := [*ti.task.inlets, *ti.task.outlets]) and not dag.dialect.legacy_context:
+            context["asset_state_store"] = AssetStateStore(lineage)
     context.source = _Facts(dag, run, ti)
     if run.conf:
         secrets.mask_sensitive(run.conf)

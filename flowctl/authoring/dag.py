@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self
 
@@ -20,11 +20,12 @@ from flowctl.authoring import (
 from flowctl.authoring.arguments import as_list, count, local_moment, moment
 from flowctl.authoring.dag_graph import Graph
 from flowctl.authoring.dag_runs import Runs
+from flowctl.authoring.dag_trial import Trials
 from flowctl.authoring.defaults import Signature
 from flowctl.authoring.exceptions import AirflowTimetableInvalid
+from flowctl.authoring.logging_mixin import LoggingMixin
 from flowctl.authoring.notset import NOTSET
 from flowctl.authoring.params import DagParam, ParamsDict
-from flowctl.authoring.scope import current_dialect as current_dialect
 from flowctl.config import settings
 
 if TYPE_CHECKING:
@@ -34,12 +35,11 @@ if TYPE_CHECKING:
     from flowctl.authoring.xcom_arg import PlainXComArg
 
 
-class DAG(Graph, Runs):
+class DAG(Graph, Runs, Trials, LoggingMixin):
     """Takes the arguments of Airflow 1.10, 2 and 3. A limit of None means the setting's."""
 
     parent_dag: DAG | None = None
     is_subdag = False
-    partial = False
 
     def __init__(
         self,
@@ -88,13 +88,8 @@ class DAG(Graph, Runs):
         vars(self).update(dict.fromkeys(validation.NOT_ACTED_ON), **others)
 
         self.defined_at = sites.caller()
-        self.fileloc = (
-            scope.reading.path
-            if scope.reading
-            else self.defined_at.filename
-            if self.defined_at
-            else ""
-        )
+        written_in = self.defined_at.filename if self.defined_at else ""
+        self.fileloc = scope.reading.path if scope.reading else written_in
         self.dialect = scope.loaded_dialect() or file_version.dialect_of(self.fileloc)
 
         if not isinstance(default_args or {}, Mapping):
@@ -270,6 +265,3 @@ def _limit(owner: str, name: str, value: int | None) -> int:
 
 def _argument_names() -> set[str]:
     return {*Signature(DAG.__init__, skip=1).names, *validation.NOT_ACTED_ON}
-
-
-DagStateChangeCallback = Callable[[Any], None]

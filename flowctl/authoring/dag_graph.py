@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import graphlib
 import heapq
+import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from flowctl.authoring import scope
+from flowctl.authoring.arguments import as_list
 from flowctl.authoring.exceptions import (
     AirflowDagCycleException,
     AirflowException,
@@ -35,6 +38,7 @@ class Cycle(AirflowDagCycleException):
 
 class Graph:
     dag_id: str
+    partial = False  # whether `partial_subset` has left tasks out
     # The dates that bound every task's own.
     _earliest: datetime | None = None
     end_date: datetime | None = None
@@ -147,6 +151,38 @@ class Graph:
 
     def set_dependency(self, upstream_task_id: str, downstream_task_id: str) -> None:
         self.get_task(upstream_task_id).set_downstream(self.get_task(downstream_task_id))
+
+    def partial_subset(
+        self,
+        task_ids_or_regex: str | re.Pattern[str] | Iterable[str] = (),
+        include_downstream: bool = False,
+        include_upstream: bool = True,
+        include_direct_upstream: bool = False,
+        *,
+        task_ids: str | Iterable[str] = (),  # Airflow 3's name, which takes no pattern
+    ) -> Self:
+        """A copy with only the tasks that match, and the relatives that were asked for."""
+        names = task_ids_or_regex
+        if isinstance(names, str | re.Pattern):
+            names = list(filter(re.compile(names).search, self.task_dict))
+        kept = {*names, *as_list(task_ids)}
+        for task in map(self.get_task, list(kept)):
+            if include_downstream:
+                kept |= task.get_flat_relative_ids()
+            if include_upstream:
+                kept |= task.get_flat_relative_ids(upstream=True)
+        if include_direct_upstream:
+            kept.update(*(self.task_dict[task_id].upstream_task_ids for task_id in list(kept)))
+        twin = copy.deepcopy(self)
+        twin.task_dict = {id: task for id, task in twin.task_dict.items() if id in kept}
+        for group in (twin.task_group, *twin.task_group_dict.values()):
+            for task_id in (group.children.keys() & self.task_dict.keys()) - kept:
+                del group.children[task_id]
+        for task in twin.tasks:
+            task.upstream_task_ids &= kept
+            task.downstream_task_ids &= kept
+        twin.partial = len(kept) < len(self.task_dict)
+        return twin
 
     def get_edge_info(self, upstream_task_id: str, downstream_task_id: str) -> dict[str, Any]:
         return self.edge_info.get(upstream_task_id, {}).get(downstream_task_id, {})

@@ -6,15 +6,9 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from flowctl.authoring import link, timezone
+from flowctl.rules import cron
 
-cron_presets = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@quarterly": "0 0 1 */3 *",
-    "@yearly": "0 0 1 1 *",
-}
+cron_presets = cron.PRESETS
 
 _UNIT_SECONDS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 _MOST_DATES = 1_000_000

@@ -16,7 +16,7 @@ from flowctl.authoring.assets import BaseAsset
 from flowctl.authoring.mapped import MappedOperator
 from flowctl.authoring.notset import NOTSET
 from flowctl.authoring.params import ParamsDict
-from flowctl.authoring.scope import warn as warn
+from flowctl.authoring.scope import warn
 from flowctl.authoring.task_group import MappedTaskGroup, TaskGroup
 from flowctl.authoring.task_settings import configured
 from flowctl.authoring.timetables.periodic import zone_name

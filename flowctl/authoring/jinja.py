@@ -69,6 +69,9 @@ def render(env: jinja2.Environment, text: str, is_file: bool, context: Mapping[s
         raise
     # `Template.render` would copy the context, and so work out every lazy value in it.
     names = ChainMap(cast(dict[str, Any], context), template.globals)
+    if "execution_date" in context:
+        # Airflow 1.10's. In the context they would replace the defaults of a function's arguments.
+        names.maps.append(dict.fromkeys(("END_DATE", "latest_date"), context.get("ds")))
     shared = template.new_context(cast(dict[str, Any], names), shared=True)
     try:
         result: Any = env.concat(template.root_render_func(shared))

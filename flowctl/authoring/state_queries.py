@@ -44,7 +44,7 @@ class StateQueries:
             dag_id=dag_id,
             run_ids=run_ids or None,
             logical_dates=[timezone.plain_utc(date) for date in logical_dates or ()] or None,
-            task_ids=_tasks_in_group(dag_id, task_group_id) if task_group_id else task_ids or None,
+            task_ids=tasks_in_group(dag_id, task_group_id) if task_group_id else task_ids or None,
         )
         found: dict[str, dict[str, TaskState | None]] = {}
         for row in link.ask(request):
@@ -60,7 +60,8 @@ class StateQueries:
         return sum(counts[state] for state in set(states or counts))
 
 
-def _tasks_in_group(dag_id: str, group_id: str) -> list[str]:
+def tasks_in_group(dag_id: str, group_id: str) -> list[str]:
+    """At any depth. There are none if the DAG or the group does not exist."""
     spec = link.ask(GetDag(dag_id=dag_id))
     groups = {group_id}
     for group in spec.groups if spec else ():

@@ -176,6 +176,14 @@ class TaskGroup(DAGNode):
                     found.add(id)
         return [task for id, task in members.items() if id in found and not task.is_teardown]
 
+    @property
+    def upstream_list(self) -> list[BaseOperator]:
+        return [self.dag.task_dict[id] for id in sorted(self.upstream_task_ids)]
+
+    @property
+    def downstream_list(self) -> list[BaseOperator]:
+        return [self.dag.task_dict[id] for id in sorted(self.downstream_task_ids)]
+
     def get_roots(self) -> Iterator[BaseOperator]:
         return iter(self.roots)
 
@@ -212,7 +220,7 @@ class TaskGroup(DAGNode):
             return []
         parent = self.parent_group
         if self.upstream_task_ids or parent is None or parent.is_root:
-            return [self.dag.task_dict[id] for id in self.upstream_task_ids]
+            return self.upstream_list
         return parent.leaves or parent._before_empty()
 
 

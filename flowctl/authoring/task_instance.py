@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
-from flowctl.authoring import context, link, timezone, xcom
+from flowctl.authoring import context, link, scope, timezone, xcom
 from flowctl.authoring.asynchronous import in_thread
 from flowctl.authoring.dag_run import DagRun
 from flowctl.authoring.exceptions import DagRunNotFound
@@ -51,10 +51,8 @@ class TaskInstanceKey(NamedTuple):
 
 def running_dialect() -> Dialect:
     """That of the running task's DAG, or else that of the file being loaded."""
-    from flowctl.authoring.dag import current_dialect
-
     dag = context.running_part("dag")
-    return dag.dialect if dag else current_dialect()
+    return dag.dialect if dag else scope.current_dialect()
 
 
 class TaskInstance(StateQueries, LoggingMixin):
@@ -228,13 +226,21 @@ class TaskInstance(StateQueries, LoggingMixin):
         if map_indexes is None and dialect.pull_keeps_gaps:
             map_indexes = -1
         indexes = None if map_indexes is _EVERY_INDEX else map_indexes
-        dag_id, run_id = dag_id or self.dag_id, run_id or self.run_id
+        dag_id = dag_id or self.dag_id
+        run_id = run_id or self._run_id_in(dag_id)
         several_tasks = not isinstance(task_ids, str | None)
         every_run = indexes is None if dialect.pull_keeps_gaps else several_tasks
         pull = xcom.Pull(dag_id, run_id, key, task_ids, indexes, include_prior_dates, every_run)
         if dialect.pull_keeps_gaps:
             return pull.what_was_asked(default, dialect.pull_applies_default)
         return pull.what_exists(default)
+
+    def _run_id_in(self, dag_id: str) -> str:
+        """The runs of a sub-DAG and its parent share a logical date, but not an id."""
+        outer, inner = sorted((dag_id, self.dag_id), key=len)
+        if self._dialect.has_subdags and inner.startswith(f"{outer}.") and self.logical_date:
+            return xcom.run_id_at(dag_id, self.logical_date) or self.run_id
+        return self.run_id
 
     axcom_push, axcom_pull = in_thread("xcom_push"), in_thread("xcom_pull")
 

@@ -55,6 +55,10 @@ def configured(config: settings.Settings) -> Configured:
     )
 
 
+def _as_given(callbacks: Callbacks) -> Callbacks:
+    return callbacks
+
+
 class TaskSettings(AbstractOperator, metaclass=defaults.BaseOperatorMeta):
     """A default of None, where a value is needed, means the setting's."""
 
@@ -132,6 +136,7 @@ class TaskSettings(AbstractOperator, metaclass=defaults.BaseOperatorMeta):
         for name in unknown:
             self._refuse(me, name)
         usual = configured(settings.current())
+        dialect = scope.current_dialect() if dag is None else dag.dialect
         self.defined_at = scope.here()
         self.upstream_task_ids = set()
         self.downstream_task_ids = set()
@@ -143,7 +148,6 @@ class TaskSettings(AbstractOperator, metaclass=defaults.BaseOperatorMeta):
         self.wait_for_downstream = wait_for_downstream
         self.wait_for_past_depends_before_skipping = wait_for_past_depends_before_skipping
         if ignore_first_depends_on_past is None:
-            dialect = scope.current_dialect() if dag is None else dag.dialect
             ignore_first_depends_on_past = dialect.ignore_first_depends_on_past
         self.ignore_first_depends_on_past = ignore_first_depends_on_past
 
@@ -175,11 +179,12 @@ class TaskSettings(AbstractOperator, metaclass=defaults.BaseOperatorMeta):
         self.email_on_failure = (
             usual.email_on_failure if email_on_failure is NOTSET else email_on_failure
         )
-        self.on_execute_callback = as_list(on_execute_callback)
-        self.on_failure_callback = as_list(on_failure_callback)
-        self.on_success_callback = as_list(on_success_callback)
-        self.on_retry_callback = as_list(on_retry_callback)
-        self.on_skipped_callback = as_list(on_skipped_callback)
+        keep: Callable[[Any], Any] = as_list if dialect.callbacks_become_lists else _as_given
+        self.on_execute_callback = keep(on_execute_callback)
+        self.on_failure_callback = keep(on_failure_callback)
+        self.on_success_callback = keep(on_success_callback)
+        self.on_retry_callback = keep(on_retry_callback)
+        self.on_skipped_callback = keep(on_skipped_callback)
         self._pre_execute_hook = pre_execute
         self._post_execute_hook = post_execute
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, overload
+from typing import Any
 
 from flowctl.authoring import context, link, serde, timezone
 from flowctl.authoring.exceptions import AirflowException, SerializationError
@@ -19,34 +19,6 @@ XCOM_RETURN_KEY = RETURN_KEY
 MAX_KEY_LENGTH = 512
 
 _MB = 2**20
-
-
-class LazyXComSequence(Sequence[Any]):
-    """The values of several task instances. Each is decoded only when it is read."""
-
-    def __init__(self, texts: Iterable[str]) -> None:
-        self._texts = list(texts)
-
-    def __len__(self) -> int:
-        return len(self._texts)
-
-    @overload
-    def __getitem__(self, index: int) -> Any: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Any]: ...
-    def __getitem__(self, index: int | slice) -> Any:
-        if isinstance(index, slice):
-            return list(map(serde.loads, self._texts[index]))
-        return serde.loads(self._texts[index])
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(serde.loads, self._texts)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, list | tuple | LazyXComSequence) and list(self) == list(other)
-
-    def __repr__(self) -> str:
-        return repr(list(self))
 
 
 def is_mappable(value: object) -> bool:
@@ -123,7 +95,7 @@ class Pull:
         def order(row: StoredXCom) -> tuple[int, str, int]:
             return tasks.get(row.task_id, 0), row.task_id, indexes.get(row.map_index, row.map_index)
 
-        return LazyXComSequence(row.value for row in sorted(self.by_index(), key=order))
+        return [serde.loads(row.value) for row in sorted(self.by_index(), key=order)]
 
     def what_was_asked(self, default: Any, always_default: bool) -> Any:
         """Airflow 3's answer: a task that pushed nothing keeps its place."""

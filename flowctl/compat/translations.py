@@ -60,11 +60,11 @@ def _pod(given: Arguments) -> None:
         given["on_finish_action"] = "delete_pod" if deletes else "keep_pod"
     if not given.get("container_resources") and (resources := given.pop("resources", None)):
         given["container_resources"] = (
-            _resources(resources) if isinstance(resources, dict) else resources
+            pod_resources(resources) if isinstance(resources, dict) else resources
         )
 
 
-def _resources(old: Arguments) -> Any:
+def pod_resources(old: Arguments) -> Any:
     """From {"limit_memory": ...}, or from {"limits": {"memory": ...}}."""
     bounds = {}
     for kind in ("request", "limit"):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowctl.authoring import context as contexts
 from flowctl.authoring import context_values
+from flowctl.authoring.arguments import as_list
 from flowctl.authoring.dag_run import DagRun
 from flowctl.authoring.exceptions import AirflowException
 from flowctl.authoring.task_instance import TaskInstance
@@ -41,7 +42,7 @@ class SlaMiss:
 def call_each(given: Any, name: str, *arguments: Any) -> str | None:
     """Call a callback, or each of a list. One that fails is logged, and the first is returned."""
     first = None
-    for callback in given if isinstance(given, list | tuple) else [given] if given else ():
+    for callback in as_list(given):
         try:
             contexts.drain(callback(*arguments), contexts.current() or {})
         except (Exception, SystemExit) as error:

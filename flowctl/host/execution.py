@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from typing import TYPE_CHECKING, Any
 
-from flowctl.authoring import context_values, link, serde, triggers
+from flowctl.authoring import branching, context_values, link, serde, triggers, xcom
 from flowctl.authoring.base_operator import BaseOperator
 from flowctl.authoring.context import Context, drain
 from flowctl.authoring.dag_run import DagRun
@@ -19,7 +19,7 @@ from flowctl.authoring.task_instance import TaskInstance
 from flowctl.host import callbacks, outputs
 from flowctl.spec.jobs import AttemptJob, Resume
 from flowctl.spec.records import XCom
-from flowctl.spec.requests import PushXCom
+from flowctl.spec.requests import DeleteXCom, PushXCom
 from flowctl.spec.states import TaskState
 
 if TYPE_CHECKING:
@@ -51,6 +51,10 @@ class Execution:
 
     def execute(self) -> None:
         operator, context, resume = self.operator, self.context, self.job.resume
+        if self.ti.map_index >= 0 and self.dag.dialect.skips_pair_by_index:
+            branching.skip_if_ruled_out(self.ti)
+        if resume and resume.kind == "reschedule":
+            self._forget_xcoms()
         if not (resume and resume.kind == "poke"):
             if operator._pre_execute_hook:
                 drain(operator._pre_execute_hook(context), context)
@@ -67,6 +71,13 @@ class Execution:
         drain(operator.post_execute(context, **result), context)
         if not post_execute_pulls:
             self._keep(value, now=bool(self.job.task.link_names))
+
+    def _forget_xcoms(self) -> None:
+        """As in Airflow, each poke of a rescheduled task starts with none."""
+        ti = self.ti
+        own = xcom.Pull(ti.dag_id, ti.run_id, None, ti.task_id, ti.map_index)
+        for row in own.rows:
+            link.ask(DeleteXCom(key=row.key))
 
     def _keep(self, value: Any, now: bool) -> None:
         mapped_keys = self.job.task.mapped_keys if self.ti.map_index < 0 else []

@@ -12,12 +12,13 @@ from flowctl.authoring.context import Context
 from flowctl.authoring.exceptions import AirflowException, AirflowSkipException
 from flowctl.authoring.scope import warn
 from flowctl.authoring.sensor import StatelessSensor, is_deferrable
+from flowctl.authoring.state_queries import tasks_in_group
 from flowctl.authoring.timezone import plain_utc
 from flowctl.operators.empty import EmptyOperator
 from flowctl.operators.links import ExternalDagLink
 from flowctl.operators.polling import PollingTrigger
 from flowctl.operators.temporal import as_moment, run_date
-from flowctl.spec.dag import DagSpec, TaskSpec
+from flowctl.spec.dag import TaskSpec
 from flowctl.spec.errors import suggestion
 from flowctl.spec.requests import FindRuns, FindTasks, GetDag
 from flowctl.spec.states import RunState, TaskState
@@ -54,14 +55,6 @@ class ExternalTaskFailedError(AirflowExternalTaskSensorException): ...
 
 
 class ExternalTaskGroupFailedError(AirflowExternalTaskSensorException): ...
-
-
-def _members(dag: DagSpec, group_id: str) -> list[str]:
-    groups = {group_id}
-    for group in dag.groups:
-        if group.parent_id in groups:
-            groups.add(group.group_id)
-    return [task.task_id for task in dag.tasks if task.group_id in groups]
 
 
 class Finding(NamedTuple):
@@ -126,8 +119,8 @@ class WorkflowTrigger(PollingTrigger):
 
     def _task_states(self, run_ids: list[str]) -> list[str | None]:
         dag_id, task_ids = self.external_dag_id, self.external_task_ids
-        if self.external_task_group_id and (dag := link.ask(GetDag(dag_id=dag_id))):
-            task_ids = _members(dag, self.external_task_group_id)
+        if self.external_task_group_id:
+            task_ids = tasks_in_group(dag_id, self.external_task_group_id)
         found = link.ask(FindTasks(dag_id=dag_id, run_ids=run_ids, task_ids=task_ids))
         if TaskState.REMOVED not in (*self.allowed_states, *self.failed_states):
             found = [task for task in found if task.state != TaskState.REMOVED]
@@ -251,7 +244,7 @@ class ExternalTaskSensor(StatelessSensor):
                     f"DAG {dag.dag_id} has no task {task_id!r}.{suggestion(task_id, known)}"
                 )
         group_id = self.external_task_group_id
-        if group_id and not _members(dag, group_id):
+        if group_id and not tasks_in_group(dag.dag_id, group_id):
             raise ExternalTaskGroupNotFoundError(f"DAG {dag.dag_id} has no group {group_id!r}.")
 
     def waiting_for(self, context: Context) -> str:

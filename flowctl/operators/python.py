@@ -83,11 +83,7 @@ class ShortCircuitOperator(PythonOperator, SkipMixin):
     def execute(self, context: Context) -> Any:
         condition = super().execute(context)
         if not condition:
-            if self.ignore_downstream_trigger_rules:
-                later = self.get_flat_relatives(upstream=False)
-            else:
-                later = self.get_direct_relatives(upstream=False)
-            self.skip(tasks=[task for task in later if not task.is_teardown])
+            self.skip_later_work(self, all_the_way=self.ignore_downstream_trigger_rules)
         return self._unless_dropped(condition)
 
 

@@ -31,13 +31,16 @@ class Dialect:
     # Graphs
     ignore_first_depends_on_past: bool  # the default
     edges_cross_empty_groups: bool  # `a >> empty >> b` puts b after a
+    has_subdags: bool
     tags_type: Any  # what holds `dag.tags`
+    callbacks_become_lists: bool  # otherwise `task.on_failure_callback` stays as it was given
 
     # Tasks
     legacy_context: bool  # execution_date, next_ds, yesterday_ds, conf and their kin
     exit_zero_succeeds: bool  # sys.exit(0) in a task
     missing_variable_is_key_error: bool
     skipping_drops_return_value: bool  # a branch that rules tasks out pushes no return value
+    skips_pair_by_index: bool  # a mapped branch rules out only children, each at its own index
     positional_may_shadow_context: bool  # op_args may fill a parameter named `ds`, as in 1.10
 
     # XComs
@@ -66,11 +69,14 @@ _DIALECTS = {
         active_tasks_per_run=False,
         ignore_first_depends_on_past=True,
         edges_cross_empty_groups=False,
+        has_subdags=True,
         tags_type=list,
+        callbacks_become_lists=False,
         legacy_context=True,
         exit_zero_succeeds=True,
         missing_variable_is_key_error=True,
         skipping_drops_return_value=False,
+        skips_pair_by_index=True,
         positional_may_shadow_context=True,
         pull_searches_all_tasks=True,
         pull_keeps_gaps=False,
@@ -95,11 +101,14 @@ _DIALECTS = {
         active_tasks_per_run=True,
         ignore_first_depends_on_past=False,
         edges_cross_empty_groups=True,
+        has_subdags=False,
         tags_type=set,
+        callbacks_become_lists=True,
         legacy_context=False,
         exit_zero_succeeds=False,
         missing_variable_is_key_error=False,
         skipping_drops_return_value=True,
+        skips_pair_by_index=False,
         positional_may_shadow_context=False,
         pull_searches_all_tasks=False,
         pull_keeps_gaps=True,

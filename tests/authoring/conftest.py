@@ -48,9 +48,9 @@ class Files:
         downstream = self.spec(text).downstream
         return {f"{up}>{down}" for up, downs in downstream.items() for down in downs}
 
-    def dag(self, text):
+    def dag(self, text, version=3):
         dag_id = self.spec(text).dag_id
-        return loading.load(self.home / "dags/a.py", 3).dags[dag_id]
+        return loading.load(self.home / "dags/a.py", version).dags[dag_id]
 
 
 @pytest.fixture

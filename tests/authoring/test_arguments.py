@@ -127,10 +127,34 @@ def test_later_assignments_count(files):
 
 
 def test_neighbouring_ticks(files):
-    dag = files.dag("dag = DAG('d', schedule='0 6 * * *')")
+    dag = files.dag("dag = DAG('d', schedule_interval='0 6 * * *')", version=2)
     tick = datetime(2024, 1, 2, 6, tzinfo=UTC)
     assert dag.following_schedule(tick) == tick + timedelta(days=1)
     assert dag.previous_schedule(tick) == tick - timedelta(days=1)
+
+
+def test_the_run_after_one_that_covers_an_interval_before_its_tick(files):
+    timetable = "CronTriggerTimetable('0 1 * * *', timezone='UTC', interval=timedelta(hours=2))"
+    dag = files.dag(f"dag = DAG('d', schedule={timetable})")
+    start = datetime(2024, 1, 1, 23, tzinfo=UTC)
+    assert dag.date_after(start, start + timedelta(hours=2)) == start + timedelta(days=1)
+    assert dag.previous_schedule(start) is None
+
+
+@pytest.mark.parametrize(("version", "kept"), [(2, print), (3, [print])])
+def test_a_callback_keeps_the_shape_that_its_airflow_gives_it(files, version, kept):
+    dag = files.dag("with DAG('d'): E('a', on_failure_callback=print)", version)
+    assert dag.tasks[0].on_failure_callback == kept
+
+
+def test_a_subset_is_a_copy_with_only_the_chosen_tasks(files):
+    dag = files.dag("with DAG('d'), TaskGroup('g'): E('a') >> [E('b'), E('x')] >> E('c')")
+    part = dag.partial_subset(r"\.b$")
+    assert part.partial and part.task_ids == [task.task_id for task in part["g"]] == ["g.a", "g.b"]
+    assert part["g.a"].downstream_task_ids == {"g.b"}
+    assert dag["g.a"].downstream_task_ids == {"g.b", "g.x"}
+    later = dag.partial_subset(task_ids="g.b", include_downstream=True, include_upstream=False)
+    assert later.task_ids == ["g.b", "g.c"]
 
 
 def test_copying_a_task_leaves_its_dag_shared(files):

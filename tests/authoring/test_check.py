@@ -33,6 +33,13 @@ NEEDY = """
         ("with DAG('d'):\n BashOperator(task_id='b', bash_command='{{ ds }')", 3, "not a valid"),
         ("with DAG('d'):\n EmptyOperator(task_id='e', run_as_user='x')", 3, "run_as_user has no"),
         ("d = DAG('d', access_control={'ops': ['can_read']})", 2, "access_control has no effect"),
+        (
+            "from airflow.sdk import AsyncCallback, DeadlineAlert, DeadlineReference as When\n"
+            "late = DeadlineAlert(When.DAGRUN_QUEUED_AT, timedelta(1), AsyncCallback(print))\n"
+            "d = DAG('d', deadline=late)",
+            4,
+            "deadline has no effect",
+        ),
         ("d = DAG('d', default_args={'catchup': False})", 2, "Give it to the DAG itself"),
         ("d = DAG('d', default_args={'retry': 1})", 2, "Did you mean 'retries'?"),
         ("@task_group('name')\ndef g(): pass", 2, "Write group_id='name'"),

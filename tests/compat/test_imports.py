@@ -110,7 +110,7 @@ def test_patching_by_an_airflow_path_reaches_the_class():
         ("from airflow.utils import BaseHook", "Import BaseHook from airflow.sdk"),
         ("from airflow.operators import StageToWarehouse", "plugins folder"),
         ("from airflow.www.app import create_app", "web server"),
-        ("from airflow.providers.standard.operators.hitl import ApprovalOperator", "not supported"),
+        ("from airflow.sdk import CronPartitionTimetable", "not supported"),
     ],
 )
 def test_an_unknown_name_says_what_to_do(statement, advice):
@@ -187,6 +187,14 @@ def test_an_old_plugin_shows_under_airflows_packages(tmp_path):
         print(macros.shop_plugin.double(4))
     """
     assert run(tmp_path, code) == ["True", "True", "8"]
+
+
+def test_old_operator_modules_still_hold_their_hooks():
+    from airflow.providers.postgres.hooks.postgres import PostgresHook
+    from airflow.providers.postgres.operators import postgres
+
+    assert postgres.PostgresHook is PostgresHook
+    assert "install cncf-kubernetes" in refusal("from airflow.kubernetes.volume import Volume")
 
 
 def test_orm_names_import_and_fail_on_use_with_the_alternative():

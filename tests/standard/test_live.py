@@ -1,5 +1,6 @@
 """The DAGs in `dags/` and the examples, run by one real scheduler."""
 
+import re
 import shutil
 import zipfile
 from datetime import UTC, datetime
@@ -52,7 +53,8 @@ def test_branches_and_short_circuits(live):
 
 
 def test_a_mapped_branch_decides_for_its_own_index(live):
-    assert outcome(live, "mapped_branches")["skipped"] == {"each.even[0]", "each.odd[1]"}
+    skipped = outcome(live, "mapped_branches")["skipped"]
+    assert skipped == {"each.even[0]", "each.odd[1]", "paired[1]"}
 
 
 def test_latest_only_lets_the_newest_run_through(live):
@@ -103,6 +105,11 @@ def test_time_sensors_wake_when_the_moment_comes(live):
     assert "must be a date and time, not 'the day after'" in tasks["nonsense"].reason
 
 
+def test_each_poke_of_a_rescheduled_sensor_starts_with_no_xcoms(live):
+    live.finished("afresh")
+    assert live.xcom("afresh", "pokes") == [None]
+
+
 def test_a_timeout_is_final_in_every_mode(live):
     assert outcome(live, "timeouts") == {
         "failed": {"poke", "reschedule", "deferred", "wrong_code"},
@@ -129,10 +136,10 @@ def test_one_dag_starts_and_watches_another(live):
 
 
 def test_a_retried_sub_dag_repeats_only_what_failed(live):
-    assert outcome(live, "outer") == {"success": {"section", "after"}}
+    assert outcome(live, "outer") == {"success": {"before", "section", "after"}}
     assert len(live.runs("outer.section")) == 1
     assert live.tasks("outer.section")["flaky"].try_number == 2
-    assert live.xcom("outer.section", "steady") == [1, "2024-01-01", 2]
+    assert live.xcom("outer", "after") == [1, "2024-01-01", 2, "2024-01-01"]
 
 
 def tiny_wheel(folder):
@@ -217,3 +224,32 @@ def test_continuous_runs_follow_one_another(live):
     live.cli("dags", "pause", "without_pause")
     for earlier, later in pairwise(live.runs("without_pause")[:3]):
         assert earlier.end_date <= later.start_date
+
+
+def test_an_asset_keeps_state_for_other_tasks(live):
+    live.finished("watermarks", live.trigger("watermarks"))
+    assert live.xcom("watermarks", "read") == ["cleared", {"to": 3}]
+
+
+def test_a_person_answers_by_setting_the_variable_that_the_task_names(live):
+    def answer(task, text, once=""):
+        live.reaches("people", task, "deferred")
+        live.wait_for(lambda: once in reason(live, "people", task))
+        variable = re.search(r"Variable (\w+)", reason(live, "people", task))[1]
+        live.cli("variables", "set", variable, text)
+
+    live.trigger("people", "r1")
+    answer("yes", " approve\r\n", once="'Ship r1?'")
+    answer("no", "Reject")
+    answer("way", '["Left"]')
+    answer("form", '{"chosen_options": ["OK"], "params_input": {"rows": "many"}}')
+    whole = '{"chosen_options": ["OK"], "params_input": {"rows": 2}}'
+    answer("form", whole, once="refused: Invalid value for param 'rows'")
+    assert outcome(live, "people") == {
+        "success": {"yes", "ship", "no", "form", "way", "left", "by_default"},
+        "skipped": {"drop", "right"},
+        "failed": {"unanswered", "strict"},
+    }
+    assert live.xcom("people", "form")["params_input"] == {"rows": 2, "unit": "kg"}
+    assert live.xcom("people", "by_default")["chosen_options"] == ["b"]
+    assert "answer_" not in live.cli("variables", "list").stdout

@@ -34,7 +34,7 @@ def _same(one: AssetRef, other: AssetRef) -> bool:
     return one.alias == other.alias and bool(shared) and all(a == b for a, b in shared)
 
 
-def _find(key: Key, among: Iterable[BaseAsset]) -> BaseAsset | None:
+def find_asset(key: Key, among: Iterable[BaseAsset]) -> BaseAsset | None:
     """The one that `key` means. Text is a URI or a name, as in Airflow 2."""
     for candidate in among:
         ref = candidate.to_ref()
@@ -46,7 +46,7 @@ def _find(key: Key, among: Iterable[BaseAsset]) -> BaseAsset | None:
     return None
 
 
-def _assets(lineage: Iterable[object]) -> list[BaseAsset]:
+def assets_among(lineage: Iterable[object]) -> list[BaseAsset]:
     """Inlets and outlets may also hold tables, files and other notes on lineage."""
     return [item for item in lineage if isinstance(item, BaseAsset)]
 
@@ -124,7 +124,7 @@ class OutletEvents(_ByAsset[OutletEvent]):
         self._events: dict[BaseAsset, OutletEvent] = {}
 
     def __getitem__(self, key: Key) -> OutletEvent:
-        outlet = _find(key, _assets(self._task.outlets))
+        outlet = find_asset(key, assets_among(self._task.outlets))
         if outlet is None:
             outlet = Asset(key) if isinstance(key, str) else key
         return self._events.setdefault(outlet, OutletEvent(outlet))
@@ -138,12 +138,12 @@ class OutletEvents(_ByAsset[OutletEvent]):
     def add_metadata(self, metadata: Metadata) -> None:
         if metadata.alias is not None:
             self[metadata.alias].add(metadata.asset, metadata.extra)
-        if metadata.alias is None or _find(metadata.asset, _assets(self._task.outlets)):
+        if metadata.alias is None or find_asset(metadata.asset, assets_among(self._task.outlets)):
             self[metadata.asset].extra.update(metadata.extra)
 
     def updates(self) -> list[AssetUpdate]:
         """An event for each outlet, and one for each asset and extra sent through aliases."""
-        outlets = dict.fromkeys(_assets(self._task.outlets))
+        outlets = dict.fromkeys(assets_among(self._task.outlets))
         for stray in self._events.keys() - outlets.keys():
             log.warning("%r gets no event, because it is not in this task's outlets.", stray)
         direct = []
@@ -219,10 +219,10 @@ class EventHistory(Sequence[AssetEvent]):
 
 class InletEvents(_ByAsset[EventHistory]):
     def __init__(self, task: Any) -> None:
-        self._inlets = _assets(task.inlets)
+        self._inlets = assets_among(task.inlets)
 
     def __getitem__(self, key: Key | int) -> EventHistory:
-        inlet = self._inlets[key] if isinstance(key, int) else _find(key, self._inlets)
+        inlet = self._inlets[key] if isinstance(key, int) else find_asset(key, self._inlets)
         if inlet is None:
             raise KeyError(f"{key!r} is not in this task's inlets.")
         return EventHistory(inlet)
@@ -250,7 +250,7 @@ class TriggeringEvents(_ByAsset[list[AssetEvent]]):
         return grouped
 
     def __getitem__(self, key: Key) -> list[AssetEvent]:
-        found = _find(key, self._events)
+        found = find_asset(key, self._events)
         return [] if found is None else self._events[found]
 
     def __contains__(self, key: object) -> bool:

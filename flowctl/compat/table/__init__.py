@@ -52,8 +52,6 @@ COMMON = [
 
 _REST = "Use flowctl's REST API or its commands."
 _WEB = "Airflow's web server and its plugins have no counterpart in flowctl."
-_HUMAN = "Human-in-the-loop operators are not supported."
-_DEADLINES = "Deadline alerts are not supported. Use a task's `sla`, or `dagrun_timeout`."
 _PARTITIONS = "Partitioned timetables and assets are not supported."
 _PARTITIONED = ("CronPartitionTimetable", "PartitionedAssetTimetable", "PartitionedAtRuntime")
 
@@ -68,10 +66,8 @@ INSTEAD = {
     "www": _WEB,
     "www_rbac": _WEB,
     "example_dags": "Airflow's examples are not shipped. [core] load_examples shows flowctl's.",
-    "providers.standard.operators.hitl": _HUMAN,
-    "providers.standard.triggers.hitl": _HUMAN,
+    "providers.standard.operators.hitl.request_input": "Ask in a task of its own: HITLOperator.",
     "partition_mappers": _PARTITIONS,
     **{f"sdk.{name}": _PARTITIONS for name in _PARTITIONED},
-    **{f"sdk.{name}": _DEADLINES for name in ("DeadlineAlert", "DeadlineReference")},
     "listeners": "Listeners are not supported. Use callbacks, or a cluster policy that adds them.",
 }

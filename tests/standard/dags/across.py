@@ -3,7 +3,6 @@ from datetime import datetime, timedelta
 from airflow import DAG
 from airflow.decorators import task
 from airflow.operators.dagrun_operator import TriggerDagRunOperator
-from airflow.operators.empty import EmptyOperator
 from airflow.operators.subdag import SubDagOperator
 from airflow.sensors.external_task import ExternalTaskSensor
 from airflow.sensors.filesystem import FileSensor
@@ -69,7 +68,7 @@ with DAG("outer.section", is_paused_upon_creation=True, **DAILY) as section:
 
     @task
     def steady(ti, ds, data_interval_end):
-        return [ti.try_number, ds, data_interval_end.day]
+        return [ti.try_number, ds, data_interval_end.day, ti.xcom_pull("before", dag_id="outer")]
 
     @task
     def flaky(ti):
@@ -80,7 +79,20 @@ with DAG("outer.section", is_paused_upon_creation=True, **DAILY) as section:
 
 with DAG("outer", max_active_tasks=1, **DAILY):
     retried = {"retries": 1, "retry_delay": timedelta(0)}
-    SubDagOperator(task_id="section", subdag=section, **retried) >> EmptyOperator(task_id="after")
+
+    @task
+    def before(text):
+        return text
+
+    @task
+    def after(ti):
+        return ti.xcom_pull("steady", dag_id="outer.section")
+
+    (
+        before("{{ END_DATE }}")
+        >> SubDagOperator(task_id="section", subdag=section, **retried)
+        >> after()
+    )
 
 with DAG("slow_child", schedule_interval=None, start_date=START):
     FileSensor(task_id="hold", filepath="{{ dag_run.conf['flag'] }}", poke_interval=0.1)

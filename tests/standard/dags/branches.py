@@ -46,5 +46,15 @@ with DAG("mapped_branches", **ONCE):
 
     each.expand(number=[1, 2])
 
+    @task.short_circuit
+    def gate(is_open):
+        return is_open
+
+    @task
+    def paired(number):
+        return number
+
+    gate.expand(is_open=[True, False]) >> [step("shared"), paired.expand(number=[1, 2, 3])]
+
 with DAG("latest_only", schedule_interval="@yearly", start_date=datetime(2024, 1, 1)):
     LatestOnlyOperator(task_id="latest") >> step("publish")

@@ -72,3 +72,20 @@ with DAG(
         return [data_interval_start.day, data_interval_end.day]
 
     days()
+
+
+with DAG("watermarks", schedule=None):
+    MARKED, OTHER = Asset("marked", "s3://bucket/marked"), Asset("marked:more")
+
+    @task(outlets=[MARKED, OTHER])
+    def write(asset_state_store):
+        asset_state_store[MARKED].set("more:day", {"to": 3})
+        asset_state_store[OTHER].set("day", "gone")
+        asset_state_store[OTHER].clear()
+        return asset_state_store[OTHER].get("day", "cleared")
+
+    @task(inlets=[Asset.ref(uri="s3://bucket/marked")])
+    def read(cleared, asset_state_store=None):
+        return [cleared, asset_state_store.get("more:day")]
+
+    read(write())

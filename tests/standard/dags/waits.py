@@ -50,6 +50,16 @@ with DAG("moments", **ONCE):
     WaitSensor(task_id="wait", time_to_wait=timedelta(seconds=1.5))
     DateTimeSensor(task_id="nonsense", target_time="the day after")
 
+with DAG("afresh", **ONCE):
+
+    @task.sensor(poke_interval=0.1, mode="reschedule")
+    def pokes(ti):
+        left = ti.xcom_pull(key="left")
+        ti.xcom_push("left", "over")
+        return PokeReturnValue(ti.reschedule_count > 0, [left])
+
+    pokes()
+
 with DAG("timeouts", default_args={"retries": 3, "timeout": 0.5}, **ONCE):
     never = {"filepath": "/no/such/file", "poke_interval": 1}
     FileSensor(task_id="poke", **never)
