@@ -59,6 +59,7 @@ LISTS = {
     "tasks_of_dag_failed": f"{_BUSY_TASKS}?state=failed",
     "tasks_of_one_task": f"{_BUSY_TASKS}?task_id={history.STEPS[3]}&order_by=-logical_date",
     "tasks_of_wide_run": f"/dags/{history.WIDE}/dagRuns/{{wide}}/taskInstances",
+    "tasks_by_dag_pattern": f"{_TASKS}?dag_id_pattern=0042",
     "tasks_by_duration": f"{_TASKS}?order_by=-duration",
     "xcoms": f"{_TASKS}/~/xcomEntries",
     "audit": "/eventLogs?order_by=-when",

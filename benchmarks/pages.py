@@ -31,6 +31,15 @@ from flowctl.models.schema import open_database
 from flowctl.runner import log_store
 
 REPEATS = 5
+# The page that each starts on, and the link.
+_CLICKS = {
+    "grid_cell": ("grid", "#rows-1 .line > a:last-child"),
+    "grid_filter": ("grid", ".legend a"),
+    "graph_node": ("graph", ".node.failed"),
+    "older_runs": ("long_history_grid", "[aria-label='Older runs']"),
+    "failure": ("home", "#failures a.plain"),
+    "next_dags": ("home", "[aria-label='Next page']"),
+}
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 _PAINTED = "await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));"
 _USABLE = f"async () => {{ {_PAINTED} return performance.now(); }}"
@@ -38,7 +47,7 @@ _CLICK = f"""async (link) => {{
     const started = performance.now();
     await new Promise((done) => {{
         document.addEventListener("frame:after", done, {{ once: true }});
-        link.click();
+        link.dispatchEvent(new MouseEvent("click", {{ bubbles: true, cancelable: true }}));
     }});
     {_PAINTED}
     return performance.now() - started;
@@ -77,6 +86,12 @@ def _opening(page: Page, path: str) -> float:
     return float(page.evaluate(_USABLE))
 
 
+def _click(page: Page, path: str, link: str) -> float:
+    _opening(page, path)
+    page.wait_for_timeout(200)  # a person looks before clicking
+    return float(page.locator(link).first.evaluate(_CLICK))
+
+
 def _in_browser(page: Page, paths: dict[str, str]) -> dict[str, float]:
     reply = page.request.post("/login", form={"username": "timer", "password": "timer"})
     assert reply.ok
@@ -86,9 +101,9 @@ def _in_browser(page: Page, paths: dict[str, str]) -> dict[str, float]:
         if name == "home":  # nothing is cached in the browser yet
             found["home_cold_kb"] = page.evaluate(_BYTES) / 1000
         found[f"{name}_ms"] = statistics.median(_opening(page, path) for _ in range(REPEATS))
-    _opening(page, paths["grid"])
-    cells = page.query_selector_all("#rows-1 .line > a:last-child")[: REPEATS + 2]
-    found["click_ms"] = statistics.median(cell.evaluate(_CLICK) for cell in cells)
+    for name, (start, link) in _CLICKS.items():
+        times = (_click(page, paths[start], link) for _ in range(REPEATS))
+        found[f"click_{name}_ms"] = statistics.median(times)
     return found
 
 

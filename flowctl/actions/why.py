@@ -47,7 +47,7 @@ class Why:
         self._moment = functools.partial(wording.moment, zone=zone)
         self._unread = set(failed_runs)
         self._failed: dict[int, list[Row]] = {}
-        self._run_limit = functools.cache(self._read_run_limit)
+        self._running = functools.cache(self._read_running)
         self._dag = functools.cache(lambda dag_id: dags.get(conn, dag_id))
         self._run = functools.cache(lambda pk: listings.RUNS.rows(conn, {"id": pk})[0])
         self._tasks = functools.cache(lambda pk: listings.TASKS.rows(conn, {"run_pk": pk}, ["id"]))
@@ -136,11 +136,16 @@ class Why:
             return f", since its start_date is {self._moment(schedule.start_date)}"
         return ", when its data interval ends" if schedule.timetable.data_intervals else ""
 
-    def _read_run_limit(self, dag: Row) -> str | None:
-        limit = dags.spec(self._conn, dag.version_pk).max_active_runs
+    def _read_running(self, dag: Row) -> tuple[list[str], int]:
+        """The runs that count against a DAG's max_active_runs, and that limit."""
         where = {"dag_pk": dag.id, "state": RunState.RUNNING, "backfill_pk": [None]}
         names = [run.run_id for run in listings.RUNS.rows(self._conn, where, ["id"])]
-        if len(names) < limit:
+        return names, dags.spec(self._conn, dag.version_pk).max_active_runs
+
+    def _run_limit(self, dag: Row, run_id: str | None = None) -> str | None:
+        names, limit = self._running(dag)
+        # The run may have started since its row was read.
+        if run_id in names or len(names) < limit:
             return None
         return f"max_active_runs is {limit}" + f", taken by {wording.some(names)}" * bool(names)
 
@@ -159,7 +164,7 @@ class Why:
         if run.run_after > now():
             return f"the run is not due until {self._moment(run.run_after)}"
         if not run.backfill_pk:
-            return self._run_limit(self._dag(run.dag_id)) or run.reason or None
+            return self._run_limit(self._dag(run.dag_id), run.run_id) or run.reason or None
         backfill = backfills.get(self._conn, run.backfill_pk)
         if backfill.is_paused:
             return f"backfill {backfill.id} is paused (`flowctl backfill resume {backfill.id}`)"

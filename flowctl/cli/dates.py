@@ -38,8 +38,8 @@ def parse(text: str, zone: tzinfo | None = None, now: datetime | None = None) ->
             exact = _placed(text, moment, zone)
             return When(exact, exact)
         first = datetime.combine(moment.date(), time(), moment.tzinfo or zone)
-        following = first + timedelta(days=1)
-        return When(first.astimezone(UTC), following.astimezone(UTC) - timedelta.resolution)
+        last = datetime.combine(first, time.max.replace(fold=1), first.tzinfo)
+        return When(first.astimezone(UTC), last.astimezone(UTC))
     except (ValueError, ArithmeticError):
         raise Invalid(f"{text[:60]!r} is not a date. {_EXAMPLE}") from None
 

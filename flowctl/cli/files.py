@@ -72,7 +72,8 @@ def _json(data: bytes) -> Any:
 
 def _env(data: bytes) -> dict[str, Any]:
     pairs = []
-    for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig"), 1):
+    encoding = json.detect_encoding(data)  # PowerShell's > writes UTF-16
+    for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), encoding), 1):
         name, equals, value = line.strip().removeprefix("export ").partition("=")
         if name.startswith("#") or not (name or equals):
             continue

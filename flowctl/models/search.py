@@ -142,8 +142,14 @@ class Search:
 
     def _plan(self, first: Column) -> tuple[list[Condition], object]:
         """Where many rows pass, reading them in the order of `first` soon fills a page."""
-        walkable = self._where and self._conn.dialect.name == "sqlite" and _leads_an_index(first)
-        if not walkable or self.count(_MANY) < _MANY:
+        if not (self._where and self._conn.dialect.name == "sqlite" and _leads_an_index(first)):
+            return self._narrowest, None
+        is_indexed = any(column is None or _leads_an_index(column) for column in self._tested)
+        if not is_indexed and first.table is self._table:  # there is nothing to hide
+            return self._where, None
+        # Every index holds the key, so the matches of one test are quick to sort by that.
+        many = 10 * _MANY if first is self._key[0] and len(self._where) == 1 else _MANY
+        if self.count(many) < many:
             return self._narrowest, None
         tests = zip(self._where, self._tested, strict=True)
         return [test if column is first else _hidden(test) for test, column in tests], first.table

@@ -116,6 +116,7 @@ TASKS = _widened(
     version_number=_OF_VERSION,
     data_interval_start=dag_run.c.data_interval_start,
     data_interval_end=dag_run.c.data_interval_end,
+    run_id=related(_ti.run_pk, sa.select(dag_run.c.id), dag_run.c.run_id),
     run_dag_pk=dag_run.c.dag_pk,
 )
 

@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 CSRF_HEADER = "X-CSRF-Token"
+_NO_TOKEN = "Send `Authorization: Bearer TOKEN`, with a token from POST /auth/token."
 _MARK = "least_role"
 _UNMARKED = object()
 
@@ -94,7 +95,7 @@ def guard() -> None:
     secret = session.get("secret") if bearer is None else bearer
     found = secret and credentials.holder(db(), secret, bearer=bearer is not None)
     if not found:
-        cause = "The token has expired, was revoked or is wrong." if bearer else "Log in first."
+        cause = "The token has expired, was revoked or is wrong." if bearer else _NO_TOKEN
         raise Unauthorized(cause, www_authenticate=WWWAuthenticate("bearer"))
     g.user = found
     if not found.role.includes(needed):

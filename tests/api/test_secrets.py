@@ -110,4 +110,5 @@ def test_only_the_right_password_gets_a_token(api):
     assert client.post("/auth/token", json={"username": "op", "password": "x"}).status_code == 401
     assert client.post("/auth/token", json={"password": PASSWORD}).status_code == 422
     refusal = client.get("/api/v2/dags")
-    assert (refusal.status_code, refusal.json) == (401, {"detail": "Log in first."})
+    assert refusal.status_code == 401
+    assert "POST /auth/token" in refusal.json["detail"]

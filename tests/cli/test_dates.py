@@ -39,6 +39,19 @@ def test_a_moment(text):
     assert dates.parse(text, UTC, NOW) == (moment, moment)
 
 
+@pytest.mark.parametrize(
+    ("text", "zone", "hours"),
+    [
+        ("2018-02-17", "America/Sao_Paulo", 25),  # its last hour came twice
+        ("2024-03-30", "America/Nuuk", 23),  # its last hour never came
+        ("9999-12-31", "UTC", 24),
+    ],
+)
+def test_a_day_lasts_until_the_next(text, zone, hours):
+    start, end = dates.parse(text, ZoneInfo(zone))
+    assert end - start == timedelta(hours=hours, microseconds=-1)
+
+
 def test_midnight_written_out_is_a_moment():
     assert dates.parse("2024-12-20T00:00", UTC).end == datetime(2024, 12, 20, tzinfo=UTC)
 
@@ -59,7 +72,7 @@ def test_a_year_first_is_followed_by_the_month():
         ("2024-12-20 08:00 CST", "as an offset"),
         ("2024-10-27 02:30", "clocks change"),
         ("2024-03-31 02:30", "clocks change"),
-        ("9999-12-31", "not a date"),
+        ("0001-01-01", "not a date"),
         ("soon", "not a date"),
         ("", "not a date"),
     ],

@@ -15,6 +15,7 @@ from tests.support.site import environment
 SAVED_AS = {
     "clean": lambda text: text.encode(),
     "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "old mac": lambda text: text.replace("\n", "\r").encode(),
 }
 VARIABLE_FILES = {

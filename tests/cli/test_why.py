@@ -2,6 +2,7 @@
 
 import pytest
 
+from flowctl.actions.why import Why
 from flowctl.models import services
 from flowctl.spec.dag import AssetCondition, AssetRef, Schedule
 from tests.cli.support import daily, day
@@ -49,6 +50,14 @@ def test_a_queued_run_names_the_run_in_its_way(flowctl, scheduled):
     first, second = flowctl("why d").stdout.splitlines()
     assert first == "Run day2 is waiting: max_active_runs is 1, taken by day1."
     assert second.startswith("Run day1 is under way, and task a has been running")
+
+
+def test_a_run_that_has_just_started_is_not_in_its_own_way(scheduled):
+    scheduled.dag("d", max_active_runs=1, paused_at_creation=False)
+    as_triggered = scheduled.run("d", day(1), "queued")
+    scheduled.change_run(as_triggered, state="running")
+    with scheduled.db.read() as conn:
+        assert Why(conn).run(as_triggered) == "Run day1 is about to start."
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import requests
 from click.testing import CliRunner
 
 from flowctl.actions import credentials
+from flowctl.cli import web
 from flowctl.cli.main import cli
 
 
@@ -18,6 +19,15 @@ def flowctl(line, code=0, **options):
     result = CliRunner().invoke(cli, line, **options)
     assert result.exit_code == code, result.output
     return result.output
+
+
+def test_a_client_that_connects_before_the_server_has_started_is_not_stalled(home):
+    with (
+        web._listen("127.0.0.1", 0) as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as early,
+    ):
+        assert early.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_users_are_managed_with_airflows_flags(db):

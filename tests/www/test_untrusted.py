@@ -49,6 +49,12 @@ def test_a_secret_appears_in_no_log_page_or_audit_entry(live):
     assert "echo *** *** ***" in pages[f"{task}/template?tab=rendered"].text
     assert pages[f"{task}/leak?tab=xcom"].text.count('"***"') == 5
     assert '"api_key": "***"' in pages["/dags/leaky/runs/r?"].text
+    run = "/api/v2/dags/leaky/dagRuns/r"
+    leak = f"{run}/taskInstances/leak"
+    for path in run, f"{run}/taskInstances", f"{leak}/logs/1", f"{leak}/xcomEntries/found":
+        reply = admin.page(path).source
+        assert "***" in reply
+        assert "secret-" not in reply
     assert "secret-" not in live.output()
     assert "0 matching lines" in admin.page(f"{task}/leak?q=secret-").text
 

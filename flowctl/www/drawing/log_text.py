@@ -10,7 +10,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -118,19 +118,24 @@ def _folded(frames: list[str]) -> str:
 
 def _line(line: str, zone: tzinfo) -> str:
     line = line.rstrip("\r").rpartition("\r")[2]  # a progress bar shows its last state
-    stamp = _STAMP.match(line)
-    if not stamp:
-        return f"{escape(line)}\n"
-    rest = str(escape(line[stamp.end() :]))
-    if level := _LEVEL.search(line, stamp.end(), stamp.end() + 80):
-        rest = f'<span class="{"error" if level[1] else "warning"}">{rest}</span>'
-    with suppress(ValueError, OverflowError):
-        moment = datetime.fromisoformat(stamp[1]).astimezone(zone)
-        return f'<span class="stamp">[{f"{moment:%F %T.%f}"[:-3]}]</span>{rest}\n'
-    return f"{escape(line)}\n"
+    stamp, rest = _stamped(line, zone)
+    if stamp and (level := _LEVEL.search(rest, 0, 80)):
+        return f'{stamp}<span class="{"error" if level[1] else "warning"}">{escape(rest)}</span>\n'
+    return f"{stamp}{escape(rest)}\n"
 
 
-def search(log: StoredLog, text: str, offset: int = 0) -> tuple[list[Hit], int | None]:
+def _stamped(line: str, zone: tzinfo) -> tuple[Markup, str]:
+    """A line's time in the viewer's zone, if it begins with one, and the rest of it."""
+    if stamp := _STAMP.match(line):
+        with suppress(ValueError, OverflowError):
+            moment = f"{datetime.fromisoformat(stamp[1]).astimezone(zone):%F %T.%f}"[:-3]
+            return Markup(f'<span class="stamp">[{moment}]</span>'), line[stamp.end() :]
+    return Markup(), line
+
+
+def search(
+    log: StoredLog, text: str, offset: int = 0, zone: tzinfo = UTC
+) -> tuple[list[Hit], int | None]:
     """Lines that hold the text, in any letter case, and the offset to go on from if it stopped."""
     pattern = re.compile(b"".join(map(_either_case, text[:LONGEST_SEARCH])))
     deadline = time.monotonic() + _SEARCH_SECONDS
@@ -145,8 +150,9 @@ def search(log: StoredLog, text: str, offset: int = 0) -> tuple[list[Hit], int |
                 return hits, offset + place
             before = data[max(0, found.start() - 200) : found.start()].rpartition(b"\n")[2]
             after = data[found.end() : found.end() + 200].partition(b"\n")[0]
-            parts = map(_readable, (before, data[found.start() : found.end()], after))
-            hits.append(Hit(offset + found.start(), Markup("{}<mark>{}</mark>{}").format(*parts)))
+            head, *rest = map(_readable, (before, data[found.start() : found.end()], after))
+            html = Markup("{}{}<mark>{}</mark>{}").format(*_stamped(head, zone), *rest)
+            hits.append(Hit(offset + found.start(), html))
             place = found.end() + len(after)
         offset += max(_READ, place)
     return hits, None

@@ -38,7 +38,7 @@ def view(log: StoredLog, attempt: Row | None) -> LogView:
     shown = LogView(log.exists, log.size, links.here())
     if text := forms.text("q"):
         after = forms.number("after", 0, most=_LARGEST_OFFSET)
-        shown.hits, shown.more_hits = log_text.search(log, text, after)
+        shown.hits, shown.more_hits = log_text.search(log, text, after, viewer.zone())
         return shown
     end = block_of(max(0, log.size - 1))
     at = focus = forms.number("at", None, most=_LARGEST_OFFSET)

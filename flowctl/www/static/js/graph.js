@@ -1,6 +1,7 @@
 // Pans, zooms and searches the graph that the server drew.
 
 const [SMALLEST, READABLE, LARGEST] = [0.02, 0.6, 2.5];
+const MARGIN = 24; // pixels around a node that is brought into view
 const KEYS = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] };
 const view = { x: 0, y: 0, scale: 1 };
 let matches = [];
@@ -38,8 +39,9 @@ function fit() {
 
 function reveal(node) {
   const [part, whole] = [node, canvas()].map((each) => each.getBoundingClientRect());
-  const across = part.left >= whole.left && part.right <= whole.right;
-  if (!across || part.top < whole.top || part.bottom > whole.bottom) centre(node);
+  const shift = (start, end) =>
+    Math.max(0, whole[start] + MARGIN - part[start]) - Math.max(0, part[end] + MARGIN - whole[end]);
+  pan(shift("left", "right"), shift("top", "bottom"));
 }
 
 /** All of it if that is readable, or else the part that needs attention. */
