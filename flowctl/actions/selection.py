@@ -13,7 +13,7 @@ from flowctl.actions.relatives import Node, Relatives, holds, must_have
 from flowctl.models import dags, listings, runs
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Row
-from flowctl.models.paging import Between
+from flowctl.models.paging import MAX_CHOICES, Between
 from flowctl.spec.errors import Invalid
 from flowctl.spec.states import FAILED_STATES, TaskState
 
@@ -46,12 +46,11 @@ class Selection:
     sub_dags: bool = True
     parent_dag: bool = True
 
-    def admits(self, state: str | None) -> bool:
-        if not (self.only_failed or self.only_running):
-            return True
-        return (self.only_failed and state in FAILED_STATES) or (
-            self.only_running and state == TaskState.RUNNING
-        )
+    @property
+    def states(self) -> list[TaskState] | None:
+        """None is any."""
+        failed = [*FAILED_STATES] if self.only_failed else []
+        return [*failed, TaskState.RUNNING] if self.only_running else failed or None
 
 
 @dataclass
@@ -116,11 +115,15 @@ class Selector:
             for pk in versions
             if named is not None
         }
+        names = {task_id for nodes in wanted.values() for task_id, _ in nodes}
+        narrowed = {
+            "state": selection.states,
+            "task_id": names if 0 < len(names) <= MAX_CHOICES else None,
+        }
         for batch in batches(chosen, 500):
-            where = {"run_pk": [run.id for run in batch]}
+            where = narrowed | {"run_pk": [run.id for run in batch]}
             for task in listings.TASKS.rows(self._conn, where):
-                nodes = wanted.get(task.version_pk, set())
-                if selection.admits(task.state) and (named is None or holds(nodes, task)):
+                if named is None or holds(wanted.get(task.version_pk, set()), task):
                     yield task
 
     def _named(self, selection: Selection, graphs: list[Relatives]) -> set[Node] | None:

@@ -140,11 +140,11 @@ def _apply(
 
 def _still_selected(conn: Conn, selection: Selection, tasks: list[Row]) -> list[Row]:
     """A task that was running when it was selected may have succeeded since."""
-    if not (selection.only_failed or selection.only_running):
+    if (wanted := selection.states) is None:
         return tasks
     run = changes.lock(conn, tasks[0].run_pk)
     states = {task.id: task.state for task in listings.TASKS.rows(conn, {"run_pk": run.id})}
-    return [task for task in tasks if selection.admits(states.get(task.id))]
+    return [task for task in tasks if states.get(task.id) in wanted]
 
 
 def _record(conn: Conn, actor: Actor, event: str, tasks: list[Row], detail: dict[str, Any]) -> None:
