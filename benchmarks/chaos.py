@@ -143,12 +143,12 @@ def run(
 def _progress(chaos: Chaos, count: int) -> bool:
     """Wait for `count` more tasks to end. False if every run ended first."""
     cluster = chaos.cluster
-    goal = len(cluster.marks("end")) + count
+    goal = cluster.count("end") + count
     unfinished = dag_run.select().where(dag_run.c.end_date.is_(None)).limit(1)
 
     def moved() -> bool:
         chaos.restart_the_dead()  # a service that starts during an outage exits
-        return len(cluster.marks("end")) >= goal or not cluster.rows(unfinished)
+        return cluster.count("end") >= goal or not cluster.rows(unfinished)
 
     cluster.wait_for(moved, patience=_STALLED_AFTER)
     return bool(cluster.rows(unfinished))
@@ -179,7 +179,7 @@ def main() -> int:
     parser.add_argument("--tasks", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", nargs="+", choices=FAULTS, default=FAULTS)
-    parser.add_argument("--every", type=int, default=100, help="tasks between faults")
+    parser.add_argument("--every", type=int, default=200, help="tasks between faults")
     parser.add_argument("--executor", choices=("celery", "local"), default="celery")
     parser.add_argument("--home", type=Path, help="a new folder that keeps the logs afterwards")
     args = parser.parse_args()

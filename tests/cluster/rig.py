@@ -94,6 +94,9 @@ class Cluster(Site):
         found = (Mark(*parts[:3], int(parts[3])) for parts in map(str.split, lines))
         return [mark for mark in found if mark.word == word and run_id in (None, mark.run_id)]
 
+    def count(self, word):
+        return (self.board / "marks").read_text().count(f"{word} ")
+
     def marked(self, word, run_id, count=1):
         """The `count`th such mark, once it is there."""
         return self.wait_for(lambda: self.marks(word, run_id)[count - 1 :])[0]
