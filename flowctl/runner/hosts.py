@@ -164,9 +164,11 @@ class Hosts:
         if self._heavy and moment - self._heavy_used > _HEAVY_IDLE:
             self._drop_heavy()
 
-    def learn(self, path: str, footprint: Footprint) -> None:
-        """Keep warm what a file had to import."""
+    def learn(self, path: str, footprint: Footprint, *, any_library: bool = False) -> None:
+        """Keep warm what a file had to import. `any_library` is as it was given to `blank`."""
         self._load_seconds[path] = footprint.seconds
+        if any_library and self._heavy and path not in self._needs_heavy:
+            del self._load_seconds[path]  # it may have found its libraries loaded already
         standard: list[str] = []
         others: list[str] = []
         for name in footprint.libraries:

@@ -67,7 +67,7 @@ class Parser:
             watchdog.cancel()
         if isinstance(reply, hosting.Reading):
             parsed, footprint = reply.parsed, reply.footprint
-            self._hosts.learn(job.path, footprint)
+            self._hosts.learn(job.path, footprint, any_library=True)
             if watchdog.cause and process.pid:  # it may have been waiting for a subprocess
                 await asyncio.to_thread(family.stop, [process.pid])
         else:

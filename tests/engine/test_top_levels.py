@@ -141,6 +141,25 @@ def test_the_only_task_of_a_run_loads_its_file_itself(live):
     assert loaded_by == ran_in
 
 
+def test_every_file_that_imports_a_large_library_comes_to_find_it_loaded(live):
+    body = """
+        import sys
+        WARM = "yaml" in sys.modules
+        import yaml
+        from airflow.sdk import DAG, task
+        with DAG({!r}):
+            task(lambda: WARM, task_id="warm")()
+    """
+
+    def is_warm(name):
+        live.finished(name, live.trigger(name))
+        return live.xcom(name, "warm")
+
+    for name in "heavy", "heavy_too":
+        live.write_dag(name, textwrap.dedent(body.format(name)))
+        assert live.wait_for(lambda name=name: is_warm(name))
+
+
 def test_forks_share_no_state_and_no_random_numbers(live):
     body = """
         import random
