@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import sys
 from collections.abc import Mapping
 from datetime import datetime
@@ -37,6 +38,9 @@ class Trials:
 
         dag = cast("DAG", self)
         dag.validate()
+        # A script shows its tasks' logs. This does nothing where logging is set up, as in pytest.
+        logging.basicConfig(stream=sys.stdout, level="INFO", format="%(levelname)s - %(message)s")
+        logging.getLogger("alembic").setLevel(logging.WARNING)
         if logical_date is NOTSET:
             # In Airflow 2 the first argument is the logical date.
             first = run_after if dag.dialect.runs_need_logical_date else None

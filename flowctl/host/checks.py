@@ -22,6 +22,7 @@ _TASK_NOT_ACTED_ON = {
     "run_as_user": "tasks run as the user that runs flowctl",
     "executor": "all tasks use [core] executor; `queue` chooses among Celery workers",
     "executor_config": "only Kubernetes executors read it",
+    "returns_dag_result": "read the task's XCom for a run's result",
     "resources": "use a pool to limit what runs at once",
     "wait_for_past_depends_before_skipping": "a task is skipped without waiting for earlier runs",
 }

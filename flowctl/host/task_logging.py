@@ -43,4 +43,5 @@ def set_up_logging() -> None:
     handler.setFormatter(Formatter(FORMAT))
     level = settings.current().get("logging", "logging_level").upper()
     logging.basicConfig(level=level, handlers=[handler], force=True)
+    logging.getLogger("alembic").setLevel(logging.WARNING)  # it makes a trial's database
     logging.captureWarnings(True)

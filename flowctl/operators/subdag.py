@@ -12,8 +12,9 @@ from flowctl.authoring.exceptions import AirflowException
 from flowctl.authoring.sensor import StatelessSensor
 from flowctl.authoring.timetables import NullTimetable
 from flowctl.authoring.timezone import plain_utc
+from flowctl.operators.other_runs import find_run, polling_delay, run_in_words
 from flowctl.operators.temporal import run_date
-from flowctl.operators.trigger_dagrun import conf_as_json, find_run, polling_delay, run_in_words
+from flowctl.operators.trigger_dagrun import conf_as_json
 from flowctl.spec.records import RunInfo
 from flowctl.spec.requests import FindRuns, FindTasks, MarkTask, TriggerRun
 from flowctl.spec.states import ACTIVE_RUN_STATES, FAILED_STATES, RunState, TaskState

@@ -17,7 +17,6 @@ from flowctl.authoring.exceptions import (
     AirflowSkipException,
     DagNotFound,
     DagRunAlreadyExists,
-    DagRunNotFound,
 )
 from flowctl.authoring.notset import NOTSET, ArgNotSet
 from flowctl.authoring.scope import warn
@@ -25,7 +24,7 @@ from flowctl.authoring.sensor import Seconds, as_seconds, is_deferrable, release
 from flowctl.authoring.state_store import TaskStateStore
 from flowctl.authoring.timezone import plain_utc, utcnow
 from flowctl.operators.links import TriggerDagRunLink
-from flowctl.operators.polling import PollingTrigger
+from flowctl.operators.other_runs import DagStateTrigger, find_run, polling_delay, run_in_words
 from flowctl.operators.temporal import as_moment
 from flowctl.spec.errors import Conflict, NotFound
 from flowctl.spec.records import RunInfo
@@ -46,22 +45,6 @@ class DagRunOrder:
     payload: Any = None
 
 
-def find_run(dag_id: str, run_id: str) -> RunInfo:
-    runs = link.ask(FindRuns(dag_id=dag_id, run_ids=[run_id]))
-    if not runs:
-        raise DagRunNotFound(f"The run {run_id} of DAG {dag_id} has been deleted.")
-    return runs[0]
-
-
-def run_in_words(run: RunInfo) -> str:
-    return f"run {run.run_id} of DAG {run.dag_id}, which is {run.state}"
-
-
-def polling_delay(waited: float, poke_interval: float) -> float:
-    """Short runs are noticed at once, and long ones within a tenth of their length."""
-    return min(max(waited / 10, 0.05), poke_interval)
-
-
 def conf_as_json(conf: object) -> str:
     try:
         value = json.loads(conf) if conf and isinstance(conf, str) else conf or {}
@@ -71,38 +54,6 @@ def conf_as_json(conf: object) -> str:
     if not isinstance(value, dict):
         raise ValueError(f"conf must be a dict, not {type(value).__name__}.")
     return text
-
-
-class DagStateTrigger(PollingTrigger):
-    """Fires when each of the runs is in one of `states`."""
-
-    def __init__(
-        self,
-        dag_id: str,
-        states: Collection[str],
-        run_ids: list[str] | None = None,
-        execution_dates: list[datetime] | None = None,
-        poll_interval: float = 5.0,
-    ) -> None:
-        super().__init__(poll_interval)
-        self.dag_id = dag_id
-        self.states = [str(state) for state in states]
-        self.run_ids = run_ids
-        self.execution_dates = execution_dates
-        self.poll_interval = poll_interval
-
-    def check(self) -> Any:
-        if self.run_ids:
-            runs = [find_run(self.dag_id, run_id) for run_id in self.run_ids]
-        else:
-            dates = sorted({plain_utc(date) for date in self.execution_dates or ()})
-            runs = link.ask(FindRuns(dag_id=self.dag_id, logical_dates=dates))
-            if len(runs) < len(dates):
-                return None
-        if any(run.state not in self.states for run in runs):
-            return None
-        path, arguments = self.serialize()
-        return path, arguments | {run.run_id: str(run.state) for run in runs}
 
 
 class TriggerDagRunOperator(BaseOperator):

@@ -106,6 +106,28 @@ def test_plugins(files):
     assert "plugins/broken.py:2: ZeroDivisionError" in broken
 
 
+def test_an_installed_package_may_bring_a_plugin_and_a_policy(files, monkeypatch, request):
+    files.write("site/house-1.dist-info/METADATA", "Name: house\nVersion: 1\n")
+    points = "[airflow.plugins]\nhouse = house:House\n[airflow.policy]\n_ = house\n"
+    files.write("site/house-1.dist-info/entry_points.txt", points)
+    files.write(
+        "site/house.py",
+        """
+        from airflow.plugins_manager import AirflowPlugin
+        from airflow.policies import hookimpl
+        class House(AirflowPlugin):
+            name, macros = "house", [abs]
+        @hookimpl
+        def task_policy(task): task.owner = "house"
+        """,
+    )
+    monkeypatch.syspath_prepend(files.home / "site")
+    plugins.entry_points.cache_clear()
+    request.addfinalizer(plugins.entry_points.cache_clear)
+    assert files.spec("with DAG('d'): E('a')").owners == ["house"]
+    assert plugins.macros()["house"].abs(-1) == 1
+
+
 def test_cluster_policies_change_refuse_and_skip(files):
     files.write(
         "config/airflow_local_settings.py",

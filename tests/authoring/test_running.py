@@ -135,3 +135,25 @@ def test_a_file_tests_itself_with_plain_python(files):
     )
     done = subprocess.run([sys.executable, script], env=os.environ, capture_output=True, text=True)
     assert "RESULT success [2, 'host', 'hi']" in done.stdout, done.stdout + done.stderr
+    assert "alembic" not in done.stdout
+
+
+def test_an_airflow_file_runs_as_a_script_and_retries_its_sub_dag(files):
+    script = files.write(
+        "script.py",
+        """
+        from datetime import datetime
+        from airflow import DAG
+        from airflow.operators.bash import BashOperator
+        from airflow.operators.subdag import SubDagOperator
+        with DAG("outer.part", start_date=datetime(2024, 1, 1)) as part:
+            BashOperator(task_id="flaky", bash_command="test {{ ti.try_number }} = 2")
+        with DAG("outer", start_date=datetime(2024, 1, 1)) as dag:
+            SubDagOperator(task_id="part", subdag=part, retries=1, retry_delay=0)
+        if __name__ == "__main__":
+            dag.cli()
+        """,
+    )
+    command = [sys.executable, "-m", "flowctl.compat", script, "dags", "test", "2024-01-02"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0 and "test 2 = 2" in done.stdout, done.stdout + done.stderr

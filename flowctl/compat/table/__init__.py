@@ -53,7 +53,10 @@ COMMON = [
 _REST = "Use flowctl's REST API or its commands."
 _WEB = "Airflow's web server and its plugins have no counterpart in flowctl."
 _PARTITIONS = "Partitioned timetables and assets are not supported."
-_PARTITIONED = ("CronPartitionTimetable", "PartitionedAssetTimetable", "PartitionedAtRuntime")
+_PARTITIONED = """
+    AllowedKeyMapper CronPartitionTimetable IdentityMapper PartitionMapper PartitionedAssetTimetable
+    PartitionedAtRuntime
+""".split()  # noqa: SIM905
 
 # What to use in place of whole parts of Airflow.
 INSTEAD = {
@@ -69,5 +72,6 @@ INSTEAD = {
     "providers.standard.operators.hitl.request_input": "Ask in a task of its own: HITLOperator.",
     "partition_mappers": _PARTITIONS,
     **{f"sdk.{name}": _PARTITIONS for name in _PARTITIONED},
+    "sdk.LoopDecision": "Task loops are not supported.",
     "listeners": "Listeners are not supported. Use callbacks, or a cluster policy that adds them.",
 }
