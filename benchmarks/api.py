@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import requests
 import sqlalchemy as sa
@@ -43,6 +44,7 @@ with DAG("prompt", schedule=None):
 _RUNS, _BUSY_RUNS = "/dags/~/dagRuns", f"/dags/{history.BUSY}/dagRuns"
 _TASKS, _BUSY_TASKS = f"{_RUNS}/~/taskInstances", f"{_BUSY_RUNS}/~/taskInstances"
 _DATES = ("start_date", "end_date", "logical_date", "run_after")
+_HOUR_AGO = datetime.now(UTC) - timedelta(hours=1)
 LISTS = {
     "dags": "/dags",
     "dags_by_last_run": "/dags?order_by=-last_run_start_date",
@@ -60,6 +62,7 @@ LISTS = {
     "tasks_of_one_task": f"{_BUSY_TASKS}?task_id={history.STEPS[3]}&order_by=-logical_date",
     "tasks_of_wide_run": f"/dags/{history.WIDE}/dagRuns/{{wide}}/taskInstances",
     "tasks_by_dag_pattern": f"{_TASKS}?dag_id_pattern=0042",
+    "tasks_changed_lately": f"{_TASKS}?updated_at_gte={_HOUR_AGO:%Y-%m-%dT%H:%M:%SZ}",
     "tasks_by_duration": f"{_TASKS}?order_by=-duration",
     "xcoms": f"{_TASKS}/~/xcomEntries",
     "audit": "/eventLogs?order_by=-when",

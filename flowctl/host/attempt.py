@@ -31,7 +31,7 @@ from flowctl.spec.states import TaskState
 if TYPE_CHECKING:
     from flowctl.authoring.dag import DAG
 
-__all__ = ["rehearse", "render", "run", "set_up_logging", "warm"]
+__all__ = ["render", "run", "set_up_logging", "warm"]
 
 Send = Callable[[Started | Result], None]
 
@@ -61,12 +61,8 @@ def render(job: AttemptJob, dag: DAG) -> dict[str, object]:
 
 def warm() -> None:
     """Do once, before forking, what every attempt would otherwise do for itself."""
-    warming.warm(rehearse)
-
-
-def rehearse() -> None:
-    """For a fork that has yet to get its job: touch now the memory that an attempt writes to."""
-    run(*warming.stand_in(), lambda _: None)
+    job, dag = warming.stand_in()
+    warming.warm(lambda: run(job, dag, lambda _: None))
 
 
 def _vanished(job: AttemptJob) -> str:

@@ -6,7 +6,6 @@ task several times what its code does.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -24,7 +23,6 @@ _MOMENT = datetime(2000, 1, 1, tzinfo=UTC)
 _ROUNDS = 60
 
 
-@functools.cache
 def stand_in() -> tuple[AttemptJob, DAG]:
     """An attempt that takes the usual path, and asks for nothing and prints nothing."""
     dag = DAG(_NAME, schedule=None, auto_register=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -50,6 +51,7 @@ def _refuse_newer(db: Database, found: str | None) -> None:
 
 def migrate(db: Database) -> None:
     """Safe to repeat, to kill, and to run from several processes at once."""
+    logging.getLogger("alembic").setLevel(logging.WARNING)  # it would open every `dags test`
     from alembic import command
     from alembic.config import Config
 

@@ -170,7 +170,7 @@ task_instance = numbered(
     sa.Column("store", Prose),  # a JSON object that outlives a try
     required("sla_missed", sa.Boolean, default=False),
     sa.Column("note", Prose),
-    required("updated_at", Moment),
+    required("updated_at", Moment, index=True),
     sa.UniqueConstraint("run_pk", "task_id", "map_index"),
     sa.Index(None, "dag_pk", "id"),
     sa.Index(None, "state", "id"),

@@ -34,7 +34,8 @@ class Office:
         if not self.tell:
             return False
         loop, pk = asyncio.get_running_loop(), success.job.attempt_id
-        stored = self._handed_over[pk] = loop.create_future()
+        stored: asyncio.Future[bool] = loop.create_future()
+        self._handed_over[pk] = stored
         self.tell(success)
         timer = loop.call_later(_PATIENCE, self.settle, [pk], False)
         try:

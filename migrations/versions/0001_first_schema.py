@@ -171,7 +171,7 @@ _numbered(
     sa.Column("store", Prose),
     sa.Column("sla_missed", sa.Boolean, nullable=False),
     sa.Column("note", Prose),
-    sa.Column("updated_at", Moment, nullable=False),
+    sa.Column("updated_at", Moment, nullable=False, index=True),
     sa.CheckConstraint(
         "state NOT IN ('success', 'failed', 'skipped', 'upstream_failed') OR end_date IS NOT NULL",
         name="ended",
