@@ -13,7 +13,7 @@ from flowctl.authoring.dag import DAG
 from flowctl.host import attempt, triggers
 from flowctl.models.columns import now
 from flowctl.posix import wire
-from flowctl.spec.jobs import AttemptJob, Fired, Message, Result, Resume, Started
+from flowctl.spec.jobs import AttemptJob, Fired, Message, Result, Resume
 
 M = TypeVar("M", bound=Message)
 
@@ -26,7 +26,7 @@ def as_sent(message: M) -> M:
 def run(job: AttemptJob, dag: DAG, on_result: Callable[[Result], None], *, test_mode: bool) -> None:
     timed = job.task.execution_timeout and threading.current_thread() is threading.main_thread()
 
-    def send(message: Started | Result) -> None:
+    def send(message: Message) -> None:
         if isinstance(message, Result):
             if timed:
                 signal.setitimer(signal.ITIMER_REAL, *before)

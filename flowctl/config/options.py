@@ -60,6 +60,7 @@ OPTIONS: dict[str, dict[str, Option]] = {
         "dag_ignore_file_syntax": _text("", "`glob` or `regexp`. Unset: a line may be either."),
         "dag_run_conf_overrides_params": _switch(True, "A run's conf overrides params."),
         "killed_task_cleanup_time": _seconds(10, "Seconds from SIGTERM to SIGKILL."),
+        "callback_timeout": _seconds(600, "Seconds that a callback or a mail may take."),
         "max_map_length": _count(100_000, "The most instances that one expansion may make."),
         "max_xcom_mb": _count(16, "The largest XCom, in MB of JSON."),
         "max_templated_field_length": _count(4096, "Characters kept of each rendered field."),

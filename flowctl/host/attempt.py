@@ -25,7 +25,7 @@ from flowctl.host.execution import Execution
 from flowctl.host.interrupts import Interrupts
 from flowctl.host.task_logging import set_up_logging
 from flowctl.spec.errors import NotFound
-from flowctl.spec.jobs import AttemptJob, Result, Resume, Started
+from flowctl.spec.jobs import AttemptJob, Result, Resume, Retrying, Started
 from flowctl.spec.states import TaskState
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 __all__ = ["render", "run", "set_up_logging", "warm"]
 
-Send = Callable[[Started | Result], None]
+Send = Callable[[Started | Retrying | Result], None]
 
 _FINAL = (AirflowFailException, AirflowSensorTimeout, AirflowTaskTerminated)  # never retried
 _EVENTS = {TaskState.SUCCESS: "success", TaskState.FAILED: "failure", TaskState.SKIPPED: "skipped"}
@@ -213,6 +213,8 @@ class _Attempt:
         if event == "failure" and result.may_retry and ti.is_eligible_to_retry():
             # The next try may start the moment the result is committed.
             ti.state, event = TaskState.UP_FOR_RETRY, None
+            if ti.task.on_retry_callback:
+                self.send(Retrying())
             callbacks.call_each(ti.task.on_retry_callback, "on_retry_callback", self.context)
         name = f"on_{event}_callback"
         due = event and getattr(ti.task, name)

@@ -122,7 +122,7 @@ class Host:
         os.environ[hosting.ATTEMPT_VARIABLE] = job.mark
         attempt.run(job, dag, self._report)
 
-    def _report(self, message: jobs.Started | Result) -> None:
+    def _report(self, message: Message) -> None:
         if not isinstance(message, Result):
             self._link.send(message)
             return

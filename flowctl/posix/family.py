@@ -41,8 +41,7 @@ def _send(processes: Collection[psutil.Process], number: int) -> None:
             process.send_signal(number)
 
 
-def _wait(processes: Collection[psutil.Process], seconds: float) -> None:
-    deadline = time.monotonic() + seconds
+def _wait(processes: Collection[psutil.Process], deadline: float) -> None:
     for process in processes:
         with suppress(psutil.Error):
             while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
@@ -55,21 +54,21 @@ def stop(
     leaders: Collection[int],
     marks: Collection[str] = (),
     *,
-    grace: float = 0,
+    kill_at: float = 0,
     known: Collection[psutil.Process] = (),
     sparing: int | None = None,
 ) -> None:
-    """SIGTERM, then SIGKILL after `grace` seconds. `known` were seen before their parents died."""
+    """SIGTERM, then SIGKILL at a monotonic time. `known` were seen before their parents died."""
 
     def remaining() -> set[psutil.Process]:
         roots = {*leaders, *(process.pid for process in known if process.is_running())}
         return {process for process in members(roots, marks) if process.pid != sparing}
 
     found = remaining()
-    if found and grace > 0:
+    if found and kill_at > time.monotonic():
         known = {*known, *found}
         _send(found, signal.SIGTERM)
-        _wait(found, grace)
+        _wait(found, kill_at)
         found = remaining()
     frozen: set[psutil.Process] = set()
     while fresh := found - frozen:  # freeze first, so that none forks away
@@ -77,4 +76,4 @@ def stop(
         frozen |= fresh
         found = remaining()
     _send(frozen, signal.SIGKILL)
-    _wait(frozen, 5)
+    _wait(frozen, time.monotonic() + 5)

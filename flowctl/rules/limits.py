@@ -6,7 +6,7 @@ import heapq
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -55,9 +55,6 @@ class Slots(Generic[T]):
             if not self._used[key]:
                 del self._used[key]
             self._open.update(self._parked.get(key, ()))
-
-    def holders(self) -> Iterable[int]:
-        return self._held.keys()
 
     def _fits(self, limit: Limit) -> bool:
         return self._used[limit.key] + limit.need <= limit.capacity

@@ -45,7 +45,3 @@ class Waits:
             return f"waiting for upstream tasks {listed([other.name for other in pending])}"
         state = (pending[0].state or "not started").replace("_", " ")
         return f"waiting for upstream task `{pending[0].name}` ({state})"
-
-
-def upstream_wait(spec: DagSpec, task_id: str, map_index: int, states: States) -> str | None:
-    return Waits(spec, states).upstream(task_id, map_index)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import json
 import logging
 import math
@@ -26,17 +27,20 @@ from flowctl.runner.watchdog import Watchdog
 from flowctl.spec import hosting
 from flowctl.spec.dag import RETURN_KEY
 from flowctl.spec.errors import FlowctlError
-from flowctl.spec.jobs import Result, Started
+from flowctl.spec.jobs import Result, Retrying, Started
 from flowctl.spec.progress import Details, Ended, Launch, News, Succeeded
 from flowctl.spec.requests import ReleaseSlot
 from flowctl.spec.states import TaskState
 
 log = logging.getLogger(__name__)
 
-CALLBACK_LIMIT = 600.0
 _MOST_REASON = 2000
 _SMALL_XCOM = 16_000
 _HOSTNAME = os.uname().nodename
+
+
+def callback_limit() -> float:
+    return settings.current().seconds("core", "callback_timeout")
 
 
 def _failure(reason: str) -> Result:
@@ -54,7 +58,7 @@ class Attempt:
     def __init__(self, office: Office, launch: Launch) -> None:
         self.job = launch.job
         self.ending = False  # its result is known
-        self.details = Details()  # those that have yet to be stored
+        self.details, self._shown = Details(), Details()
         self._office, self._resume = office, launch.resume
         self._loop = asyncio.get_running_loop()
         self._log = office.log_for(self.job.ti)
@@ -120,6 +124,10 @@ class Attempt:
                     self._map_label = message.map_label
                     if message.rendered:
                         self.details.rendered = process.masker.json(message.rendered)
+                elif isinstance(message, Retrying):
+                    limit = callback_limit()
+                    reason = f"it failed, and then its on_retry_callback took over {limit:g} s"
+                    self._stop_after(limit, reason, signal.SIGTERM)
                 elif isinstance(message, ReleaseSlot):
                     await self._release_slot(process.masker.text(message.reason))
                 elif isinstance(message, hosting.Running) and watchdog:
@@ -146,7 +154,12 @@ class Attempt:
         if job.resume and job.resume.kind != "reschedule" and job.ti.start_date:
             seconds -= (now() - job.ti.start_date).total_seconds()
         # The host needs a moment to be ready for the signal.
-        self._timer = self._loop.call_later(max(seconds, 0.05), self.stop, reason, signal.SIGALRM)
+        self._stop_after(max(seconds, 0.05), reason, signal.SIGALRM)
+
+    def _stop_after(self, seconds: float, reason: str, number: int) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._loop.call_later(seconds, self.stop, reason, number)
 
     async def _release_slot(self, reason: str) -> None:
         job = self.job
@@ -160,10 +173,10 @@ class Attempt:
 
     def progress(self) -> Callable[[Conn], None] | None:
         """Work that stores what is worth showing of an attempt that is still running."""
-        details, self.details = self.details, Details()
-        if details == self.details or not self._process:
+        if self.details == self._shown or not self._process:
             return None
-        details.pid = self._process.pid
+        self.details.pid = self._process.pid
+        details = self._shown = copy.copy(self.details)
         return lambda conn: attempts.annotate(conn, self.job.attempt_id, details)
 
     def stop(self, reason: str, number: int = signal.SIGTERM, within: float = math.inf) -> None:
@@ -177,6 +190,7 @@ class Attempt:
     async def _enforce(self, process: Process, number: int, within: float) -> None:
         grace = min(within, settings.current().seconds("core", "killed_task_cleanup_time"))
         self._kill_at = time.monotonic() + grace
+        await process.born.wait()
         if process.pid:
             self._relatives = await asyncio.to_thread(family.members, [process.pid])
         process.signal(number)
@@ -194,7 +208,7 @@ class Attempt:
             family.stop,
             [process.pid],
             [self.job.mark],
-            grace=self._kill_at - time.monotonic() if self._kill_at else grace,
+            kill_at=self._kill_at or time.monotonic() + grace,
             known=self._relatives,
             sparing=process.pid if result.callback == "next" else None,
         )
@@ -256,9 +270,9 @@ class Attempt:
     async def _await_callback(self, process: Process, *, current: bool) -> None:
         office, pk = self._office, self.job.attempt_id
         process.send(hosting.Committed(current), process.serial)
-        last = await office.desk.converse_within(process, CALLBACK_LIMIT, Caller(self.job))
+        last = await office.desk.converse_within(process, callback_limit(), Caller(self.job))
         if last is None:
-            self._log.note("ERROR", f"The callback was stopped after {CALLBACK_LIMIT:g} s")
+            self._log.note("ERROR", f"The callback was stopped after {callback_limit():g} s")
         # A callback that ends its own process, or hangs, would only do so again.
         killed = isinstance(last, hosting.Exited) and (last.code is None or last.code < 0)
         await office.desk.write(

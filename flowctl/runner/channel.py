@@ -7,6 +7,7 @@ import os
 import socket
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from flowctl.posix.wire import Frames, frame
 from flowctl.spec.jobs import Message
@@ -64,7 +65,9 @@ class Channel:
                     sent = self._socket.send(data)
             except BlockingIOError:
                 break
-            except OSError:  # the reader will find it closed
+            except OSError:  # a message is lost, so see to it that the reader finds it closed
+                with suppress(OSError):
+                    self._socket.shutdown(socket.SHUT_RDWR)
                 self._discard()
                 break
             self._drop_first()

@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import logging
 import math
+import os
 import resource
 import time
 from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -19,6 +21,7 @@ from flowctl.runner.attempt import Attempt
 from flowctl.runner.desk import Desk
 from flowctl.runner.hosts import Hosts
 from flowctl.runner.office import Office
+from flowctl.spec.hosting import ATTEMPT_VARIABLE
 from flowctl.spec.progress import Launch, News
 
 T = TypeVar("T")
@@ -26,6 +29,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY = 0.25  # for attempts that were cleared or marked
+_MOST_STOPPING = 512
 
 
 def _allow_many_files() -> None:
@@ -61,6 +65,10 @@ class Runner:
         So does any other, while there is a scheduler that cannot see its lock.
         """
         _allow_many_files()
+        # Each task that is being stopped has a thread, and must not delay the killing of another.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_MOST_STOPPING))
+        # A fork shows only its host's first environment, so this is how those are found.
+        os.environ[ATTEMPT_VARIABLE] = runner_id
         desk = Desk(db)
         self.office = Office(runner_id, desk, Hosts(desk, lock), logs_in_database)
         self.held: dict[int, Attempt] = {}

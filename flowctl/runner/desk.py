@@ -21,7 +21,7 @@ from flowctl.runner.clerk import Clerk
 from flowctl.runner.process import Process
 from flowctl.spec import errors
 from flowctl.spec import requests as r
-from flowctl.spec.hosting import Answer, Running
+from flowctl.spec.hosting import Answer, Exited, Running
 from flowctl.spec.jobs import AttemptJob, Done, Message
 from flowctl.spec.records import ConnectionInfo
 
@@ -119,6 +119,8 @@ class Desk:
         process.send(job)
         reply = await self.converse_within(process, seconds, caller)
         process.drain()
+        if isinstance(reply, Exited) and reply.code is None:
+            return Done(error=process.fate(), lost=True)
         if not isinstance(reply, Done):
             return Done(error=process.fate() if reply else f"it took more than {seconds:g} s")
         return Done(error=reply.error and process.masker.text(reply.error), ticks=reply.ticks)

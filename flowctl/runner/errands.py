@@ -11,18 +11,18 @@ import msgspec
 
 from flowctl.models import callbacks, dags, runs
 from flowctl.models.database import Conn, Row
-from flowctl.runner.attempt import CALLBACK_LIMIT
+from flowctl.runner.attempt import callback_limit
 from flowctl.runner.core import Runner
 from flowctl.runner.desk import Caller
 from flowctl.runner.log_store import StoredLog
 from flowctl.spec.dag import TaskSpec
-from flowctl.spec.jobs import AttemptJob, CallbackJob, DagFile, MailJob
+from flowctl.spec.jobs import AttemptJob, CallbackJob, DagFile, Done, MailJob
 
 log = logging.getLogger(__name__)
 
 _POLL = 2.0  # for those that other processes record
 _AT_ONCE = {"callback": 16, "mail": 2}  # apart, so that a mail server that is down delays only mail
-_MAIL_TRIES = 300  # about a day
+_MOST_TRIES = 300  # about a day
 _LOG_TAIL = 8000
 
 
@@ -68,10 +68,11 @@ class Errands:
             job = await desk.write(lambda conn: claim(conn, row, self._office.runner_id))
             if job is None:
                 return
-            error = await (self._mail(job) if isinstance(job, MailJob) else self._call(job))
-            if error and isinstance(job, MailJob) and row.failures < _MAIL_TRIES:
+            done = await (self._mail(job) if isinstance(job, MailJob) else self._call(job))
+            if (error := done.error) and (done.lost or row.mail_to) and row.failures < _MOST_TRIES:
                 pause = min(300, 2**row.failures)
-                log.warning("A mail to %s will be tried again in %d s: %s", job.to, pause, error)
+                what = f"mail to {job.to}" if isinstance(job, MailJob) else "callback"
+                log.warning("A %s will be tried again in %d s: %s", what, pause, error)
                 await desk.write(lambda conn: callbacks.postpone(conn, row.id, pause))
                 return
             if error:
@@ -81,29 +82,29 @@ class Errands:
             active.discard(row.id)
             self._due.set()
 
-    async def _mail(self, job: MailJob) -> str | None:
+    async def _mail(self, job: MailJob) -> Done:
         office, db = self._office, self._office.desk.db
         assert db
         job.log_tail = await office.desk.read(lambda _: StoredLog(db, job.ti).tail(_LOG_TAIL))
-        return (await office.desk.errand(office.hosts.blank(), job, CALLBACK_LIMIT)).error
+        return await office.desk.errand(office.hosts.blank(), job, callback_limit())
 
-    async def _call(self, job: CallbackJob) -> str | None:
+    async def _call(self, job: CallbackJob) -> Done:
         """A task's callback writes to the task's log, and a DAG's to the scheduler's."""
         office = self._office
         process = office.hosts.blank(job.file.path)
         if not job.ti or job.event == "sla_miss":
-            done = await office.desk.errand(process, job, CALLBACK_LIMIT)
+            done = await office.desk.errand(process, job, callback_limit())
             process.pour_into(None)
             if said := process.output.decode(errors="replace").strip():
                 log.info("The %s callback of DAG %s said:\n%s", job.event, job.run.dag_id, said)
-            return done.error
+            return done
         writer = office.log_for(job.ti)
         with suppress(OSError):  # the callback matters more than its output
             await writer.open()
         process.pour_into(writer.write)
         task = TaskSpec(task_id=job.ti.task_id)
         caller = Caller(AttemptJob(attempt_id=0, file=job.file, run=job.run, ti=job.ti, task=task))
-        done = await office.desk.errand(process, job, CALLBACK_LIMIT, caller)
+        done = await office.desk.errand(process, job, callback_limit(), caller)
         process.pour_into(None)
         await writer.close()
-        return done.error
+        return done

@@ -11,7 +11,7 @@ from flowctl.models import variables
 from flowctl.models.dag_files import KnownFile
 from flowctl.models.database import Conn
 from flowctl.spec.errors import Invalid
-from flowctl.spec.footprint import Stamp, digest, stamp
+from flowctl.spec.footprint import Stamp, stamp
 
 
 class Folder:
@@ -58,8 +58,4 @@ def with_changed_variables(conn: Conn, known: Mapping[str, KnownFile]) -> list[s
         found = variables.values(conn, keys)
     except Invalid:  # reading the files will say which Variable cannot be decrypted
         return []
-    return [
-        file.path
-        for file in readers
-        if any(digest(found.get(key)) != seen for key, seen in file.footprint.variables.items())
-    ]
+    return [file.path for file in readers if file.footprint.variables_changed(found)]

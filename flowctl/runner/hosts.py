@@ -20,7 +20,7 @@ from flowctl.runner.desk import Desk, standing_secrets
 from flowctl.runner.process import Process
 from flowctl.runner.watchdog import Watchdog
 from flowctl.spec import hosting
-from flowctl.spec.footprint import Footprint, digest, stamp
+from flowctl.spec.footprint import Footprint, stamp
 from flowctl.spec.jobs import AttemptJob, DagFile
 
 _TEMPLATE_IDLE = 5.0
@@ -108,7 +108,7 @@ class Hosts:
     async def _holds(self, footprint: Footprint) -> bool:
         if keys := list(footprint.variables):
             found = await self._desk.read(lambda conn: variables.values(conn, keys))
-            if any(digest(found.get(key)) != seen for key, seen in footprint.variables.items()):
+            if footprint.variables_changed(found):
                 return False
         return not footprint.expired(now()) and not footprint.files_changed()
 
@@ -132,9 +132,10 @@ class Hosts:
                 return process
             template.footprint = reply.footprint
             self._volatile.pop(file, None)
-            self._trim(_MOST_TEMPLATES)
             process.drain()
-            return _take(process)
+            child = _take(process)  # first, or it would look idle
+            self._trim(_MOST_TEMPLATES)
+            return child
         finally:
             watchdog.cancel()
             template.loading.set()

@@ -44,22 +44,24 @@ class Process:
         self._spare: Process | None = None
         self._retiring = False
         self._started: subprocess.Popen[bytes] | None = None
+        self.born = asyncio.Event()  # it has a pid, or never will
 
-        mine, theirs = socket.socketpair()
+        # Held until the fork. Kernels have been known to empty a socket that is only in transit.
+        mine, self._theirs = socket.socketpair()
         self._pipe, writer = os.pipe()
         os.set_blocking(self._pipe, False)
         self._channel = Channel(mine, self._received, self._hung_up)
         self._loop.add_reader(self._pipe, self._read)
         if parent:
             parent._unborn.append(self)
-            parent._channel.send(Fork(), descriptors=(theirs.detach(), writer))
+            parent._channel.send(Fork(), descriptors=(os.dup(self._theirs.fileno()), writer))
             if parent.gone:
                 parent._disown()
         else:
-            self._start(theirs, writer, lock)
+            self._start(writer, lock)
 
-    def _start(self, theirs: socket.socket, writer: int, lock: int | None) -> None:
-        passed = [theirs.fileno()] + ([] if lock is None else [lock])
+    def _start(self, writer: int, lock: int | None) -> None:
+        passed = [self._theirs.fileno()] + ([] if lock is None else [lock])
         # -P keeps the working folder out of sys.path; -u keeps prints in order with children's.
         command = [sys.executable, "-P", "-u", "-m", "flowctl.host", *map(str, passed)]
         try:
@@ -75,8 +77,12 @@ class Process:
         except OSError as error:
             self.launch_error = str(error)
         finally:
-            theirs.close()
+            self._let_go()
             os.close(writer)
+
+    def _let_go(self) -> None:
+        self._theirs.close()
+        self.born.set()
 
     @property
     def gone(self) -> bool:
@@ -110,6 +116,7 @@ class Process:
         if isinstance(message, Forked):
             child = self._unborn.popleft()
             child.pid, child.launch_error = message.pid, message.error
+            child._let_go()
             if message.pid:
                 self._children[message.pid] = child
             else:
@@ -128,6 +135,7 @@ class Process:
             self._ended(Exited(self.pid or 0, self._started.wait() if self._started else None))
 
     def _ended(self, how: Exited) -> None:
+        self._let_go()
         while self._channel.read():  # its last words may still be on their way
             pass
         self._channel.close()
@@ -213,10 +221,9 @@ class Process:
 
     async def kill(self) -> None:
         """It and all of its descendants, at once."""
+        await self.born.wait()
         if self.pid and not self.exit:
             await asyncio.to_thread(family.stop, [self.pid])
-        elif not self.exit:  # it has yet to be forked, and leaves when it finds its socket closed
-            self._channel.close()
 
     def close(self) -> None:
         """A host that loses its socket stops its descendants and exits."""

@@ -33,6 +33,8 @@ class Watchdog:
         config, loop = settings.current(), asyncio.get_running_loop()
         seconds = config.seconds("core", "dagbag_import_timeout")
         memory = config.integer("core", "dagbag_import_memory_mb") * 2**20
+        if not self._process.pid:  # a slow host is not the file's fault
+            self._began = time.monotonic()
         if seconds and time.monotonic() - self._began > seconds:
             number = top_level.TOO_SLOW
         elif memory and self._memory() > memory:

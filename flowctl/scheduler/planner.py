@@ -95,7 +95,7 @@ def _set_upcoming(board: Board, dag: Dag, upcoming: Tick | None, *, moved: bool 
 def take_ticks(board: Board, dag: Dag, found: TicksFound) -> None:
     if found.serial != dag.asked:
         return
-    dag.asked = 0
+    dag.asked, board.journal.culprit = 0, dag.pk
     tick: Tick | None = next(iter(found.done.ticks), None)
     error = found.done.error
     if tick and dag.last and tick.start <= dag.last.start and tick.run_after <= dag.last.run_after:

@@ -61,7 +61,7 @@ class Recovery:
         with self._db.read() as conn:
             held = list(attempts.held_by(conn, runner_id))
         if held and not silent:
-            family.stop((), {mark(runner_id, pk) for pk in held})
+            family.stop((), {runner_id, *(mark(runner_id, pk) for pk in held)})
         certain = presence.since_this_boot(runner_id)
 
         def settle(conn: Conn) -> list[TaskInfo]:

@@ -104,8 +104,10 @@ def _run_or_wait(board: Board, run: Run, node: Node, instance: Instance) -> None
 def store(board: Board, success: Succeeded) -> None:
     """A result and the start that it allows then share one commit."""
     job = success.job
+    run = board.runs.get(job.run.pk)
+    board.journal.culprit = run.dag.pk if run else None
     ended, _ = attempts.finish(
-        board.journal.write(board.runs.get(job.run.pk)),
+        board.journal.write(run),
         job,
         success.result,
         details=success.details,

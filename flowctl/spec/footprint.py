@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections.abc import Mapping
 from datetime import datetime
 
 from flowctl.spec.dag import Data
@@ -37,6 +38,9 @@ class Footprint(Data):
 
     def files_changed(self) -> bool:
         return any(stamp(path) != seen for path, seen in self.files.items())
+
+    def variables_changed(self, values: Mapping[str, str]) -> bool:
+        return any(digest(values.get(key)) != seen for key, seen in self.variables.items())
 
     def expired(self, now: datetime) -> bool:
         return self.expires is not None and now >= self.expires

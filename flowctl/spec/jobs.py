@@ -60,6 +60,10 @@ class Started(Message):
     map_label: str | None = None
 
 
+class Retrying(Message):
+    """The try has failed, and its result will follow once `on_retry_callback` has returned."""
+
+
 class Result(Message):
     """How an attempt ended. A failure becomes a retry in the runner, if tries are left."""
 
@@ -116,6 +120,7 @@ class Done(Message):
     """The end of a callback, a mail or a `TicksJob`."""
 
     error: str | None = None
+    lost: bool = False  # through no fault of its own, so it is worth repeating
     ticks: list[Tick] = []
 
 

@@ -108,6 +108,32 @@ def test_tasks_die_with_their_runner_and_are_retried(cluster):
     assert f"(pid {runner.pid}) died" in cluster.log("gated", "held", try_number=1)
 
 
+def runner_and_host(cluster):
+    (runner,) = psutil.Process(cluster.lease().pid).children()
+    return runner, runner.children()[0]
+
+
+def test_a_tasks_fork_is_found_when_its_runner_and_host_die_together(cluster):
+    cluster.trigger("forking", "forked")
+    child = cluster.marked("child", "forked").pid
+    for number in signal.SIGSTOP, signal.SIGKILL:
+        for process in runner_and_host(cluster)[::-1]:
+            process.send_signal(number)
+    cluster.marked("start", "forked", 2)
+    assert not is_running(child)
+    cluster.open_gate("forked")
+    cluster.succeeds("forking", "forked")
+
+
+def test_a_callback_that_is_lost_with_its_host_is_repeated(cluster):
+    cluster.trigger("calling", "lost")
+    cluster.marked("callback", "lost")
+    runner_and_host(cluster)[1].kill()
+    cluster.marked("callback", "lost", 2)
+    cluster.open_gate("lost")
+    cluster.wait_for(lambda: not cluster.rows(callback.select()))
+
+
 class Disk:
     """A small file system or, where none may be mounted, a limit on the size of files."""
 

@@ -112,6 +112,35 @@ def test_tasks_die_with_their_runner_and_the_scheduler_starts_another(site):
     assert "died" in site.attempts("gated", "slow")[0].reason
 
 
+def test_a_retry_callback_that_hangs_does_not_hold_its_task_for_ever(tmp_path):
+    body = """
+with DAG("hangs", schedule="@once", start_date=datetime(2024, 1, 1)):
+    @task(retries=1, retry_delay=0, on_retry_callback=lambda context: gate())
+    def flaky(ti=None):
+        assert ti.try_number == 2
+
+    flaky()
+"""
+    with Site(tmp_path, core__callback_timeout=0.2, core__killed_task_cleanup_time=0) as site:
+        site.write_dag("hangs", HEAD + body)
+        site.start_scheduler()
+        assert site.finished("hangs").state == "success"
+        assert "on_retry_callback took over 0.2 s" in site.log("hangs", "flaky", try_number=1)
+
+
+def test_more_runs_of_a_slow_file_than_there_are_templates_all_start(tmp_path):
+    body = """
+sum(range(3_000_000))
+hours = {"start_date": datetime(2024, 1, 1), "end_date": datetime(2024, 1, 3, 17)}
+with DAG("many", schedule="@hourly", catchup=True, max_active_runs=66, **hours):
+    task(lambda: mark("held") or gate(), task_id="held")() >> task(lambda: 0, task_id="last")()
+"""
+    with Site(tmp_path, core__parallelism=66) as site:
+        site.write_dag("many", HEAD + body)
+        site.start_scheduler()
+        site.wait_for(lambda: len(marks(site)) == 66)
+
+
 def test_the_sequential_executor_runs_one_task_at_a_time(tmp_path):
     body = """
 with DAG("some", schedule="@once", start_date=datetime(2024, 1, 1)):

@@ -14,7 +14,7 @@ from flowctl.rules.graph import Graph
 from flowctl.rules.masking import Masker, secrets_in
 from flowctl.rules.run_graph import Instance, RunGraph
 from flowctl.rules.trigger_rules import Tally, Verdict, judge
-from flowctl.rules.waiting import upstream_wait
+from flowctl.rules.waiting import Waits
 from flowctl.spec.dag import DagSpec, RetryPolicy, TaskSpec
 from flowctl.spec.records import TaskInfo
 from flowctl.spec.states import TaskState, TriggerRule
@@ -100,10 +100,10 @@ def test_judging_only_the_affected_tasks_misses_nothing(spec, random):
 def test_a_wait_names_the_upstream_tasks():
     spec = DagSpec("d", tasks=[*map(TaskSpec, "abc")], downstream={"a": ["c"], "b": ["c"]})
     states = {("a", -1): TaskState.UP_FOR_RETRY, ("b", -1): None, ("c", -1): None}
-    assert upstream_wait(spec, "c", -1, states) == "waiting for upstream tasks `a` and `b`"
+    assert Waits(spec, states).upstream("c", -1) == "waiting for upstream tasks `a` and `b`"
     states["b", -1] = TaskState.SUCCESS
-    assert upstream_wait(spec, "c", -1, states) == "waiting for upstream task `a` (up for retry)"
-    assert upstream_wait(spec, "a", -1, states) is None
+    assert Waits(spec, states).upstream("c", -1) == "waiting for upstream task `a` (up for retry)"
+    assert Waits(spec, states).upstream("a", -1) is None
 
 
 WORK = st.tuples(

@@ -1,6 +1,7 @@
 """DAGs for the tests of workers and faults. A run's id names its gate."""
 
 import ctypes
+import os
 import signal
 import subprocess
 from datetime import timedelta
@@ -88,6 +89,26 @@ with DAG("sensing"):
             priority_weight=9,
         )
     task(lambda: (BOARD / "sensed").touch(), task_id="producer")()
+
+with DAG("forking"):
+
+    @task(retries=1, retry_delay=timedelta(0))
+    def forks(ti=None):
+        with alone(ti):
+            if ti.try_number == 1 and not os.fork():  # the child shares the lock
+                mark("child", ti)
+            wait_at_gate(ti)
+
+    forks()
+
+
+def call_back_slowly(context):
+    mark("callback", context["ti"])
+    wait_at_gate(context["ti"])
+
+
+with DAG("calling", on_success_callback=call_back_slowly):
+    task(lambda: None, task_id="only")()
 
 with DAG("bulky"):
 
