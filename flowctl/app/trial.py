@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
+from flowctl.actions.wording import task_name
 from flowctl.app import inline
 from flowctl.authoring import link
 from flowctl.authoring.dag import DAG
@@ -149,6 +150,8 @@ class Trial:
         job, outer = launch.job, self._job
         job.resume = attempts.open_resume(launch.resume) if launch.resume else None
 
+        name = task_name(job.ti.task_id, job.ti.map_index)
+
         def record(result: Result) -> None:
             result.callback = "done" if result.callback == "next" else result.callback
             if result.state is TaskState.DEFERRED:
@@ -156,16 +159,14 @@ class Trial:
             ended, _ = self.db.transact(lambda conn: attempts.finish(conn, job, result))
             self._engine.hear([News(ended=[ended])])
             state = ended.change.state if ended.change else "stopped"
-            log.info(
-                "Task %s: %s%s", job.ti.task_id, state, f" ({result.reason})" * bool(result.reason)
-            )
+            log.info("Task %s: %s%s", name, state, f" ({result.reason})" * bool(result.reason))
 
         with self.db.read() as conn:
             stop = attempts.held_by(conn, self.id).get(job.attempt_id)
         if stop:
             record(Result(state=TaskState.FAILED, reason=stop))
             return
-        log.info("Running task %s, try %d", job.ti.task_id, job.ti.try_number)
+        log.info("Running task %s, try %d", name, job.ti.try_number)
         self._job = job
         try:
             inline.run(job, self._dags[job.run.dag_id], record, test_mode=False)

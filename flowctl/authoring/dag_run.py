@@ -24,13 +24,21 @@ if TYPE_CHECKING:
 _MOST_RUNS = 1_000_000
 
 
-class OldRunType(StrEnum):
+class VersionRunType(StrEnum):
+    """The types that only one Airflow version has."""
+
     DATASET_TRIGGERED = "dataset_triggered"
+    OPERATOR_TRIGGERED = "operator_triggered"
 
 
-def _type_of(info: RunInfo) -> RunType | OldRunType:
-    """A run that assets started says so in the words of its DAG's Airflow version."""
-    old = OldRunType.DATASET_TRIGGERED
+BY_HAND = (RunType.MANUAL, VersionRunType.OPERATOR_TRIGGERED)
+
+
+def _type_of(info: RunInfo, dag: DAG | None = None) -> RunType | VersionRunType:
+    """In the words of its DAG's Airflow version."""
+    if info.by_operator and dag and dag.dialect.operator_run_type:
+        return VersionRunType.OPERATOR_TRIGGERED
+    old = VersionRunType.DATASET_TRIGGERED
     return old if info.run_id.startswith(f"{old}__") else info.run_type
 
 
@@ -71,7 +79,7 @@ class DagRun(LoggingMixin):
         self.data_interval_start, self.data_interval_end = data_interval or (None, None)
         self.queued_at, self.start_date = queued_at, start_date
         self.conf = conf or {}
-        by_hand = run_type == RunType.MANUAL
+        by_hand = run_type in BY_HAND
         self.external_trigger = by_hand if external_trigger is None else external_trigger
 
     @classmethod
@@ -86,7 +94,7 @@ class DagRun(LoggingMixin):
             start_date=info.start_date,
             conf=json.loads(info.conf),
             state=info.state,
-            run_type=_type_of(info),
+            run_type=_type_of(info, dag),
         )
         run.pk, run.dag, run.end_date = info.pk, dag, info.end_date
         run.triggering_user_name, run.clear_number = info.triggering_user_name, info.clear_number
@@ -167,7 +175,7 @@ class DagRun(LoggingMixin):
 
     def get_previous_scheduled_dagrun(self, session: Any = None) -> DagRun | None:
         run = self.get_previous_dagrun()
-        while run and run.run_type == RunType.MANUAL:
+        while run and run.run_type in BY_HAND:
             run = run.get_previous_dagrun()
         return run
 

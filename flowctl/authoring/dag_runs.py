@@ -6,12 +6,12 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, cast
 
 from flowctl.authoring import link
-from flowctl.authoring.dag_run import DagRun
+from flowctl.authoring.dag_run import BY_HAND, DagRun
 from flowctl.authoring.timetables import DagRunInfo, DataInterval, TimeRestriction, Timetable
 from flowctl.authoring.timetables.periodic import DataIntervalTimetable, DeltaDataIntervalTimetable
 from flowctl.authoring.timezone import coerce_datetime, plain_utc
 from flowctl.spec import requests
-from flowctl.spec.states import RunState, RunType
+from flowctl.spec.states import RunState
 
 if TYPE_CHECKING:
     from flowctl.authoring.dag import DAG
@@ -37,7 +37,7 @@ def get_last_dagrun(
         runs = link.ask(requests.FindRuns(dag_id=dag_id, limit=1))
     else:
         found = link.ask(requests.FindRuns(dag_id=dag_id))
-        runs = [run for run in found if run.run_type != RunType.MANUAL]
+        runs = [run for run in found if run.run_type not in BY_HAND]
     return DagRun.of(runs[0]) if runs else None
 
 

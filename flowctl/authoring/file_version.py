@@ -7,19 +7,26 @@ import functools
 import os
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 from flowctl.authoring.sites import Site, shown_path
 from flowctl.config import settings
 from flowctl.rules import evidence, versions
 from flowctl.rules.evidence import Evidence
 from flowctl.rules.versions import Dialect
+from flowctl.spec.footprint import Footprint, digest, stamp
 
 # Bounds on the reading that one decision may take.
 MAX_HELPERS = 200
 MAX_NEIGHBOURS = 500
 MAX_TEMPLATE_BYTES = 1_000_000
+_FEW_NEIGHBOURS = 8
+
+_Count = tuple[Footprint, dict[int, int]]  # the files that were read, and their votes
 
 
 class Choice(NamedTuple):
@@ -36,7 +43,7 @@ def choose(path: Path, source: bytes, stored: int | None = None) -> Choice:
     if stored is not None:
         return Choice(stored, "nothing in the file decides, so it keeps its version")
     for folder in _folders_around(path):
-        if by_neighbours := reader.majority(folder, path):
+        if by_neighbours := reader.majority(folder):
             return by_neighbours
     return Choice(2, "nothing in the file or around it says otherwise")
 
@@ -110,16 +117,32 @@ class _Reader:
                 if helper and helper not in files and len(files) <= MAX_HELPERS:
                     files.append(helper)
 
-    def majority(self, folder: Path, but: Path) -> Choice | None:
-        files = sorted(file for file in folder.glob("*.py") if file != but)[:MAX_NEIGHBOURS]
-        votes = {2: 0, 3: 0}
+    def _votes(self, folder: Path) -> dict[int, int]:
+        """Kept on disk, or each undecided file of a large folder would read all the others."""
+        entry = settings.current().home / "cache" / f"votes-{digest(str(folder))}"
+        with suppress(OSError, msgspec.DecodeError):
+            read, votes = msgspec.json.decode(entry.read_bytes(), type=_Count)
+            if not read.files_changed():
+                return votes
+        read, votes = Footprint({str(folder): stamp(str(folder))}), {2: 0, 3: 0}
+        files = sorted(folder.glob("*.py"))[:MAX_NEIGHBOURS]
         for index, file in enumerate(files):
             if abs(votes[2] - votes[3]) > len(files) - index:
                 break  # the rest cannot change the outcome
+            read.files[str(file)] = stamp(str(file))
             source = _read(file)
             is_airflow = b"airflow" in source or b"flowctl" in source
             if is_airflow and (verdict := self.verdict(file, source)):
                 votes[verdict.version] += 1
+        if len(files) > _FEW_NEIGHBOURS:
+            read.files = {str(file): stamp(str(file)) for file in self._evidence} | read.files
+            with suppress(OSError, UnicodeError):  # a read-only home costs only time
+                entry.parent.mkdir(mode=0o700, exist_ok=True)
+                entry.write_bytes(msgspec.json.encode((read, votes)))
+        return votes
+
+    def majority(self, folder: Path) -> Choice | None:
+        votes = self._votes(folder)
         if not any(votes.values()):
             return None
         where = shown_path(f"{folder}{os.sep}")

@@ -117,9 +117,18 @@ def halt(
     reason: str,
     sparing: Collection[str] = (),
     under_way: TaskState = TaskState.FAILED,
+    stateless: bool = True,
 ) -> None:
-    """End a locked run's tasks that are under way, and skip those that have not begun."""
-    for which, state in (_UNDER_WAY, under_way), (_UNFINISHED, TaskState.SKIPPED):
+    """End a locked run's tasks that are under way, and skip those that have not begun.
+
+    Without `stateless`, those that have no state get only the reason.
+    """
+    waiting = _UNFINISHED
+    if not stateless:
+        blank = task_instance.update().where(_ti.run_pk == run.id, _ti.state.is_(None))
+        conn.execute(blank.values(reason=reason, updated_at=now()))
+        waiting &= _ti.state.is_not(None)
+    for which, state in (_UNDER_WAY, under_way), (waiting, TaskState.SKIPPED):
         rows = [row for row in _tasks(conn, run, which) if row.task_id not in sparing]
         _end(conn, run, rows, state, reason)
 

@@ -57,6 +57,7 @@ def run_info(row: Row) -> RunInfo:
         conf=row.conf,
         triggering_user_name=row.triggering_user_name,
         clear_number=row.clear_number,
+        by_operator=row.triggered_by == "operator",
     )
 
 

@@ -8,10 +8,10 @@ from typing import Any
 from flowctl.authoring import timezone
 from flowctl.authoring.branching import BaseBranchOperator, Branches
 from flowctl.authoring.context import Context
+from flowctl.authoring.dag_run import BY_HAND
 from flowctl.authoring.exceptions import AirflowException
 from flowctl.authoring.timetables import DataInterval, TimeRestriction
 from flowctl.operators.temporal import run_date
-from flowctl.spec.states import RunType
 
 Bound = datetime | time | None
 
@@ -68,7 +68,7 @@ class LatestOnlyOperator(BaseBranchOperator):
 
     def choose_branch(self, context: Context) -> Branches:
         run = context["dag_run"]
-        if run.run_type != RunType.MANUAL and context.get("data_interval_end"):
+        if run.run_type not in BY_HAND and context.get("data_interval_end"):
             interval = DataInterval(context["data_interval_start"], context["data_interval_end"])
             following = self.dag.timetable.next_dagrun_info(
                 last_automated_data_interval=interval,

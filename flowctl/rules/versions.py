@@ -27,6 +27,8 @@ class Dialect:
     run_id_from_run_after: bool
     backfills_open_intervals: bool  # a backfill includes an interval that has not ended
     active_tasks_per_run: bool  # max_active_tasks counts in each run, not across the DAG
+    timeout_skips_stateless: bool  # dagrun_timeout also skips tasks that have no state yet
+    operator_run_type: bool  # a run that a task triggered is `operator_triggered`, not `manual`
 
     # Graphs
     ignore_first_depends_on_past: bool  # the default
@@ -67,6 +69,8 @@ _DIALECTS = {
         run_id_from_run_after=False,
         backfills_open_intervals=True,
         active_tasks_per_run=False,
+        timeout_skips_stateless=False,
+        operator_run_type=False,
         ignore_first_depends_on_past=True,
         edges_cross_empty_groups=False,
         has_subdags=True,
@@ -99,6 +103,8 @@ _DIALECTS = {
         run_id_from_run_after=True,
         backfills_open_intervals=False,
         active_tasks_per_run=True,
+        timeout_skips_stateless=True,
+        operator_run_type=True,
         ignore_first_depends_on_past=False,
         edges_cross_empty_groups=True,
         has_subdags=False,

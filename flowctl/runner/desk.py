@@ -74,7 +74,7 @@ class Caller:
 
 class Desk:
     def __init__(self, db: Database | None, *, patient: bool = True) -> None:
-        """With no database, as for `flowctl check`, no Variable or connection is found."""
+        """With no database, as for `flowctl check`, no Variable, connection or run is found."""
         self.db = db
         self._clerks = db and [Clerk(db, writes=each, patient=patient) for each in (False, True)]
 
@@ -144,6 +144,8 @@ class Desk:
         if not self.db:
             if isinstance(request, r.GetVariable | r.GetConnection | r.SetVariable):
                 return None
+            if isinstance(request, r.FindRuns | r.FindTasks):
+                return []
             raise errors.Unavailable(f"{type(request).__name__} needs flowctl's database.")
         if not isinstance(request, answers.WRITES):
             return await self.read(lambda conn: answers.read(conn, request, job))

@@ -7,17 +7,19 @@ import re
 import time
 from typing import NamedTuple
 
+import psutil
+
 from flowctl.config import discovery, settings
 from flowctl.posix import family
 from flowctl.rules.versions import configured_version
 from flowctl.runner.desk import Desk
 from flowctl.runner.hosts import Hosts
+from flowctl.runner.process import Process
 from flowctl.runner.watchdog import Watchdog
 from flowctl.spec import hosting
 from flowctl.spec.footprint import Footprint, stamp
 from flowctl.spec.jobs import Parsed, ParseJob
 
-# A file that takes longer is probably waiting for something, so it gives its turn away.
 _TURN = 1.0
 _MOST_AT_ONCE = 32
 
@@ -34,31 +36,41 @@ class Parser:
         self._desk, self._hosts = desk, hosts
         turns = max(1, settings.current().integer("dag_processor", "parsing_processes"))
         self._turns = asyncio.Semaphore(turns)
+        self._computing = asyncio.Semaphore(turns)
+        self._holders: set[asyncio.Task[None]] = set()
         self._processes = asyncio.Semaphore(max(turns, _MOST_AT_ONCE))
 
     async def start(self, job: ParseJob) -> asyncio.Task[Read]:
         """Waits for a turn, and returns as soon as the file is being read."""
         await self._processes.acquire()
         await self._turns.acquire()
-        reading = asyncio.create_task(self._read(job))
-        waiting = True
-
-        def give_up_turn(_: object = None) -> None:
-            nonlocal waiting
-            if waiting:
-                waiting = False
-                timer.cancel()
-                self._turns.release()
-
-        timer = asyncio.get_running_loop().call_later(_TURN, give_up_turn)
-        reading.add_done_callback(give_up_turn)
+        process = self._hosts.blank(job.path, any_library=True)
+        reading = asyncio.create_task(self._read(job, process))
         reading.add_done_callback(lambda _: self._processes.release())
+        self._holders.add(holder := asyncio.create_task(self._hold_turn(reading, process)))
+        holder.add_done_callback(self._holders.discard)
         return reading
 
-    async def _read(self, job: ParseJob) -> Read:
+    async def _hold_turn(self, reading: asyncio.Task[Read], process: Process) -> None:
+        """A slow file gives its turn away, but only a few may go on computing without one.
+
+        Many files that import a large library at once would all pass their time limit.
+        """
+        is_busy = False
+        try:
+            while not (await asyncio.wait([reading], timeout=_TURN))[0]:
+                is_busy = _is_computing(process)
+                if not (is_busy and self._computing.locked()):
+                    break
+        finally:
+            self._turns.release()
+        if is_busy and not reading.done():
+            async with self._computing:
+                await asyncio.wait([reading])
+
+    async def _read(self, job: ParseJob, process: Process) -> Read:
         began, real = time.monotonic(), str(discovery.real_path(job.path))
         before = stamp(real)
-        process = self._hosts.blank(job.path, any_library=True)
         process.send(job)
         watchdog = Watchdog(process)
         try:
@@ -82,6 +94,13 @@ class Parser:
         parsed.traceback = parsed.traceback and hide(parsed.traceback)
         parsed.warnings = [hide(warning) for warning in parsed.warnings]
         return Read(job.path, parsed, footprint, time.monotonic() - began)
+
+
+def _is_computing(process: Process) -> bool:
+    try:
+        return bool(process.pid and psutil.Process(process.pid).status() == psutil.STATUS_RUNNING)
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _last_place(output: str, path: str) -> str:

@@ -12,6 +12,7 @@ from flowctl.models import attempts, callbacks, changes, dags, runs, scheduling
 from flowctl.models.database import Row
 from flowctl.rules import limits
 from flowctl.rules.run_graph import Node, RunGraph
+from flowctl.rules.versions import dialect
 from flowctl.rules.waiting import listed
 from flowctl.scheduler import past, tasks
 from flowctl.scheduler.board import Board
@@ -176,7 +177,9 @@ def _time_out(board: Board, run: Run, seconds: float) -> None:
     reason = f"the run passed its dagrun_timeout of {seconds:g} s"
     _end(board, run, reason, "timed_out")
     conn = board.journal.write(run)
-    changes.halt(conn, changes.lock(conn, run.pk), reason, under_way=TaskState.SKIPPED)
+    stateless = dialect(run.file.airflow_version).timeout_skips_stateless
+    locked = changes.lock(conn, run.pk)
+    changes.halt(conn, locked, reason, under_way=TaskState.SKIPPED, stateless=stateless)
     board.orders.append(Look())
 
 

@@ -33,6 +33,7 @@ class RunInfo(Data):
     conf: str = "{}"  # JSON
     triggering_user_name: str | None = None
     clear_number: int = 0
+    by_operator: bool = False  # a task triggered it
 
 
 class TaskInfo(Data):

@@ -85,6 +85,13 @@ def test_what_is_missing_is_told_from_what_is_there(site):
     assert "1 file, 1 DAG, 0 errors, 4 warnings" in strict.stdout
 
 
+def test_a_top_level_finds_no_runs_where_there_is_no_database(files):
+    text = "from airflow.models import DAG, DagRun\nassert DagRun.find('d') == []\nd = DAG('d')"
+    path = files.write("old/dags/a.py", text)
+    done = subprocess.run([FLOWCTL, "check", "-o", "json", path], capture_output=True)
+    assert json.loads(done.stdout)[0]["error"] is None
+
+
 def test_another_installations_folder_is_checked_with_no_database(files):
     files.write("old/plugins/names.py", "ID = 'twin'")
     files.write("old/dags/common.py", "from names import ID")

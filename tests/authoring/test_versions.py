@@ -1,5 +1,7 @@
 """Which Airflow version a file is treated as."""
 
+from pathlib import Path
+
 import pytest
 
 from flowctl.authoring.file_version import choose
@@ -54,6 +56,18 @@ def test_something_removed_outweighs_a_new_import(version, text):
 )
 def test_a_mere_mention_is_no_evidence(version, text):
     assert version(NEW + text) == 3
+
+
+def test_a_large_folder_is_counted_once_until_it_changes(files, monkeypatch):
+    for number in range(11):
+        files.write(f"dags/n{number}.py", NEW if number < 6 else OLD)
+    path = files.write("dags/a.py", NEUTRAL)
+    assert choose(path, b"").version == 3
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "glob", None)
+        assert choose(path, b"").version == 3
+    files.write("dags/n0.py", OLD)
+    assert choose(path, b"").version == 2
 
 
 def test_helpers_and_templates_count(files, version):

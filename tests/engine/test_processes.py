@@ -141,6 +141,22 @@ with DAG("many", schedule="@hourly", catchup=True, max_active_runs=66, **hours):
         site.wait_for(lambda: len(marks(site)) == 66)
 
 
+@pytest.mark.parametrize(("version", "kind"), [(2, "manual"), (3, "operator_triggered")])
+def test_a_run_that_a_task_triggers_has_that_airflows_type(tmp_path, version, kind):
+    body = """
+from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+with DAG("child", schedule=None):
+    task(lambda dag_run: f"{dag_run.run_type}", task_id="kind")()
+with DAG("parent", schedule="@once", start_date=datetime(2024, 1, 1)):
+    TriggerDagRunOperator(task_id="start", trigger_dag_id="child")
+"""
+    with Site(tmp_path, core__airflow_version=version) as site:
+        site.write_dag("family", HEAD + body)
+        site.start_scheduler()
+        site.finished("child")
+        assert site.xcom("child", "kind") == kind
+
+
 def test_the_sequential_executor_runs_one_task_at_a_time(tmp_path):
     body = """
 with DAG("some", schedule="@once", start_date=datetime(2024, 1, 1)):

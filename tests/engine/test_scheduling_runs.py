@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import msgspec
+import pytest
 
 from flowctl.models import callbacks, changes, dag_files, dags, scheduling
 from flowctl.models.tables import dag_version
@@ -125,14 +126,16 @@ def test_wait_for_downstream_waits_for_the_next_task_of_the_run_before(bench):
     assert bench.names == ["a"]
 
 
-def test_dagrun_timeout_stops_the_run_and_says_why(bench):
-    bench.define("a", "b", edges="a>b", dagrun_timeout=30, callbacks=["failure"])
+@pytest.mark.parametrize(("version", "unstarted"), [(2, None), (3, "skipped")])
+def test_dagrun_timeout_stops_the_run_and_says_why(bench, version, unstarted):
+    options = {"dagrun_timeout": 30, "callbacks": ["failure"], "airflow_version": version}
+    bench.define("a", "b", edges="a>b", **options)
     bench.trigger()
     bench.advance(seconds=31)
     why = "the run passed its dagrun_timeout of 30 s"
     assert {n: (t.state, t.reason) for n, t in bench.tasks().items()} == {
         "a": ("skipped", why),
-        "b": ("skipped", why),
+        "b": (unstarted, why),
     }
     assert (bench.runs()[0].state, owed(bench)) == ("failed", [("failure", "timed_out")])
 

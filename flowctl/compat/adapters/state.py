@@ -48,6 +48,7 @@ class DagRunType(StrEnum):
     BACKFILL_JOB = RunType.BACKFILL.value
     ASSET_TRIGGERED = RunType.ASSET_TRIGGERED.value
     DATASET_TRIGGERED = "dataset_triggered"
+    OPERATOR_TRIGGERED = "operator_triggered"
 
     def generate_run_id(self, logical_date: datetime | None = None, *, suffix: str = "") -> str:
         return f"{self}__{logical_date.isoformat() if logical_date else suffix}"
