@@ -33,8 +33,12 @@ _PURE_MODULES = frozenset(
     typing unicodedata weakref yaml zlib zoneinfo
     """.split()  # noqa: SIM905
 )
-_PURE_NAMES = {"posix": {"fspath", "getcwd", "putenv", "unsetenv", "getuid", "_path_normpath"}}
-_IMPURE_NAMES = frozenset(("now", "utcnow", "today", "start_new_thread", "input"))
+_PURE_IN_POSIX = frozenset(
+    ("fspath", "getcwd", "putenv", "unsetenv", "getuid", "_path_normpath", "_path_splitroot_ex")
+)
+_IMPURE_NAMES = frozenset(
+    ("now", "utcnow", "today", "start_new_thread", "start_joinable_thread", "input")
+)
 # Cython's functions, as in pandas and NumPy, reach no hook. Their names are all there is to see.
 _TELLING_NAMES = frozenset(
     ("now", "utcnow", "today", "random", "default_rng", "datetime64", "Timestamp", "to_datetime")
@@ -56,7 +60,7 @@ _TRUSTED = (
     "flowctl.config",
 )
 # They look at the disk, but only to spell a path out.
-_PATH_NAMERS = {("posixpath", "realpath"), ("pathlib", "resolve")}
+_PATH_NAMERS = {("posixpath", "realpath"), ("pathlib", "resolve"), ("pathlib._local", "resolve")}
 _OUTSIDE_EVENTS = ("socket.", "subprocess.", "sqlite3.", "ctypes.", "os.system", "os.fork")
 _WRITES = os.O_WRONLY | os.O_RDWR
 _CLOCK_GRAIN = 20_000_000  # file times lag the clock by up to a tick of the kernel's
@@ -227,7 +231,7 @@ def _is_pure(kind: type | ModuleType, function: Any) -> bool:
     module = module.partition(".")[0]
     if name in _IMPURE_NAMES:
         return False
-    return module in _PURE_MODULES or name in _PURE_NAMES.get(module, ())
+    return module in _PURE_MODULES or (module == "posix" and name in _PURE_IN_POSIX)
 
 
 def _open_descriptors() -> int:
