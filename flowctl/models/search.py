@@ -108,8 +108,8 @@ class Search:
             pairs = zip(by, keys, strict=True)
             return query.order_by(*(place.desc() if down else place for place, (_, down) in pairs))
 
-        places = [column.label(f"place_{n}") for n, (column, _) in enumerate(keys)]
         where, outermost = self._plan(keys[0][0])
+        places = [self._place(column).label(f"place_{n}") for n, (column, _) in enumerate(keys)]
         where = [*where, self._after(keys, after)] if after else where
         # The page is chosen first, so that only its rows are joined and read in full.
         passing = ordered(self._select(places, where, outermost), places)
@@ -139,6 +139,12 @@ class Search:
             if fewest and (found := self._count([test], fewest)) < fewest:
                 best, fewest = test, found
         return [each if best is None or each is best else _hidden(each) for each in self._where]
+
+    def _place(self, column: Column) -> Column:
+        """Reading in the order of the key could pass a million rows before the few that match."""
+        are_few = self._total is not None and self._total < 10 * _MANY
+        is_number = column is self._key[0] and isinstance(column.type, sa.Integer)
+        return column + 0 if self._where and are_few and is_number else column
 
     def _plan(self, first: Column) -> tuple[list[Condition], object]:
         """Where many rows pass, reading them in the order of `first` soon fills a page."""
