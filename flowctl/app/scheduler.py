@@ -9,10 +9,9 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from flowctl.config import service_log, settings
-from flowctl.config.home import private_folder
+from flowctl.config import discovery, service_log, settings
 from flowctl.executors import choice
 from flowctl.models import attempts, schema
 from flowctl.models.database import Database
@@ -36,10 +35,7 @@ def serve(num_runs: int | None = None, run_duration: float | None = None) -> int
         signal.signal(number, lambda *_: scheduler.stop())
     if spans := [each for each in (run_duration, (num_runs or 0) * ROUND_EVERY) if each]:
         signal.setitimer(signal.ITIMER_REAL, min(spans))
-    private_folder(config.home)
-    with suppress(OSError):  # a folder that is mounted later is found then
-        config.dags_folder.mkdir(parents=True, exist_ok=True)
-    log.info("Reading DAGs from %s, with the database %s.", config.dags_folder, scheduler.db)
+    log.info("Reading DAGs from %s, with the database %s.", discovery.make_folder(), scheduler.db)
     if config.integer("metrics", "prometheus_port"):
         from flowctl.app import metrics
 

@@ -144,7 +144,7 @@ def standalone(hostname: str | None, port: int | None) -> None:
             "scheduler": _start("scheduler"),
             "web server": _start("webserver", f"--socket-fd={descriptor}", shared=(descriptor,)),
         }
-    notes.insert(0, f"Put your DAG files in {settings.current().dags_folder}.")
+    notes.insert(0, f"Put your DAG files in {discovery.make_folder()}.")
     out.say("\n".join(["", f"flowctl is ready at {address}", *login, "", *notes, ""]))
     try:
         while not received and all(child.poll() is None for child in children.values()):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from flowctl.config import settings
-from flowctl.config.home import examples_folder
+from flowctl.config.home import examples_folder, private_folder
 
 IGNORE_FILES = (".airflowignore", ".flowctlignore")
 
@@ -20,6 +21,15 @@ def folders() -> list[Path]:
     current = settings.current()
     examples = [examples_folder()] if current.switch("core", "load_examples") else []
     return [current.dags_folder, *examples]
+
+
+def make_folder() -> Path:
+    """The dags folder, so that there is somewhere to save a first file."""
+    current = settings.current()
+    private_folder(current.home)
+    with suppress(OSError):  # a folder that is mounted later is found then
+        current.dags_folder.mkdir(parents=True, exist_ok=True)
+    return current.dags_folder
 
 
 def stored_path(path: str | Path) -> str:

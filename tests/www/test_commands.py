@@ -72,8 +72,10 @@ def test_the_webserver_announces_a_first_login_that_works(site):
 def test_standalone_starts_everything_and_stops_everything(site, ending):
     for path in site.home.glob("flowctl.db*"):
         path.unlink()
+    (site.home / "dags").rmdir()
     standalone = site.spawn("standalone", "-p", 0)
     address, _ = announced(site)
+    assert (site.home / "dags").is_dir()
     site.wait_for(
         lambda: requests.get(f"{address}/health").json()["scheduler"]["status"] == "healthy"
     )
