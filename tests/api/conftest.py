@@ -1,6 +1,7 @@
 import pytest
 
 from flowctl.actions.users import Role
+from flowctl.models.tables import leader
 from flowctl.www.app import create_app
 from tests.api import scene
 from tests.support.site import Site
@@ -12,6 +13,8 @@ def stage(new_url, tmp_path_factory):
     with Site(tmp_path_factory.mktemp("api"), new_url()) as site:
         tokens = scene.build(site)
         site.kill_all()
+        with site.db.write() as conn:  # or the reasons for waits would change when it ran out
+            conn.execute(leader.update().values(expires=0))
         with site.inside():
             app = create_app(site.db)
         yield app, site, tokens
