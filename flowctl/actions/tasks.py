@@ -6,13 +6,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from flowctl.actions import runs, wording
+from flowctl.actions import runs
 from flowctl.actions.selection import Selected, Selection, Selector
 from flowctl.models import audit, changes, listings, notes
 from flowctl.models.audit import Actor
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Database, Row
 from flowctl.spec.errors import Invalid, NotFound, suggestion
+from flowctl.spec.records import task_name
 from flowctl.spec.states import FAILED_STATES, PASSED_STATES, TaskState
 
 MARKS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED)
@@ -150,7 +151,7 @@ def _still_selected(conn: Conn, selection: Selection, tasks: list[Row]) -> list[
 def _record(conn: Conn, actor: Actor, event: str, tasks: list[Row], detail: dict[str, Any]) -> None:
     first = tasks[0]
     only = first.task_id if all(task.task_id == first.task_id for task in tasks) else None
-    names = [wording.task_name(task.task_id, task.map_index) for task in tasks[:_NAMES_AUDITED]]
+    names = [task_name(task.task_id, task.map_index) for task in tasks[:_NAMES_AUDITED]]
     audit.record(
         conn,
         actor,

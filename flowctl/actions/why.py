@@ -16,6 +16,7 @@ from flowctl.models.database import Conn, Row
 from flowctl.rules import asset_conditions
 from flowctl.rules.waiting import Waits
 from flowctl.spec.dag import Schedule
+from flowctl.spec.records import task_name
 from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, TaskState
 
 _NO_SCHEDULER = "no scheduler is running (start one with `flowctl scheduler`)"
@@ -199,7 +200,7 @@ class Why:
         return self._failed[run_pk]
 
     def _task_clause(self, task: Row) -> str:
-        return f"{wording.task_name(task.task_id, task.map_index)} {self._task_status(task)}"
+        return f"{task_name(task.task_id, task.map_index)} {self._task_status(task)}"
 
     def _task_status(self, task: Row) -> str:
         state = task.state and TaskState(task.state)
@@ -267,8 +268,7 @@ class Why:
         if used + needed <= pool.slots:
             return None
         names = [
-            f"{holder.dag_id}.{wording.task_name(holder.task_id, holder.map_index)}"
-            f" in {holder.run_id}"
+            f"{holder.dag_id}.{task_name(holder.task_id, holder.map_index)} in {holder.run_id}"
             for holder in holders
         ]
         full = "is full" if used >= pool.slots else f"has fewer than {needed} slots free"

@@ -39,7 +39,3 @@ def duration(seconds: float) -> str:
 
 def size(number: int) -> str:
     return f"{number / 1e9:.1f} GB" if number >= 1e9 else f"{number / 1e6:.0f} MB"
-
-
-def task_name(task_id: str, map_index: int) -> str:
-    return f"{task_id}[{map_index}]" if map_index >= 0 else task_id

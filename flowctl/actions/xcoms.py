@@ -6,13 +6,13 @@ import json
 from collections.abc import Callable
 from typing import NamedTuple
 
-from flowctl.actions import tasks, wording
+from flowctl.actions import tasks
 from flowctl.config import settings
 from flowctl.models import audit, searchable, xcoms
 from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database, Row
 from flowctl.spec.errors import Conflict, Invalid, NotFound
-from flowctl.spec.records import XCom
+from flowctl.spec.records import XCom, task_name
 
 _TYPE_KEY = "__type__"  # a host would build an object from a mapping that has it
 
@@ -25,7 +25,7 @@ class Address(NamedTuple):
     key: str
 
     def __str__(self) -> str:
-        return f"XCom {self.key!r} of {wording.task_name(self.task_id, self.map_index)}"
+        return f"XCom {self.key!r} of {task_name(self.task_id, self.map_index)}"
 
 
 def _find(conn: Conn, at: Address) -> tuple[Row, Row | None]:

@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from flowctl.actions.wording import task_name
 from flowctl.app import inline
 from flowctl.authoring import link
 from flowctl.authoring.dag import DAG
@@ -34,7 +33,7 @@ from flowctl.spec.errors import FlowctlError
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import AttemptJob, CallbackJob, Message, Parsed, Result
 from flowctl.spec.progress import Launch, News, WatchTrigger
-from flowctl.spec.records import ConnectionInfo, RunInfo
+from flowctl.spec.records import ConnectionInfo, RunInfo, task_name
 from flowctl.spec.states import ACTIVE_RUN_STATES, TaskState
 
 log = logging.getLogger("airflow.task")

@@ -10,7 +10,7 @@ from datetime import datetime
 import click
 
 from flowctl.actions import dags as dag_actions
-from flowctl.actions import runs, tasks, wording
+from flowctl.actions import runs, tasks
 from flowctl.actions.concealing import Concealer
 from flowctl.actions.why import Why
 from flowctl.cli import dates, session
@@ -20,6 +20,7 @@ from flowctl.models.database import Row
 from flowctl.models.paging import Between
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec.errors import FlowctlError, NotFound, Unavailable
+from flowctl.spec.records import task_name
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState, RunType
 
 _POLL = 0.1
@@ -193,10 +194,7 @@ def mark(dag_id: str, run: str, state: str, yes: bool) -> None:
 def _confirm_mark(run: Row, state: RunState, question: str, yes: bool) -> None:
     if changing := runs.preview_mark(session.database(), run.dag_id, run.run_id, state):
         out.preview(
-            [
-                {"task": wording.task_name(t.task_id, t.map_index), "state": t.state}
-                for t in changing
-            ]
+            [{"task": task_name(t.task_id, t.map_index), "state": t.state} for t in changing]
         )
     out.confirm(question, yes)
 

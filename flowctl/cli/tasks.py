@@ -14,6 +14,7 @@ from flowctl.cli import session
 from flowctl.models import listings
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Row
+from flowctl.spec.records import task_name
 
 _run_argument = click.argument("run", metavar="[RUN_ID_OR_DATE]", required=False)
 
@@ -124,7 +125,7 @@ def _for_people(figures: dict[str, Any]) -> dict[str, Any]:
 
     memory = figures["peak_memory_bytes"]
     return {
-        "task": wording.task_name(figures["task_id"], figures["map_index"]),
+        "task": task_name(figures["task_id"], figures["map_index"]),
         "try": figures["try_number"],
         "state": figures["state"],
         "waited": took("wait_seconds"),

@@ -9,6 +9,7 @@ from flowctl.authoring.task_instance import TaskInstance
 from flowctl.operators.email import send_email
 from flowctl.operators.smtp import PartlyDelivered
 from flowctl.spec.jobs import Done, MailJob
+from flowctl.spec.records import task_name
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,7 @@ _HEADLINES = {"failure": "failed", "retry": "failed and will retry", "sla_miss":
 def run(job: MailJob) -> Done:
     """An error in the result means that nobody has the mail, so it is safe to send again."""
     ti = job.ti
-    task = ti.task_id if ti.map_index < 0 else f"{ti.task_id}[{ti.map_index}]"
+    task = task_name(ti.task_id, ti.map_index)
     headline = f"{ti.dag_id}.{task} {_HEADLINES[job.event]}"
     try:
         send_email(job.to, f"[flowctl] {headline} ({ti.run_id})", _body(headline, job))

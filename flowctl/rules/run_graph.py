@@ -10,6 +10,7 @@ from datetime import datetime
 from flowctl.rules.graph import Condition, Graph
 from flowctl.rules.trigger_rules import Tally, Verdict, judge
 from flowctl.spec.dag import TaskSpec
+from flowctl.spec.records import task_name
 from flowctl.spec.states import FAILED_STATES, FINISHED_STATES, TaskState
 
 
@@ -37,7 +38,7 @@ class Instance:
 
     @property
     def name(self) -> str:
-        return self.task_id if self.index < 0 else f"{self.task_id}[{self.index}]"
+        return task_name(self.task_id, self.index)
 
 
 @dataclass(slots=True, eq=False)

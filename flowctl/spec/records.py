@@ -36,6 +36,10 @@ class RunInfo(Data):
     by_operator: bool = False  # a task triggered it
 
 
+def task_name(task_id: str, map_index: int) -> str:
+    return f"{task_id}[{map_index}]" if map_index >= 0 else task_id
+
+
 class TaskInfo(Data):
     dag_id: str
     run_id: str

@@ -7,6 +7,7 @@ from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions import runs, tasks, wording
 from flowctl.actions.selection import Selected, Selection
+from flowctl.spec.records import task_name
 from flowctl.spec.states import RunState, TaskState
 from flowctl.www import access
 from flowctl.www.pages import forms, links
@@ -69,7 +70,7 @@ def _clear(title: str, selection: Selection, options: dict[str, str], ticked: se
 @blueprint.route("/tasks/<task_id>/clear", **_FORM)
 def clear_task(dag_id: str, run_id: str, task_id: str) -> Reply:
     ticked = _ticked("downstream")
-    title = f"Clear {wording.task_name(task_id, map_index())}"
+    title = f"Clear {task_name(task_id, map_index())}"
     return _clear(title, _selection(dag_id, run_id, task_id, ticked), _OPTIONS, ticked)
 
 
@@ -94,7 +95,7 @@ def mark_task(dag_id: str, run_id: str, task_id: str, state: str) -> Reply:
             "Marked", tasks.mark(access.db(), access.actor(), selection, wanted, forms.text("note"))
         ),
         lambda: tasks.preview_mark(access.db(), selection, wanted),
-        title=f"Mark {wording.task_name(task_id, map_index())} as {state}",
+        title=f"Mark {task_name(task_id, map_index())} as {state}",
         intro="A task that is running is stopped first.",
         effect=f"will be marked {state}",
         button=f"Mark {state}",

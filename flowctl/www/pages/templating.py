@@ -18,6 +18,7 @@ from flowctl.models.columns import now
 from flowctl.models.database import Row
 from flowctl.rules import timetables
 from flowctl.spec.dag import Schedule
+from flowctl.spec.records import task_name
 from flowctl.spec.version import __version__
 from flowctl.www import access
 from flowctl.www.drawing import icons, rich_text, tallies
@@ -97,7 +98,7 @@ _FILTERS: dict[str, Any] = {
 }
 _FUNCTIONS = (
     *(links.here, links.toggled, links.way_back, links.dag_url, links.run_url, links.task_url),
-    *(viewer.zone, viewer.theme, live.versioned, access.csrf_token, wording.task_name),
+    *(viewer.zone, viewer.theme, live.versioned, access.csrf_token, task_name),
     *(elapsed, may, scheduler_is_alive),
 )
 
