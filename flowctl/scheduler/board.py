@@ -73,6 +73,17 @@ class Board:
     def review(self, dag: Dag) -> None:
         self.to_review[dag] = None
 
+    def forget_run(self, pk: int) -> None:
+        if run := self.runs.pop(pk, None):
+            run.dropped = True
+            del run.lane.running[pk]
+            self.review(run.dag)
+        if place := self.queued.pop(pk, None):
+            lane = place[0].lanes[place[1]]
+            lane.waiting.pop(pk, None)
+            lane.early.pop(pk, None)
+            self.review(place[0])
+
 
 class _Same:
     """Compares by identity, so that a spec can be a key."""

@@ -15,7 +15,7 @@ from flowctl.models import attempts, dags, inbox, scheduling
 from flowctl.models.columns import now
 from flowctl.models.database import Database, Deadlock, Duplicate, Row
 from flowctl.rules import limits
-from flowctl.scheduler import admission, lanes, past, planner, runs, sweep, tasks
+from flowctl.scheduler import admission, endings, lanes, past, planner, runs, sweep, tasks
 from flowctl.scheduler.board import Board
 from flowctl.scheduler.journal import Journal
 from flowctl.scheduler.state import Dag, Run, Ticket
@@ -257,7 +257,9 @@ class Engine:
     def _work_once(self, board: Board) -> bool:
         if board.to_halt or (board.to_close and not board.to_judge):
             agenda, act = (
-                (board.to_halt, runs.fail_fast) if board.to_halt else (board.to_close, runs.close)
+                (board.to_halt, runs.fail_fast)
+                if board.to_halt
+                else (board.to_close, endings.close)
             )
             run, _ = agenda.popitem()
             if not run.dropped:
