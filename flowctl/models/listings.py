@@ -49,7 +49,7 @@ DAGS = Listing(
         dag,
         dag_version.c.number.label("version_number"),
         dag_file.c.error.label("import_error"),
-        *dag_file.c["parsed_at", "parse_seconds", "airflow_version"],
+        *dag_file.c["parsed_at", "parse_seconds"],
     )
     .outerjoin(dag_version, dag_version.c.id == dag.c.version_pk)
     .outerjoin(dag_file, dag_file.c.path == dag.c.path),
