@@ -31,10 +31,28 @@ class Footprint(Data):
     files: dict[str, Stamp] = {}
     variables: dict[str, str] = {}  # digests of those read from the database
     expires: datetime | None = None
-    # The first thing it did whose result cannot be checked later, such as "datetime.now".
+    # Why its result cannot be checked later, in words that follow "because of".
     volatile: str | None = None
+    proven: bool = False  # all else that it used is known to be harmless
+    per_task: str | None = None  # where it asked which DAG and task it was run for
     libraries: list[str] = []  # well-known modules that it had to import
     seconds: float = 0  # of CPU time
+
+    @property
+    def shareable(self) -> bool:
+        """Whether one load may serve every attempt, for as long as what it read is unchanged."""
+        return self.proven and not self.per_task
+
+    def sharing(self) -> tuple[str, str]:
+        """The choice and its reason, for a person."""
+        if cause := self.volatile or self.per_task:
+            return "Runs again for each attempt", f"Because of {cause}."
+        if not self.proven:
+            return "Not decided yet", "It is decided when the file is next read."
+        return "Shared between attempts", (
+            "All that it uses is known to be harmless. It runs again when anything that it read "
+            "changes."
+        )
 
     def files_changed(self) -> bool:
         return any(stamp(path) != seen for path, seen in self.files.items())

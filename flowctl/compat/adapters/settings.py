@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import logging
-from typing import Any, NamedTuple
+from typing import Any
 
 from flowctl.authoring import timezone
 from flowctl.authoring.configuration import conf
@@ -36,13 +36,3 @@ def pod_mutation_hook(pod: Any) -> None:
         local = importlib.import_module("airflow_local_settings")
         if hook := getattr(local, "pod_mutation_hook", None):
             hook(pod)
-
-
-class AirflowParsingContext(NamedTuple):
-    dag_id: str | None
-    task_id: str | None
-
-
-def get_parsing_context() -> AirflowParsingContext:
-    """Always that of a full reading: one reading of a file may serve any of its tasks."""
-    return AirflowParsingContext(None, None)
