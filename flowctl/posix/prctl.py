@@ -1,0 +1,23 @@
+"""Linux's switches for a process. Elsewhere these do nothing."""
+
+import ctypes
+import signal
+import sys
+
+_SET_PDEATHSIG, _SET_DUMPABLE, _SET_CHILD_SUBREAPER = 1, 4, 36
+_SIGKILL = int(signal.SIGKILL)
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else lambda *_: 0
+
+
+def die_with_parent() -> None:
+    _prctl(_SET_PDEATHSIG, _SIGKILL)
+
+
+def adopt_orphans() -> None:
+    """A descendant that detaches can then still be found."""
+    _prctl(_SET_CHILD_SUBREAPER, 1)
+
+
+def own_proc_files() -> None:
+    """After a change of user, `/proc/self` belongs to root until this is called."""
+    _prctl(_SET_DUMPABLE, 1)
