@@ -45,10 +45,16 @@ def check_jobs(hostname: str | None, local: bool) -> None:
     from flowctl.models import services
 
     with session.database().read() as conn:
-        lease = services.lease(conn)
+        lease, stuck = services.lease(conn), health.stuck_runners(conn)
     hostname = socket.gethostname() if local else hostname
     if not health.scheduler_is_alive(lease):
         raise FlowctlError("No scheduler is alive.")
     if hostname not in (None, lease.hostname):
         raise FlowctlError(f"The leading scheduler is on {lease.hostname}, not on {hostname}.")
+    for row in stuck:
+        if not row.queues and row.hostname == lease.hostname:  # a restart here mends no other
+            raise FlowctlError(
+                f"The scheduler's runner (process {row.pid}) is stuck: "
+                f"it has stored nothing for {row.silence:.0f} s."
+            )
     out.say(f"A scheduler is alive on {lease.hostname} (process {lease.pid}).")

@@ -14,9 +14,8 @@ import sqlalchemy as sa
 
 from flowctl.config import settings
 from flowctl.config.home import private_folder
-from flowctl.models import wake
-from flowctl.models.columns import MYSQL
-from flowctl.spec.errors import Conflict, Invalid, Unavailable
+from flowctl.models import database_url, driver_errors, wake
+from flowctl.spec.errors import Conflict, DatabaseFault, FlowctlError, Invalid, Unavailable
 
 T = TypeVar("T")
 Conn = sa.Connection
@@ -25,11 +24,6 @@ if TYPE_CHECKING:
 else:
     Row = sa.Row
 
-_DRIVERS = {
-    "postgres": "postgresql+psycopg2",
-    "postgresql": "postgresql+psycopg2",
-    **dict.fromkeys((*MYSQL, "mysql+mysqldb", "mariadb+pymysql"), "mysql+pymysql"),
-}
 _CONNECT_ARGS: dict[str, dict[str, Any]] = {
     "sqlite": {"timeout": 30, "check_same_thread": False},
     # A link that silently drops packets has to become an error within seconds.
@@ -57,6 +51,10 @@ class Deadlock(Unavailable):
     """The database undid this transaction to let another one through."""
 
 
+class Dropped(Unavailable):
+    """The connection broke, though a new one works. The request may be why, so bound its tries."""
+
+
 class Duplicate(Conflict):
     """A constraint refused the write: another process got there first."""
 
@@ -65,26 +63,17 @@ class Database:
     """Safe to share between threads, but not across a fork."""
 
     def __init__(self, url: str, *, pre_ping: bool = False) -> None:
-        self.url = _parse(url)
+        self.url = database_url.parse(url)
         self.kind = self.url.get_backend_name()
         self.file = Path(self.url.database or "") if self.kind == "sqlite" else None
         self._threads = threading.Lock()
         self._lock_file: int | None = None
         try:
-            # Transactions are begun by hand, so that a read costs one round trip.
-            self.engine = sa.create_engine(
-                self.url,
-                isolation_level="AUTOCOMMIT",
-                connect_args={
-                    key: value
-                    for key, value in _CONNECT_ARGS[self.kind].items()
-                    if key not in self.url.query
-                },
+            self.engine = self._new_engine(
                 pool_pre_ping=pre_ping and not self.file,
                 pool_reset_on_return=None,
                 pool_use_lifo=True,
                 max_overflow=60,
-                hide_parameters=True,
             )
         except (ImportError, sa.exc.NoSuchModuleError) as error:
             fix = " Install flowctl[mysql]." if self.kind == "mysql" else ""
@@ -94,6 +83,17 @@ class Database:
 
     def __str__(self) -> str:
         return self.url.set(query={}).render_as_string(hide_password=True)
+
+    def _new_engine(self, **pooling: Any) -> sa.Engine:
+        defaults = _CONNECT_ARGS[self.kind]
+        # Transactions are begun by hand, so that a read costs one round trip.
+        return sa.create_engine(
+            self.url,
+            isolation_level="AUTOCOMMIT",
+            connect_args={key: defaults[key] for key in defaults.keys() - self.url.query.keys()},
+            hide_parameters=True,
+            **pooling,
+        )
 
     def _prepare(self, connection: Any, _record: object) -> None:
         cursor = connection.cursor()
@@ -105,19 +105,47 @@ class Database:
     def read(self) -> Iterator[Conn]:
         """Each statement sees all that was committed before it."""
         try:
-            with self.engine.connect() as conn:
+            conn = self.engine.connect()
+        except sa.exc.DBAPIError as error:
+            raise Unavailable(self._unusable(error)) from error
+        try:
+            with conn:
                 yield conn
         except sa.exc.IntegrityError as error:
             raise Duplicate("Another process changed the same thing at once.") from error
         except sa.exc.DBAPIError as error:
-            lost = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
-            if getattr(error.orig, "pgcode", None) == "25006":  # a failover left it read-only
-                self.engine.dispose()
-            elif not (lost or error.connection_invalidated or type(error) is sa.exc.DatabaseError):
-                raise
-            cause = str(error.orig).strip().partition("\n")[0]
-            kind = Deadlock if "deadlock" in cause.lower() else Unavailable
-            raise kind(f"The database {self} cannot be used: {cause}") from error
+            raise self._judge(error) from error
+
+    def _unusable(self, error: sa.exc.DBAPIError) -> str:
+        return f"The database {self} cannot be used: {driver_errors.cause(error)}"
+
+    def _judge(self, error: sa.exc.DBAPIError) -> FlowctlError:
+        """It is an outage only if the server says so, or if a new connection fails too."""
+        if driver_errors.is_deadlock(error):
+            return Deadlock(self._unusable(error))
+        if error.connection_invalidated or driver_errors.is_read_only(error):
+            self.engine.dispose()  # after a restart or a failover, the other links are no better
+        if driver_errors.is_passing_condition(error):
+            return Unavailable(self._unusable(error))
+        try:
+            most = self._probe()
+        except sa.exc.DBAPIError:
+            return Unavailable(self._unusable(error))
+        if most and (size := driver_errors.mysql_size(error)) >= most:
+            return Invalid(
+                f"The value is too large for the database: storing it takes {size / 2**20:.1f} MB, "
+                f"and the server's max_allowed_packet is {most / 2**20:.1f} MB."
+            )
+        if error.connection_invalidated:
+            return Dropped(f"The connection to the database broke: {driver_errors.cause(error)}")
+        return DatabaseFault(f"The database failed the request: {driver_errors.cause(error)}")
+
+    def _probe(self) -> int | None:
+        """Ask on a new connection. Returns the most bytes that a statement may have, on MySQL."""
+        question = "SELECT @@max_allowed_packet" if self.kind == "mysql" else "SELECT NULL"
+        with self._new_engine(poolclass=sa.NullPool).connect() as conn:
+            most: int | None = conn.exec_driver_sql(question).scalar()
+            return most
 
     @contextmanager
     def write(self) -> Iterator[Conn]:
@@ -136,7 +164,9 @@ class Database:
                 driver.execute(statement)
             except self._driver_error as error:
                 conn.invalidate()
-                raise sa.exc.OperationalError(statement, None, error) from error
+                raise sa.exc.OperationalError(
+                    statement, None, error, connection_invalidated=not self.file
+                ) from error
 
         with self._exclusive():
             say("BEGIN IMMEDIATE" if self.file else "BEGIN")
@@ -194,23 +224,6 @@ class Database:
         if self._lock_file is not None:
             os.close(self._lock_file)
             self._lock_file = None
-
-
-def _parse(text: str) -> sa.URL:
-    try:
-        url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
-        raise Invalid(
-            "[database] sql_alchemy_conn is not a database URL such as postgresql://user@host/name."
-        ) from None
-    url = url.set(drivername=_DRIVERS.get(url.drivername, url.drivername))
-    if url.get_backend_name() not in _CONNECT_ARGS:
-        raise Invalid(f"flowctl runs on SQLite, PostgreSQL or MySQL, not {url.drivername!r}.")
-    if url.get_backend_name() == "sqlite":
-        if url.database in (None, "", ":memory:"):
-            raise Invalid("A SQLite database must be a file: several processes share it.")
-        url = url.set(database=os.path.abspath(os.path.expanduser(url.database or "")))
-    return url
 
 
 def configured(*, pre_ping: bool = False) -> Database:

@@ -11,8 +11,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from flowctl.models.database import Conn, Database
-from flowctl.spec.errors import Unavailable
+from flowctl.models.database import Conn, Database, Dropped
+from flowctl.posix import shortage
+from flowctl.spec.errors import DatabaseFault, Unavailable
 
 T = TypeVar("T")
 Work = Callable[[Conn], Any]
@@ -20,12 +21,14 @@ Outcome = tuple[Any, Exception | None]
 
 log = logging.getLogger(__name__)
 _MOST_AT_ONCE = 200
+_MOST_DROPS = 6
 
 
 class Clerk:
     """One that `writes` commits all that is pending together, with no wait to fill a batch.
 
-    Work is tried until the database answers, so it must be safe to repeat.
+    Work is tried until the database is back, so it must be safe to repeat. Any other error
+    fails only the work that met it.
     """
 
     def __init__(self, db: Database, *, writes: bool, patient: bool = True) -> None:
@@ -59,23 +62,32 @@ class Clerk:
                 self._loop.call_soon_threadsafe(_deliver, [future for _, future in batch], outcomes)
 
     def _carry_out(self, works: list[Work]) -> list[Outcome]:
-        pause = 0.0
+        pause, drops, away = 0.0, 0, False
         while True:
             try:
                 values = self._once(works)
             except Exception as error:
-                if not isinstance(error, Unavailable) or self._closed or not self._patient:
+                dropped = isinstance(error, Dropped)
+                drops = drops + 1 if dropped else 0
+                if not self._is_worth_repeating(error) or (dropped and len(works) > 1):
                     if len(works) == 1:
                         return [(None, error)]
                     return [self._carry_out([work])[0] for work in works]  # only the culprit fails
-                if not pause and self._writes:
+                if drops == _MOST_DROPS:
+                    return [(None, DatabaseFault(f"{error} ({drops} times in a row)"))]
+                if not (dropped or away) and self._writes:
                     log.error("%s. Results are kept, and will be stored when it is back.", error)
+                    away = True
                 time.sleep(pause)
                 pause = min(1, pause + 0.1)
             else:
-                if pause and self._writes:
+                if away:
                     log.info("The database is back.")
                 return [(value, None) for value in values]
+
+    def _is_worth_repeating(self, error: Exception) -> bool:
+        passing = isinstance(error, Unavailable) or shortage.behind(error) is not None
+        return passing and (self._patient or isinstance(error, Dropped)) and not self._closed
 
     def _once(self, works: list[Work]) -> list[Any]:
         if self._writes:

@@ -27,6 +27,14 @@ class Unavailable(FlowctlError):
     """The database cannot be used now. The same call may work later."""
 
 
+class DatabaseFault(FlowctlError):
+    """The database answers, but it failed this request."""
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0]
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to an error, with its leading space; empty if nothing is close."""
     import difflib

@@ -22,6 +22,7 @@ class Fork(Message):
 class Forked(Message):
     pid: int | None
     error: str | None = None
+    errno: int | None = None
 
 
 class Exited(Message):
@@ -66,6 +67,13 @@ class Running(Message):
     """The top level has run, so its time limit no longer applies."""
 
 
+class NotLoaded(Message):
+    """The reply to an AttemptJob whose task the file does not yield. Nothing of it has run."""
+
+    error: str
+    may_retry: bool = True
+
+
 class Committed(Message):
     """The result is stored. `current` is False if a clear or a mark came first."""
 
@@ -74,6 +82,17 @@ class Committed(Message):
 
 class ServeTriggers(Message):
     pass
+
+
+class Responsive(Message):
+    """From a trigger host, every second that its event loop turns."""
+
+
+class TriggerNotLoaded(Message):
+    """From a trigger host: the trigger's class cannot be had, so it is no longer watched."""
+
+    key: int
+    error: str
 
 
 class Answer(Message):

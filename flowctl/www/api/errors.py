@@ -11,14 +11,21 @@ from flask import Response, request
 from marshmallow import ValidationError
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
-from flowctl.spec.errors import Conflict, FlowctlError, Invalid, NotFound, Unavailable
+from flowctl.spec.errors import (
+    Conflict,
+    DatabaseFault,
+    FlowctlError,
+    Invalid,
+    NotFound,
+    Unavailable,
+)
 
 log = logging.getLogger(__name__)
 
 Place = list[str | int]
 
 _MOST_FAULTS = 50
-_STATUSES = {NotFound: 404, Conflict: 409, Unavailable: 503}
+_STATUSES = {NotFound: 404, Conflict: 409, DatabaseFault: 500, Unavailable: 503}
 
 
 class Refusal(msgspec.Struct, omit_defaults=True):
