@@ -1,47 +1,39 @@
 """Airflow's `conf` object, over flowctl's settings.
 
-A setting that flowctl does not have is read from `flowctl.cfg`, `FLOWCTL__*` or `AIRFLOW__*`, so
-that providers and DAG authors keep their own sections.
+Providers and DAG authors keep their own sections. What nobody has set has the default that it has
+in Airflow or in its provider.
 """
 
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from flowctl.authoring import secrets
+from flowctl.authoring import airflow_defaults, secrets
 from flowctl.authoring.exceptions import AirflowConfigException
-from flowctl.config import settings
-from flowctl.config.options import MOVED, OPTIONS
+from flowctl.config import airflow_variables, indirect, settings
+from flowctl.config.airflow_variables import Use
+from flowctl.config.options import OPTIONS
+from flowctl.config.settings import Key
 from flowctl.rules import masking
+from flowctl.spec.errors import Invalid
 
 _REQUIRED: Any = object()
 _SWITCHES = {"t": True, "true": True, "1": True, "f": False, "false": False, "0": False}
 
-# Airflow's settings that DAGs and providers read with no fallback, as they hold in flowctl.
-_FIXED = {
-    ("core", "unit_test_mode"): "False",
-    ("core", "enable_xcom_pickling"): "False",
-    ("core", "donot_pickle"): "True",
-    ("core", "hide_sensitive_var_conn_fields"): "True",
-    ("core", "multi_team"): "False",
-    ("core", "security"): "",
-    ("core", "default_impersonation"): "",
-    ("logging", "remote_logging"): "False",
-    ("logging", "remote_base_log_folder"): "",
-    ("logging", "remote_log_conn_id"): "",
-    ("email", "ssl_context"): "default",
-    ("smtp", "smtp_retry_limit"): "5",
-    ("webserver", "instance_name"): "flowctl",
-    ("webserver", "default_ui_timezone"): "UTC",
-}
-
 
 def _switch(text: str) -> bool:
     return _SWITCHES[text.partition("#")[0].strip().lower()]
+
+
+def _given(name: Key) -> str | None:
+    config = settings.current()
+    value = config.find(name)
+    if value is None and name in config.left and airflow_variables.use_of(*name) is Use.NO_EFFECT:
+        return config.left[name][0]
+    return value
 
 
 class Configuration:
@@ -50,21 +42,20 @@ class Configuration:
         self._shows_secrets = shows_secrets
 
     def _find(self, section: str, key: str) -> str | None:
-        name = section.lower(), key.lower()
-        section, key = name = MOVED.get(name, name)
-        given = settings.current()
-        if option := OPTIONS.get(section, {}).get(key):
-            value: str | None = given.get(section, key)
-            is_secret = option.secret
-        else:
-            variable = f"AIRFLOW__{section.replace('.', '_')}__{key}".upper()
-            value = given.given[name][0] if name in given.given else os.environ.get(variable)
-            is_secret = secrets.should_hide_value_for_key(key)
-        if value and is_secret:
+        name, config = settings.canonical(section, key), settings.current()
+        option = settings.option_of(name)
+        try:
+            value = config.get(*name) if option else _given(name)
+        except Invalid as error:
+            raise AirflowConfigException(str(error)) from None
+        if not value:
+            return airflow_defaults.find(name) if value is None else airflow_defaults.unset(name)
+        was_fetched = config.given.get(name, ("", ""))[1].lower().endswith(indirect.ENDINGS)
+        if option.secret if option else was_fetched or secrets.should_hide_value_for_key(key):
             if option and not self._shows_secrets:
                 return masking.MASK
             secrets.hide([value])
-        return _FIXED.get(name) if value is None else value
+        return value
 
     def _read(
         self, section: str, key: str, fallback: Any, convert: Callable[[str], Any], kind: str
@@ -111,22 +102,21 @@ class Configuration:
     def has_option(self, section: str, option: str, **_: Any) -> bool:
         return self._find(section, option) is not None
 
-    def _names(self) -> set[tuple[str, str]]:
+    def _names(self) -> set[Key]:
+        config = settings.current()
         names = {(section, key) for section, options in OPTIONS.items() for key in options}
-        for variable in os.environ:
-            section, _, key = variable.lower().removeprefix("airflow__").partition("__")
-            if variable.startswith("AIRFLOW__") and key:
-                names.add((section, key))
-        return names | settings.current().given.keys()
+        readable = {name for name in config.left if _given(name) is not None}
+        return names | readable | config.given.keys() | airflow_defaults.names()
 
     def sections(self) -> list[str]:
         return sorted({section for section, _ in self._names()})
 
     def has_section(self, section: str) -> bool:
-        return section.lower() in self.sections()
+        return bool(self.options(section))
 
     def options(self, section: str) -> list[str]:
-        return sorted(key for each, key in self._names() if each == section.lower())
+        wanted = settings.canonical(section, "")[0]
+        return sorted(key for each, key in self._names() if each == wanted)
 
     def items(self, section: str) -> list[tuple[str, str]]:
         return [(key, self.get(section, key)) for key in self.options(section)]
@@ -149,8 +139,9 @@ class Configuration:
 
     def set(self, section: str, option: str, value: str | None = None) -> None:
         """Change a setting for this process alone."""
-        name = section.lower(), option.lower()
-        settings.current().given[MOVED.get(name, name)] = value or "", "conf.set"
+        name, config = settings.canonical(section, option), settings.current()
+        config.unfetched.pop(name, None)
+        config.given[name] = value or "", "conf.set"
 
 
 def _typed(text: str) -> object:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import click
 
 from flowctl.cli import output as out
-from flowctl.config import settings
+from flowctl.config import indirect, settings, settings_file
 from flowctl.config.options import OPTIONS
 from flowctl.rules.masking import MASK, is_sensitive
 from flowctl.spec.errors import NotFound, suggestion
@@ -24,6 +24,8 @@ class _Setting(NamedTuple):
 
 def _settings(defaults: bool, show_secrets: bool) -> Iterator[_Setting]:
     current = settings.current()
+    if not defaults:
+        current.fetch_once()
     known = [(section, key) for section, options in OPTIONS.items() for key in options]
     for section, key in dict.fromkeys([*known, *(() if defaults else current.given)]):
         option = OPTIONS.get(section, {}).get(key)
@@ -35,7 +37,10 @@ def _settings(defaults: bool, show_secrets: bool) -> Iterator[_Setting]:
             secret = (
                 option.secret
                 if option
-                else is_sensitive(key) or key.endswith(("_key", "_kwargs")) or "@" in given
+                else is_sensitive(key)
+                or key.endswith(("_key", "_kwargs"))
+                or "@" in given
+                or source.lower().endswith(indirect.ENDINGS)
             )
             value = MASK if secret and not show_secrets else given
         yield _Setting(section, key, value, source, option.help if option else "")
@@ -86,7 +91,8 @@ def list_settings(
             ]
             lines += [f"# {remark}" for remark in remarks if remark]
             prefix = "# " * (comment_out_everything or defaults)
-            text = f"{each.key} = {each.value}".rstrip().replace("\n", f"\n{prefix}    ")
+            value = settings_file.spelling(each.value, settings.option_of((name, each.key)))
+            text = f"{each.key} = {value}".rstrip().replace("\n", f"\n{prefix}    ")
             lines += [prefix + text, *[""] * any(remarks)]
         lines += [""] * bool(lines[-1])
     out.say("\n".join(lines).rstrip())
@@ -97,13 +103,18 @@ def list_settings(
 @click.argument("option")
 def get_value(section: str, option: str) -> None:
     """Print one setting, even a secret one."""
-    print(settings.current().get(section.lower(), option.lower()))
+    print(settings.current().get(section, option))
 
 
 @click.command()
 def lint() -> None:
-    """Report settings that are unknown or wrong, and exit with 1 if there are any."""
-    unknown = settings.current().validate()
-    out.say("\n".join(unknown) or "Every setting is known, and has a value of the right kind.")
+    """Report settings that are unknown or wrong, and exit with 1 if there are any.
+
+    It also names the AIRFLOW__ variables that flowctl does not take.
+    """
+    config = settings.current()
+    unknown = config.validate()
+    notes = "\n".join([*unknown, *config.left_to_airflow()])
+    out.say(notes or "Every setting is known, and has a value of the right kind.")
     if unknown:
         raise SystemExit(1)

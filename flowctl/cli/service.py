@@ -21,6 +21,7 @@ from flowctl.config.home import private_folder
 from flowctl.spec.errors import Conflict
 
 _COLLECT_EVERY = 2000  # objects: unlike a command, a service needs short pauses and little memory
+_NOTED_BY = "FLOWCTL_SERVICE_PID"  # the services that `standalone` starts do not repeat its notes
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _OPTIONS = (
     click.option("-D", "--daemon", is_flag=True, help="Run in the background."),
@@ -41,8 +42,7 @@ def service(name: str) -> Callable[[Command], Command]:
             if daemon:
                 home = private_folder(settings.current().home)
                 pid, log = pid or home / f"flowctl-{name}.pid", log or home / f"flowctl-{name}.log"
-            for warning in settings.current().validate():
-                out.note(warning)
+            _check_settings()
             with _pid_file(pid, name) as record_pid:
                 outputs = {1: stdout or log, 2: stderr or log}
                 opened = {n: _open_log(path) for n, path in outputs.items() if path}
@@ -55,12 +55,20 @@ def service(name: str) -> Callable[[Command], Command]:
                 for number, descriptor in opened.items():
                     os.dup2(descriptor, number)
                     os.close(descriptor)
+                os.environ[_NOTED_BY] = str(os.getpid())
                 gc.set_threshold(_COLLECT_EVERY)
                 serve(**options)
 
         return out.with_options(_OPTIONS)(command)
 
     return decorate
+
+
+def _check_settings() -> None:
+    config = settings.current()
+    notes = [*config.validate(), *config.left_to_airflow()]
+    if notes and os.environ.get(_NOTED_BY) != str(os.getppid()):
+        out.note("\n".join(notes))
 
 
 def _open_log(path: Path) -> int:

@@ -1,4 +1,4 @@
-"""Reads settings: the environment first, then `flowctl.cfg`, then the default."""
+"""Reads settings: `FLOWCTL__*` first, then `flowctl.cfg`, then `AIRFLOW__*`, then the default."""
 
 from __future__ import annotations
 
@@ -6,17 +6,37 @@ import configparser
 import functools
 import math
 import os
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
-from flowctl.config.options import MOVED, OPTIONS
+from flowctl.config import airflow_variables, indirect, settings_file
+from flowctl.config.airflow_variables import Use
+from flowctl.config.indirect import Indirect
+from flowctl.config.options import MOVED, OPTIONS, Option
 from flowctl.spec.errors import Invalid, NotFound, suggestion
 
 Key = tuple[str, str]
+T = TypeVar("T")
 
 _PREFIX = "FLOWCTL__"
 _SWITCHES = {**configparser.ConfigParser.BOOLEAN_STATES, "t": True, "f": False}
+_MOVED_SECTIONS = {"kubernetes": "kubernetes_executor"}
+
+
+def canonical(section: str, key: str) -> Key:
+    """Today's name of a setting. A variable has to spell a dot in a section as an underscore."""
+    section, key = section.lower().replace(".", "_"), key.lower()
+    return MOVED.get((section, key), (_MOVED_SECTIONS.get(section, section), key))
+
+
+def option_of(name: Key) -> Option | None:
+    return OPTIONS.get(name[0], {}).get(name[1])
+
+
+def variable_of(name: Key) -> str:
+    return f"{_PREFIX}{name[0]}__{name[1]}".upper()
 
 
 class Settings:
@@ -25,40 +45,81 @@ class Settings:
         self.file = self.home / "flowctl.cfg"
         # Each value that the user gave, with where it came from.
         self.given: dict[Key, tuple[str, str]] = {}
-        for key, value in self._read_file().items():
-            key = MOVED.get(key, key)
-            self.given[key] = _bare(key, value), self.file.name
-        for name, value in environ.items():
-            section, _, option = name.removeprefix(_PREFIX).lower().partition("__")
-            if name.startswith(_PREFIX) and option:
-                self.given[MOVED.get((section, option), (section, option))] = value.strip(), name
+        # The same for the `AIRFLOW__` variables that flowctl does not take.
+        self.left: dict[Key, tuple[str, str]] = {}
+        self.unfetched: dict[Key, Indirect] = {}
+        self._environ = dict(environ)  # a task's environment later loses its secrets
+        for name, text in _by_canonical_name(settings_file.read(self.file)).items():
+            self.given[name] = settings_file.meaning(text, option_of(name)), self.file.name
+        for name, variable in _variables(environ, _PREFIX).items():
+            self.given[name] = environ[variable].strip(), variable
+        self._add_airflows(environ)
 
-    def _read_file(self) -> dict[Key, str]:
-        parser = configparser.ConfigParser(interpolation=None)
-        try:
-            parser.read(self.file, encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            raise Invalid(f"{self.file} is not UTF-8 text. Save it as UTF-8.") from None
-        except configparser.ParsingError as error:  # its own text would quote the line's secrets
-            line = getattr(error, "lineno", None) or error.errors[0][0]
-            raise Invalid(f"{self.file}:{line}: expected `key = value` in a [section].") from None
-        except configparser.Error as error:
-            raise Invalid(str(error)) from None
-        return {
-            (section.strip().lower(), key): value
-            for section in parser.sections()
-            for key, value in parser.items(section)
-        }
+    def _add_airflows(self, environ: Mapping[str, str]) -> None:
+        variables = _variables(environ, airflow_variables.PREFIX)
+        for name, variable in variables.items():
+            if _indirect_option(name):
+                continue
+            # Airflow expands these, and leaves a `%%` in a variable as it is.
+            value = os.path.expanduser(os.path.expandvars(environ[variable])).strip()
+            place = self.given if airflow_variables.use_of(*name) is Use.TAKEN else self.left
+            place.setdefault(name, (value, variable))
+        for ending in indirect.ENDINGS:
+            for (section, key), variable in variables.items():
+                name, text = canonical(section, key.removesuffix(ending)), environ[variable].strip()
+                if not (key.endswith(ending) and text):
+                    continue
+                if airflow_variables.use_of(*name) is not Use.TAKEN:
+                    if option_of(name):
+                        self.left[section, key] = text, variable
+                elif name not in self.given:
+                    self.unfetched.setdefault(name, Indirect(variable, text))
+
+    def find(self, name: Key) -> str | None:
+        """The value that the user gave, if any. It runs a `_CMD` the first time."""
+        if source := self.unfetched.get(name):
+            value = self._fetch(name, source)
+            self.unfetched.pop(name, None)
+            if value is not None:
+                self.given[name] = value, source.variable
+        return self.given[name][0] if name in self.given else None
+
+    def _fetch(self, name: Key, source: Indirect) -> str | None:
+        if source.in_backend and name[0] == "secrets":
+            raise Invalid(f"{source.variable}: the secrets backend cannot hold its own settings.")
+        can_fetch = not source.in_backend or self.is_set("secrets", "backend")
+        value = source.fetch(self._environ) if can_fetch else None
+        if value is None and option_of(name):
+            cause = (
+                "the secrets backend has no such value"
+                if can_fetch
+                else "no [secrets] backend is set"
+            )
+            raise Invalid(f"{source.variable} cannot be read: {cause}.")
+        if value is not None:
+            self._environ[variable_of(name)] = value
+        return value
+
+    def fetch_once(self) -> None:
+        """Run each `_CMD` and `_SECRET` now, and hand the values down to child processes.
+
+        An author's `cleanup_cmd` is a setting of its own, which is not to be run unasked.
+        """
+        wanted = [
+            name for name in self.unfetched if option_of(name) or indirect.may_be_secret(name[1])
+        ]
+        for name in sorted(wanted, key=lambda name: name[0] != "secrets"):
+            if (value := self.find(name)) is not None:
+                os.environ[variable_of(name)] = value
 
     def get(self, section: str, key: str) -> str:
         """The value as text; empty if unset."""
-        section, key = MOVED.get((section, key), (section, key))
-        option = OPTIONS.get(section, {}).get(key)
-        value = self.given.get((section, key), (None,))[0]
+        name = canonical(section, key)
+        option, value = option_of(name), self.find(name)
         if value is not None and (value or option is None):
             return value
         if option is None:
-            raise NotFound(_no_such(section, key))
+            raise NotFound(_no_such(*name))
         return option.default.replace("{home}", str(self.home))
 
     def is_set(self, section: str, key: str) -> bool:
@@ -88,21 +149,82 @@ class Settings:
     def path(self, section: str, key: str) -> Path:
         return Path(os.path.abspath(os.path.expandvars(os.path.expanduser(self.get(section, key)))))
 
+    def ignore_syntax(self) -> str:
+        syntax = self.get("core", "dag_ignore_file_syntax").lower()
+        if syntax not in ("", "glob", "regexp"):
+            raise self._wrong("core", "dag_ignore_file_syntax", "glob or regexp")
+        return syntax
+
     def _wrong(self, section: str, key: str, expected: str) -> Invalid:
         value, source = self.given.get((section, key), ("", "its default"))
         return Invalid(f"[{section}] {key} must be {expected}, not {value!r} (from {source}).")
 
     def validate(self) -> list[str]:
         """Raise on a value of the wrong type; return a sentence for each unknown setting."""
+        self.fetch_once()
         readers = {int: self.integer, float: self.seconds, bool: self.switch, str: self.get}
         unknown = []
-        for (section, key), (value, source) in self.given.items():
-            if option := OPTIONS.get(section, {}).get(key):
+        for name, (value, source) in self.given.items():
+            if option := option_of(name):
                 if value:
-                    readers[option.kind](section, key)
-            elif section in OPTIONS:  # other sections belong to providers and to DAG authors
-                unknown.append(f"{source}: {_no_such(section, key)}")
+                    readers[option.kind](*name)
+            elif name[0] in OPTIONS:  # other sections belong to providers and to DAG authors
+                unknown.append(f"{source}: {_no_such(*name)}")
+        self.ignore_syntax()
+        if idle := self._left_as(Use.NO_EFFECT):
+            unknown.append(f"flowctl has no such settings, so these change nothing in it: {idle}.")
         return unknown
+
+    def left_to_airflow(self) -> list[str]:
+        """Sentences that name the variables that flowctl leaves on purpose."""
+        sentences = []
+        if never := self._left_as(Use.NEVER):
+            sentences.append(
+                f"Not taken, since they may be a live Airflow's: {never}. flowctl's own begin "
+                f"with {_PREFIX}."
+            )
+        if folders := self._left_as(Use.FOR_CHECKS):
+            sentences.append(f"Not taken, except by `flowctl check` and DagBag: {folders}.")
+        return sentences
+
+    def _left_as(self, use: Use) -> str:
+        variables = (
+            variable
+            for name, (_, variable) in self.left.items()
+            if airflow_variables.use_of(*(_indirect_option(name) or name)) is use
+        )
+        return ", ".join(sorted(variables))
+
+    def airflows_folders(self) -> dict[Key, str]:
+        """Airflow's dags and plugins folders, where flowctl has been given none of its own."""
+        return {
+            name: value
+            for name, (value, _) in self.left.items()
+            if value and airflow_variables.use_of(*name) is Use.FOR_CHECKS and not self.find(name)
+        }
+
+    @contextmanager
+    def overriding(self, values: Mapping[Key, str]) -> Iterator[None]:
+        """Use other values for a while, here and in the processes that are started meanwhile."""
+        variables = {variable_of(name): value for name, value in values.items()}
+        given = {name: self.given[name] for name in values if name in self.given}
+        environ = {name: os.environ[name] for name in variables if name in os.environ}
+        self.given |= {name: (value, variable_of(name)) for name, value in values.items()}
+        os.environ.update(variables)
+        self._forget_folders()
+        try:
+            yield
+        finally:
+            for name in values:
+                del self.given[name]
+                os.environ.pop(variable_of(name), None)
+            self.given |= given
+            os.environ.update(environ)
+            self._forget_folders()
+
+    def _forget_folders(self) -> None:
+        for cached in "dags_folder", "plugins_folder", "logs_folder":
+            vars(self).pop(cached, None)
 
     @functools.cached_property
     def dags_folder(self) -> Path:
@@ -117,14 +239,26 @@ class Settings:
         return self.path("logging", "base_log_folder")
 
 
-def _bare(key: Key, value: str) -> str:
-    """Without the quotes, or the comment after it, that people write from habit."""
-    option = OPTIONS.get(key[0], {}).get(key[1])
-    if option is None:
-        return value
-    if quoted := re.fullmatch(r"""(["'])(.*?)\1(\s+[#;].*)?""", value):
-        return quoted[2]
-    return value if option.secret else re.sub(r"\s+[#;].*", "", value)  # a password may hold " #"
+def _by_canonical_name(found: Mapping[Key, T]) -> dict[Key, T]:
+    """Where a setting has both its names, the newer one counts."""
+    older_first = sorted(found, key=lambda name: canonical(*name) == (name[0].lower(), name[1]))
+    return {canonical(*name): found[name] for name in older_first}
+
+
+def _variables(environ: Mapping[str, str], prefix: str) -> dict[Key, str]:
+    found = {}
+    for variable in environ:
+        section, _, key = variable.removeprefix(prefix).lower().partition("__")
+        if variable.startswith(prefix) and key:
+            found[section, key] = variable
+    return _by_canonical_name(found)
+
+
+def _indirect_option(name: Key) -> Key | None:
+    """The setting of flowctl's that this name is the `_cmd` or `_secret` form of."""
+    stem, _, ending = name[1].rpartition("_")
+    plain = canonical(name[0], stem)
+    return plain if f"_{ending}" in indirect.ENDINGS and option_of(plain) else None
 
 
 def _no_such(section: str, key: str) -> str:
