@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,8 +31,10 @@ class Report:
 
 def check(paths: Sequence[str], note: Callable[[str], None]) -> list[Report]:
     """With no paths, the dags folder. `note` is told what could not be looked up."""
-    given = paths or [str(folder) for folder in discovery.folders()]
+    config = settings.current()
     with ExitStack() as stack:
+        stack.enter_context(config.overriding(config.airflows_folders()))
+        given = paths or [str(folder) for folder in discovery.folders()]
         db = _existing_database(stack, note)
         reports: dict[Path, Report] = {}
         named = {_absolute(path): path for path in given if not os.path.isdir(path)}
@@ -65,31 +67,27 @@ def _folder(path: str, db: Database | None) -> dict[Path, Report]:
     folder = _absolute(path)
     with _as_dags_folder(folder):
         read = _parse(discovery.dag_files(folder), db)
+    for remark in discovery.remarks(str(folder)):
+        about = read.setdefault(Path(remark.path), Parsed())
+        if remark.is_error:
+            about.error = remark.text
+        else:
+            about.warnings.append(remark.text)
     return {
         file: Report(os.path.join(path, file.relative_to(folder)), parsed)
         for file, parsed in read.items()
     }
 
 
-@contextmanager
-def _as_dags_folder(folder: Path) -> Iterator[None]:
+def _as_dags_folder(folder: Path) -> AbstractContextManager[None]:
     """Another installation's folder is read as it is there: with its helpers and its plugins."""
     config, changes = settings.current(), {}
     if not any(map(folder.is_relative_to, discovery.folders())):
-        changes["FLOWCTL__CORE__DAGS_FOLDER"] = str(folder)
+        changes["core", "dags_folder"] = str(folder)
         beside = folder.parent / "plugins"
         if beside.is_dir() and ("core", "plugins_folder") not in config.given:
-            changes["FLOWCTL__CORE__PLUGINS_FOLDER"] = str(beside)
-    before = {name: os.environ[name] for name in changes if name in os.environ}
-    os.environ.update(changes)
-    settings.current.cache_clear()
-    try:
-        yield
-    finally:
-        for name in changes:
-            del os.environ[name]
-        os.environ.update(before)
-        settings.current.cache_clear()
+            changes["core", "plugins_folder"] = str(beside)
+    return config.overriding(changes)
 
 
 def _existing_database(stack: ExitStack, note: Callable[[str], None]) -> Database | None:

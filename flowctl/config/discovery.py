@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from flowctl.config import settings
+from flowctl.config import ignore_files, settings
 from flowctl.config.home import examples_folder, private_folder
+from flowctl.config.ignore_files import IgnoreFile
 
-IGNORE_FILES = (".airflowignore", ".flowctlignore")
+_MOST_NAMED = 20
 
-# Given a path below the dags folder (a folder's ends in "/"), says whether to pass over it.
-Ignores = Callable[[str], bool]
+
+class Remark(NamedTuple):
+    path: str  # of an ignore file or a folder
+    text: str
+    is_error: bool = False
 
 
 def folders() -> list[Path]:
@@ -47,58 +51,105 @@ def dag_files(folder: Path) -> list[Path]:
 
 def candidates(root: str) -> Iterator[str]:
     """Every Python file and zip archive that no ignore file rules out."""
-    seen: set[tuple[int, int]] = set()  # symbolic links may form a loop
-    pending: list[tuple[str, list[Ignores]]] = [("", [])]
-    while pending:
-        below, rules = pending.pop()
-        folder = os.path.join(root, below)
-        try:
-            found = os.stat(folder)
-            entries = list(os.scandir(folder))
-            lists = [Path(entry.path) for entry in entries if entry.name in IGNORE_FILES]
-            rules = rules + [_read_ignores(path, below) for path in lists]
-        except OSError:
-            continue
-        if (found.st_dev, found.st_ino) in seen:
-            continue
-        seen.add((found.st_dev, found.st_ino))
-        for entry in entries:
-            if entry.name.startswith(".") or entry.name == "__pycache__":
-                continue
-            is_folder = entry.is_dir()
-            if not is_folder and not entry.name.lower().endswith((".py", ".zip")):
-                continue
-            name = below + entry.name + "/" * is_folder
-            if any(ignores(name) for ignores in rules):
-                continue
-            if is_folder:
-                pending.append((name, rules))
-            elif entry.is_file():
-                yield entry.path
+    return _Walk(root).files("", [])
 
 
-def _read_ignores(path: Path, below: str) -> Ignores:
-    """Airflow 2 reads each line as a regular expression and Airflow 3 as a glob."""
-    import pathspec
+def remarks(root: str) -> list[Remark]:
+    """Whatever keeps files from being read, or lets them be read, in a way that may be unmeant."""
+    walk = _Walk(root)
+    kept = set(walk.files("", []))
+    found = [
+        Remark(
+            str(error.filename),
+            f"{error.filename}: {error.strerror}, so no DAG file in {folder} is read.",
+            is_error=True,
+        )
+        for folder, error in walk.unread
+    ]
+    for below, above, file in walk.ignore_files:
+        found += [Remark(file.path, fault) for fault in file.faults]
+        if file.other_rules is not None:
+            here = {path for path in kept if path.startswith(os.path.join(root, below))}
+            otherwise = set(_Walk(root, otherwise=file.path).files(below, above))
+            if text := _doubt(root, file, here - otherwise, otherwise - here):
+                found.append(Remark(file.path, text))
+    return found
 
-    syntax = settings.current().get("core", "dag_ignore_file_syntax")
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    lines = [bare for line in text.splitlines() if (bare := re.sub(r"\s*#.*", "", line).strip())]
-    if not syntax:
-        only_globs = any(line.startswith(("*", "!")) or "**" in line for line in lines)
-        syntax = "glob" if only_globs else "either"
-    globs = pathspec.GitIgnoreSpec.from_lines([] if syntax == "regexp" else lines)
-    patterns = [] if syntax == "glob" else [found for line in lines if (found := _regexp(line))]
-    return lambda name: (
-        globs.match_file(name.removeprefix(below)) or any(each.search(name) for each in patterns)
+
+def _doubt(root: str, file: IgnoreFile, dropped: set[str], gained: set[str]) -> str | None:
+    effects = []
+    for verb, paths in ("ignore", dropped), ("also read", gained):
+        names = [os.path.relpath(path, root) for path in sorted(paths) if looks_like_dags(path)]
+        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        if names:
+            effects.append(f"{verb} {', '.join(names[:_MOST_NAMED])}{more}")
+    if not effects:
+        return None
+    return (
+        f"{file.path}: It is read as {file.syntax}. As {ignore_files.other(file.syntax)} it would "
+        f"{', and '.join(effects)}. To say which is meant, set [core] dag_ignore_file_syntax."
     )
 
 
-def _regexp(line: str) -> re.Pattern[str] | None:
+class _Walk:
+    def __init__(self, root: str, otherwise: str | None = None) -> None:
+        """`otherwise` is an ignore file to read in the syntax that was not chosen for it."""
+        self._root, self._otherwise = root, otherwise
+        self.unread: list[tuple[str, OSError]] = []
+        # Each ignore file, after its folder and the ignore files of the folders above.
+        self.ignore_files: list[tuple[str, list[IgnoreFile], IgnoreFile]] = []
+
+    def files(self, start: str, above: list[IgnoreFile]) -> Iterator[str]:
+        # Symbolic links may form a loop, also to a folder above the start.
+        seen = {_identity(os.path.join(self._root, each)) for each in Path(start).parents}
+        pending = [(start, above)]
+        while pending:
+            below, rules = pending.pop()
+            folder = os.path.join(self._root, below)
+            try:
+                if (identity := _identity(folder)) and identity in seen:
+                    continue
+                entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+                rules = self._with_rules_in(below, entries, rules)
+            except FileNotFoundError:
+                continue
+            except OSError as error:  # without its rules, DAGs that are meant to be off would run
+                self.unread.append((folder, error))
+                continue
+            seen.add(identity)
+            for entry in entries:
+                if entry.name.startswith(".") or entry.name == "__pycache__":
+                    continue
+                if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+                    if not ignore_files.ignores(rules, name := f"{below}{entry.name}/"):
+                        pending.append((name, rules))
+                elif (
+                    entry.name.lower().endswith((".py", ".zip"))
+                    and not ignore_files.ignores(rules, below + entry.name)
+                    and (os.path.isfile(entry) if entry.is_symlink() else entry.is_file())
+                ):
+                    yield entry.path
+
+    def _with_rules_in(
+        self, below: str, entries: list[os.DirEntry[str]], above: list[IgnoreFile]
+    ) -> list[IgnoreFile]:
+        rules = above
+        for entry in entries:
+            if entry.name in ignore_files.NAMES:
+                file = ignore_files.read(self._root, below, entry.name)
+                if file.path == self._otherwise:
+                    file = file._replace(rules=file.other_rules or [])
+                rules = [*rules, file]
+                self.ignore_files.append((below, above, file))
+        return rules
+
+
+def _identity(folder: str) -> tuple[int, int] | None:
     try:
-        return re.compile(line)
-    except re.error:
-        return None  # it may still be a glob
+        found = os.stat(folder)
+    except OSError:  # listing it will name the cause
+        return None
+    return found.st_dev, found.st_ino
 
 
 def looks_like_dags(path: str) -> bool:

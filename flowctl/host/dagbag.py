@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import time
+from contextlib import AbstractContextManager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +26,12 @@ class FileLoadStat(NamedTuple):
     dags: str
 
 
+def _airflows_folders() -> AbstractContextManager[None]:
+    """A project's tests name their folders in `AIRFLOW__CORE__DAGS_FOLDER` and its twin."""
+    config = settings.current()
+    return config.overriding(config.airflows_folders())
+
+
 class DagBag:
     """It always reads files. Arguments that chose a database or an executor change nothing."""
 
@@ -42,7 +50,8 @@ class DagBag:
         include_smart_sensor: bool = False,
         executor: Any = None,
     ) -> None:
-        self.dag_folder = os.fspath(dag_folder or settings.current().dags_folder)
+        with _airflows_folders():
+            self.dag_folder = os.fspath(dag_folder or settings.current().dags_folder)
         self.dags: dict[str, DAG] = {}
         self.import_errors: dict[str, str] = {}
         self.captured_warnings: dict[str, tuple[str, ...]] = {}
@@ -73,6 +82,11 @@ class DagBag:
         for place in [top, *([home.examples_folder()] if include_examples else [])]:
             if place.is_dir():
                 bytecode.make_importable(str(place))
+                for remark in discovery.remarks(str(place)):
+                    if remark.is_error:
+                        self.import_errors[remark.path] = remark.text
+                    else:
+                        logging.getLogger(__name__).warning("%s", remark.text)
                 for path in sorted(discovery.candidates(str(place))):
                     self.process_file(path, safe_mode=safe_mode)
             else:
@@ -87,7 +101,7 @@ class DagBag:
             return []
         self.import_errors.pop(str(path), None)
         reading, loaded = scope.Reading(str(path), locating=True), loading.Loaded(str(path))
-        with scope.keeping_dialect(), scope.read(reading):
+        with _airflows_folders(), scope.keeping_dialect(), scope.read(reading):
             with loaded.catching():
                 source = b"\n".join(loading.modules_in(path).values())
                 loaded = loading.load(path, file_version.choose(path, source).version, reading)

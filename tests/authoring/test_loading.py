@@ -154,7 +154,7 @@ def test_dagbag(files, old_arguments):
     files.write("elsewhere/b.py", PLAIN.format("a"))
     files.write("elsewhere/c.py", "# airflow dag\nimport nowhere")
     files.write("elsewhere/ignored.py", PLAIN.format("ignored"))
-    files.write("elsewhere/.airflowignore", "ignored")
+    files.write("elsewhere/.airflowignore", "ignored.py")
     bag = DagBag(folder, include_examples=False, **old_arguments)
     assert bag.dag_ids == ["a"]
     assert bag.get_dag("a").fileloc == str(folder / "a.py")
