@@ -14,7 +14,7 @@ from celery.utils.nodenames import default_nodename, host_format
 from celery.worker import consumer, state
 from kombu.connection import Connection
 
-from flowctl.executors.celery import TASK, application
+from flowctl.executors.celery import TASK, application, broker_queue
 from flowctl.runner.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class Consumer:
         self._name = host_format(default_nodename(name or f"flowctl-{os.getpid()}@%h"))
         self._options = {
             "hostname": self._name,
-            "queues": queues,
+            "queues": [*map(broker_queue, queues)],
             "concurrency": concurrency,
             "pool_cls": "threads",
             "consumer_cls": _Persistent,

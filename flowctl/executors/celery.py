@@ -20,9 +20,13 @@ TASK = "flowctl.run_attempt"
 
 # Without these a broker that drops packets would hold a publisher for ever.
 _REDIS = {"socket_timeout": 10, "socket_connect_timeout": 5, "health_check_interval": 10}
+# Celery's own names for these would be shared with every other program on the same Redis.
+_UNACKED = {
+    f"{name}_key": f"flowctl.{name}" for name in ("unacked", "unacked_index", "unacked_mutex")
+}
 _AMQP = {"read_timeout": 10, "write_timeout": 10}
-_TRANSPORTS = {
-    **dict.fromkeys(("redis", "rediss", "redis+socket", "sentinel"), _REDIS),
+_TRANSPORTS: dict[str, dict[str, Any]] = {
+    **dict.fromkeys(("redis", "rediss", "redis+socket", "sentinel"), _REDIS | _UNACKED),
     **dict.fromkeys(("amqp", "amqps", "pyamqp"), _AMQP),
 }
 # Left alone, Celery checks no certificate on Redis, and no host name on RabbitMQ.
@@ -30,6 +34,11 @@ _VERIFIED: dict[str, dict[str, Any]] = {
     "rediss": {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True},
     "amqps": {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": None},
 }
+
+
+def broker_queue(queue: str) -> str:
+    """A queue's name in the broker. A live Airflow there has a `default` queue too."""
+    return f"{queue}.flowctl"
 
 
 def _transport_options() -> dict[str, Any]:
@@ -66,7 +75,11 @@ def application() -> Celery:
         task_serializer="json",
         task_acks_late=True,
         task_ignore_result=True,
-        task_default_queue=settings.current().get("operators", "default_queue"),
+        task_default_queue=broker_queue(settings.current().get("operators", "default_queue")),
+        # So that neither program's Flower or `celery control` reaches the other's workers.
+        control_exchange="flowctl",
+        event_exchange="flowctl.events",
+        event_queue_prefix="flowctl.events",
         worker_prefetch_multiplier=1,
     )
     try:
@@ -102,7 +115,7 @@ class CeleryExecutor(RemoteExecutor):
         self._app.send_task(
             TASK,
             [attempt_id],
-            queue=queue,
+            queue=broker_queue(queue),
             producer=self._connected(),
             retry=False,
             ignore_result=True,
@@ -110,7 +123,7 @@ class CeleryExecutor(RemoteExecutor):
 
     def backlog(self, queue: str) -> int:
         # Declaring it also brings back a queue that the broker has forgotten.
-        bound = self._app.amqp.queues[queue](self._connected().channel)
+        bound = self._app.amqp.queues[broker_queue(queue)](self._connected().channel)
         bound.declare()
         return int(bound.queue_declare().message_count)
 

@@ -94,7 +94,7 @@ def test_waiting_sensors_leave_the_workers_slots_free(cluster):
 def test_a_long_queue_is_not_flooded_and_an_emptied_one_is_refilled(cluster, broker, client):
     cluster.trigger("crowd", "crowd")
     cluster.marked("start", "crowd", 2)
-    cluster.wait_for(lambda: client.llen("default") == 3)
+    cluster.wait_for(lambda: client.llen("default.flowctl") == 3)
     published, looks = calls(client, "lpush"), calls(client, "llen")
     cluster.wait_for(lambda: calls(client, "llen") >= looks + 4 * 8)  # four reminders
     assert calls(client, "lpush") == published
