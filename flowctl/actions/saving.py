@@ -22,18 +22,21 @@ class Saved(NamedTuple):
         return {*self.created, *self.replaced}
 
 
+def check_name(kind: str, field: str, name: str) -> None:
+    if not (name.strip() and name.isprintable() and len(name) <= MAX_ID_LENGTH):
+        raise Invalid(
+            f"A {kind}'s name has 1 to {MAX_ID_LENGTH} printable characters, unlike {name[:60]!r}.",
+            field,
+        )
+
+
 def sort_out(
     kind: str, field: str, names: Iterable[str], taken: set[str], on_existing: OnExisting
 ) -> Saved:
     """Decide what happens to each name. Raises before anything is written."""
     seen: dict[str, None] = {}
     for name in names:
-        if not (name.strip() and name.isprintable() and len(name) <= MAX_ID_LENGTH):
-            raise Invalid(
-                f"A {kind}'s name has 1 to {MAX_ID_LENGTH} printable characters, "
-                f"unlike {name[:60]!r}.",
-                field,
-            )
+        check_name(kind, field, name)
         if name in seen:
             raise Invalid(f"The {kind} {name!r} is given twice.", field)
         seen[name] = None

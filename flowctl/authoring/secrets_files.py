@@ -35,6 +35,10 @@ def load_variables(file_path: str) -> dict[str, Any]:
         raise AirflowUnsupportedFileTypeException(f"{path} is not a .json, .yaml or .env file.")
     import yaml
 
+    from flowctl.rules import yaml_spaces
+
+    if kind != "json" and (fault := yaml_spaces.fault(text)):
+        raise AirflowFileParseException(f"{path} cannot be read: {fault}.")
     try:
         entries = json.loads(text) if kind == "json" else yaml.safe_load(text)
     except (ValueError, yaml.YAMLError):  # their own text would quote the secrets

@@ -13,6 +13,7 @@ from flowctl.actions import connections
 from flowctl.actions.saving import OnExisting
 from flowctl.cli import files, session
 from flowctl.cli import output as out
+from flowctl.cli.env_files import Remarked
 from flowctl.models import connections as stored
 from flowctl.models import listings
 from flowctl.rules import connections as forms
@@ -20,6 +21,11 @@ from flowctl.spec.errors import Invalid
 from flowctl.spec.records import ConnectionInfo
 
 _PARTS = ("type", "host", "login", "password", "schema", "port")
+_format_option = click.option(
+    "--file-format",
+    type=click.Choice(["json", "yaml", "env"], case_sensitive=False),
+    help="By default, as the file's name says.",
+)
 
 
 def _every() -> list[ConnectionInfo]:
@@ -133,6 +139,11 @@ def delete(conn_id: str, yes: bool) -> None:
 
 
 def _from_file(conn_id: str, given: Any) -> ConnectionInfo:
+    if isinstance(given, Remarked):  # a comment only fills in what its line leaves empty
+        fields = _fields(_from_file(conn_id, given.text))
+        given = fields | {
+            name: value for name, value in given.fields.items() if not fields.get(name)
+        }
     if isinstance(given, list) and len(given) == 1:  # 1.10 allowed several under one id
         [given] = given
     if isinstance(given, str) and ":" in given:
@@ -153,9 +164,10 @@ def _from_file(conn_id: str, given: Any) -> ConnectionInfo:
 @click.command()
 @files.argument
 @click.option("--overwrite", is_flag=True, help="Replace connections that exist.")
-def import_connections(file: str, overwrite: bool) -> None:
+@_format_option
+def import_connections(file: str, overwrite: bool, file_format: str | None) -> None:
     """Add every connection in a JSON, YAML or .env file, or none if any is faulty."""
-    given = [_from_file(conn_id, fields) for conn_id, fields in files.read(file).items()]
+    given = [_from_file(name, fields) for name, fields in files.read(file, file_format).items()]
     on_existing: OnExisting = "overwrite" if overwrite else "skip"
     saved = connections.save(session.database(), session.actor(), given, on_existing)
     files.report(saved, "connection", " To replace, add --overwrite.")
@@ -163,11 +175,7 @@ def import_connections(file: str, overwrite: bool) -> None:
 
 @click.command()
 @files.argument
-@click.option(
-    "--file-format",
-    type=click.Choice(["json", "yaml", "env"], case_sensitive=False),
-    help="By default, as the file's name says.",
-)
+@_format_option
 @click.option(
     "--serialization-format",
     type=click.Choice(["uri", "json"]),
@@ -178,14 +186,33 @@ def export(file: str, file_format: str | None, serialization_format: str | None)
     file_format = file_format or files.format_of(file)
     if serialization_format and file_format != "env":
         raise click.UsageError("--serialization-format applies only to an env file.")
-    found = _every()
-    if file_format == "env":
-        as_json = serialization_format == "json"
-        values = (json.dumps(_fields(info)) if as_json else forms.to_uri(info) for info in found)
-        text = "".join(
-            f"{info.conn_id}={value}\n" for info, value in zip(found, values, strict=True)
-        )
-    else:
-        text = files.dumps({info.conn_id: _fields(info) for info in found}, file_format)
+    found = {
+        info.conn_id: _for_env(info, serialization_format)
+        if file_format == "env"
+        else _fields(info)
+        for info in _every()
+    }
     session.record("export_connections")
-    files.write(file, text, len(found), "connection")
+    files.write(file, found, "connection", file_format)
+
+
+def _for_env(info: ConnectionInfo, form: str | None) -> str | Remarked:
+    """By default a URI, or JSON where no URI gives the same connection back."""
+    if form != "json" and (uri := _as_uri(info)):
+        return uri
+    if form == "uri":
+        raise Invalid(
+            f"Nothing was exported: no URI gives the connection {info.conn_id!r} back as it is. "
+            "Use --serialization-format json."
+        )
+    return json.dumps(_fields(info))
+
+
+def _as_uri(info: ConnectionInfo) -> str | Remarked | None:
+    for uri in forms.to_uri(info), forms.to_uri(info, extra_as_text=True):
+        with suppress(Invalid):
+            read = _fields(_from_file(info.conn_id, uri))
+            lost = {name: value for name, value in _fields(info).items() if read[name] != value}
+            if not any(read[name] or lost[name] for name in lost.keys() - {"description"}):
+                return Remarked(uri, lost) if lost else uri
+    return None

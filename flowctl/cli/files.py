@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import io
 import json
 import os
-import re
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -14,15 +11,14 @@ from typing import Any
 
 import click
 
-from flowctl.actions import wording
+from flowctl.actions import saving, wording
 from flowctl.actions.saving import Saved
+from flowctl.cli import env_files
 from flowctl.cli import output as out
 from flowctl.spec.errors import Invalid
 
 MAX_BYTES = 100_000_000
 FORMATS = {".json": "json", ".yaml": "yaml", ".yml": "yaml", ".env": "env"}
-_QUOTED = re.compile(r"""(["'])(?P<value>.*?)\1(\s+#.*)?""")
-_URI_AND_COMMENT = re.compile(r"(?P<value>[\w+.-]+://\S*)\s+#.*")
 
 argument = click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
 
@@ -32,17 +28,14 @@ def format_of(file: str) -> str | None:
     return FORMATS.get(path.suffix or path.name)
 
 
-def read(file: str) -> dict[str, Any]:
+def read(file: str, file_format: str | None = None) -> dict[str, Any]:
     """The names and values in a YAML or env file, as its suffix says, or else in JSON."""
     with click.open_file(file, "rb") as stream:
         data = stream.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise Invalid(f"{file} is larger than the limit of {wording.size(MAX_BYTES)}.")
     if not data.strip():
         raise Invalid(f"{file} is empty.")
-    reader = {"yaml": _yaml, "env": _env}.get(format_of(file) or "", _json)
     try:
-        found = reader(data)
+        found = _loads(data, file_format or format_of(file))
     except UnicodeDecodeError:
         raise Invalid(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
@@ -54,6 +47,15 @@ def read(file: str) -> dict[str, Any]:
     return found
 
 
+def _loads(data: bytes, file_format: str | None) -> Any:
+    if len(data) > MAX_BYTES:
+        raise ValueError(f"it is larger than the limit of {wording.size(MAX_BYTES)}")
+    text = data.decode(json.detect_encoding(data))  # PowerShell's > writes UTF-16
+    if file_format == "env":
+        return _unique(env_files.read(text))
+    return _yaml(text) if file_format == "yaml" else _json(text)
+
+
 def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, value in pairs:
@@ -63,36 +65,18 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _json(data: bytes) -> Any:
+def _json(text: str) -> Any:
     try:
-        return json.loads(data, object_pairs_hook=_unique)
+        return json.loads(text, object_pairs_hook=_unique)
     except json.JSONDecodeError as error:
-        raise ValueError(f"line {error.lineno} is not valid JSON ({error.msg})") from None
+        cause = "it has a no-break space" if text.startswith("\xa0", error.pos) else error.msg
+        raise ValueError(f"line {error.lineno} is not valid JSON ({cause})") from None
 
 
-def _env(data: bytes) -> dict[str, Any]:
-    pairs = []
-    encoding = json.detect_encoding(data)  # PowerShell's > writes UTF-16
-    for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), encoding), 1):
-        name, equals, value = line.strip().removeprefix("export ").partition("=")
-        if name.startswith("#") or not (name or equals):
-            continue
-        if not (name and equals):
-            raise ValueError(f"line {number} is not NAME=VALUE")
-        pairs.append((name.strip(), _env_value(value.strip(), number)))
-    return _unique(pairs)
-
-
-def _env_value(text: str, line: int) -> str:
-    if found := _QUOTED.fullmatch(text) or _URI_AND_COMMENT.fullmatch(text):
-        return found["value"]
-    if re.search(r"\s#", text) and not text.startswith(("{", "[")):
-        raise ValueError(f"the # on line {line} may start a comment; put the value in quotes")
-    return text
-
-
-def _yaml(data: bytes) -> Any:
+def _yaml(text: str) -> Any:
     import yaml
+
+    from flowctl.rules import yaml_spaces
 
     class Loader(yaml.SafeLoader):
         """Converts only what JSON would: 0123, 12:30 and NO stay as they are written."""
@@ -113,15 +97,21 @@ def _yaml(data: bytes) -> Any:
 
         def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
             _unique((str(key.value), key.start_mark.index) for key, _ in node.value)
-            return {str(k): v for k, v in super().construct_mapping(node, deep).items()}
+            self.flatten_mapping(node)
+            for key, _ in node.value:
+                key.tag = "tag:yaml.org,2002:str"  # a name is text, even `null`
+            return super().construct_mapping(node, deep)
 
+    if fault := yaml_spaces.fault(text):
+        raise ValueError(fault)
     try:
-        found = yaml.load(data, Loader)
+        found = yaml.load(text, Loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
         raise ValueError(f"{line} is not valid YAML") from None
-    except yaml.YAMLError:
-        raise ValueError("it is not UTF-8 text") from None
+    except yaml.reader.ReaderError as error:
+        number = text.count("\n", 0, error.position) + 1
+        raise ValueError(f"line {number} has a control character") from None
     _check_expansion(found)
     return found
 
@@ -138,25 +128,55 @@ def _check_expansion(found: Any) -> None:
                 raise ValueError(f"it holds more than {MAX_BYTES // 100:,} values")
 
 
-def write(file: str, text: str, number: int, kind: str) -> None:
-    """A file may hold secrets, so only its owner can read it."""
+def write(file: str, entries: dict[str, Any], kind: str, file_format: str | None) -> None:
+    """Nothing is written unless `read` would give the same entries back."""
+    for name in entries:
+        saving.check_name(kind, "name", name)
+    try:
+        data = _dumps(entries, file_format).encode()
+        again = _loads(data, file_format)
+    except RecursionError:
+        raise Invalid("Nothing was exported: a value is nested too deeply.") from None
+    except UnicodeEncodeError:
+        raise Invalid("Nothing was exported: a value is not valid Unicode. Use JSON.") from None
+    except ValueError as error:
+        raise Invalid(f"Nothing was exported: {error}.") from None
+    if changed := [repr(name) for name in entries if again.get(name) != entries[name]]:
+        raise Invalid(
+            f"Nothing was exported: {wording.some(changed)} would import changed. Use JSON."
+        )
     if file == "-":
-        sys.stdout.write(text)
+        click.echo(data, nl=False)
     else:
-        descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-        with open(descriptor, "w", encoding="utf-8") as stream:
-            if os.path.isfile(file) and os.fstat(descriptor).st_uid == os.geteuid():
-                os.fchmod(descriptor, 0o600)
-            stream.write(text)
-    out.note(f"Exported {wording.count(number, kind)}.")
+        _write_privately(file, data)
+    out.note(f"Exported {wording.count(len(entries), kind)}.")
 
 
-def dumps(found: dict[str, Any], file_format: str | None) -> str:
-    if file_format == "yaml":
-        import yaml
+def _write_privately(file: str, data: bytes) -> None:
+    """A file may hold secrets, so only its owner can read it."""
+    descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    with open(descriptor, "wb") as stream:
+        if os.path.isfile(file) and os.fstat(descriptor).st_uid == os.geteuid():
+            os.fchmod(descriptor, 0o600)
+        stream.write(data)
 
-        return yaml.safe_dump(found, sort_keys=False, allow_unicode=True)
-    return json.dumps(found, indent=4) + "\n"
+
+def _dumps(entries: dict[str, Any], file_format: str | None) -> str:
+    if file_format == "env":
+        return env_files.dumps(entries)
+    if file_format != "yaml":
+        return json.dumps(entries, indent=4) + "\n"
+    import yaml
+
+    class Dumper(yaml.SafeDumper):
+        """Only double quotes keep every kind of space and line break."""
+
+        def represent_scalar(
+            self, tag: str, value: Any, style: str | None = None
+        ) -> yaml.ScalarNode:
+            return super().represent_scalar(tag, value, style if value.isprintable() else '"')
+
+    return yaml.dump(entries, Dumper=Dumper, sort_keys=False, allow_unicode=True)
 
 
 def report(saved: Saved, kind: str, to_overwrite: str = "") -> None:

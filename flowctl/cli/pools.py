@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -93,6 +95,9 @@ def delete(name: str, yes: bool, output: str) -> None:
 
 
 def _from_file(name: str, given: Any) -> Pool:
+    if isinstance(given, str):  # from an env file
+        with suppress(ValueError, RecursionError):
+            given = json.loads(given)
     if not isinstance(given, dict):
         raise Invalid(f'The pool {name!r} must be given like {{"slots": 4, "description": "..."}}.')
     fields = {key.strip().lower(): value for key, value in given.items()}
@@ -113,7 +118,7 @@ def _from_file(name: str, given: Any) -> Pool:
 @click.command()
 @files.argument
 def import_pools(file: str) -> None:
-    """Make or change every pool in a JSON or YAML file, or none if any is faulty."""
+    """Make or change every pool in a JSON, YAML or .env file, or none if any is faulty."""
     given = [_from_file(name, fields) for name, fields in files.read(file).items()]
     files.report(pools.save(session.database(), session.actor(), given), "pool")
 
@@ -121,6 +126,10 @@ def import_pools(file: str) -> None:
 @click.command()
 @files.argument
 def export(file: str) -> None:
-    """Write the pools to a JSON or YAML file, or with - to stdout."""
-    found = {row.name: {name: getattr(row, name) for name in _FILE_FIELDS[:3]} for row in _every()}
-    files.write(file, files.dumps(found, files.format_of(file)), len(found), "pool")
+    """Write the pools to a JSON, YAML or .env file, or with - to stdout."""
+    file_format = files.format_of(file)
+    found: dict[str, Any] = {}
+    for row in _every():
+        fields = {name: getattr(row, name) for name in _FILE_FIELDS[:3]}
+        found[row.name] = json.dumps(fields) if file_format == "env" else fields
+    files.write(file, found, "pool", file_format)

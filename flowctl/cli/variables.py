@@ -14,6 +14,7 @@ from flowctl.actions.saving import OnExisting
 from flowctl.actions.variables import Variable
 from flowctl.cli import files, session
 from flowctl.cli import output as out
+from flowctl.cli.env_files import Remarked
 from flowctl.cli.spellings import TakesNumbers
 from flowctl.models import listings
 from flowctl.spec.errors import Invalid, NotFound
@@ -83,29 +84,35 @@ def _is_wrapper(value: Any) -> bool:
 
 def _from_file(key: str, value: Any) -> Variable:
     description = None
-    if _is_wrapper(value):
+    if isinstance(value, Remarked):
+        value, description = value.text, value.fields.get("description")
+    elif _is_wrapper(value):
         value, description = value["value"], value["description"]
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return Variable(key, text, None if description is None else str(description))
 
 
+def _for_env(variable: Variable) -> str | Remarked:
+    if variable.description:
+        return Remarked(variable.value, {"description": variable.description})
+    return variable.value
+
+
 def _for_file(variable: Variable) -> Any:
-    """JSON is written out as such where reading it back gives the same data."""
+    """JSON is written out as such where reading it back gives the same text."""
     value: Any = variable.value
     with suppress(ValueError, RecursionError):
-        decoded = json.loads(value, parse_float=_exact_float, parse_constant=_exact_float)
-        if isinstance(decoded, dict | list) or (
-            not isinstance(decoded, str) and json.dumps(decoded) == value
-        ):
+        decoded = json.loads(value, parse_float=_plain_float, parse_constant=_plain_float)
+        if not isinstance(decoded, str) and json.dumps(decoded, ensure_ascii=False) == value:
             value = decoded
     if variable.description or (isinstance(value, dict) and "value" in value):
         return {"value": value, "description": variable.description}
     return value
 
 
-def _exact_float(text: str) -> float:
-    if not math.isfinite(number := float(text)) or repr(number) != text:
-        raise ValueError("1.10 would come back as 1.1")
+def _plain_float(text: str) -> float:
+    if not math.isfinite(number := float(text)) or "e" in text:
+        raise ValueError("YAML spells it another way")
     return number
 
 
@@ -130,7 +137,9 @@ def import_variables(file: str, on_existing: OnExisting) -> None:
 @click.command()
 @files.argument
 def export(file: str) -> None:
-    """Write the variables, secret ones too, to a JSON or YAML file, or with - to stdout."""
-    found = {each.key: _for_file(each) for each in _every()}
+    """Write the variables, secret ones too, to a JSON, YAML or .env file, or with - to stdout."""
+    file_format = files.format_of(file)
+    entry = _for_env if file_format == "env" else _for_file
+    found = {each.key: entry(each) for each in _every()}
     session.record("export_variables")
-    files.write(file, files.dumps(found, files.format_of(file)), len(found), "variable")
+    files.write(file, found, "variable", file_format)

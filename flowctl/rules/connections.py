@@ -96,7 +96,7 @@ def from_uri(conn_id: str, uri: str) -> ConnectionInfo:
     )
 
 
-def to_uri(info: ConnectionInfo) -> str:
+def to_uri(info: ConnectionInfo, extra_as_text: bool = False) -> str:
     scheme = f"{info.conn_type.lower().replace('_', '-')}:" if info.conn_type else ""
     protocol, separator, host = (info.host or "").rpartition("://")
     user = quote(info.login or "", safe="")
@@ -111,7 +111,8 @@ def to_uri(info: ConnectionInfo) -> str:
     if info.schema:
         uri += "/" + quote(info.schema, safe="")
     if info.extra:
-        uri += ("?" if info.schema else "/?") + _query(info.extra)
+        query = urlencode({_WHOLE_EXTRA: info.extra}) if extra_as_text else _query(info.extra)
+        uri += ("?" if info.schema else "/?") + query
     return uri
 
 
