@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -27,6 +28,7 @@ PART_BYTES = 2_000_000
 FULL_BYTES = 16_000_000
 NDJSON = "application/x-ndjson"
 
+_LOOK_BACK = 256 * 1024
 _RECORD = re.compile(r"\[([-+:.T\d]{19,32})\] (?:\{[^}]{0,200}\} )?([A-Z]{4,8}) - ")
 _RESUMING = (TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE)
 _QUERY = fields.schema("Query", **AT_INDEX, full_content=fields.flag(False), token=fields.text())
@@ -36,6 +38,7 @@ class LogLine(msgspec.Struct, omit_defaults=True, gc=False):
     event: str
     timestamp: datetime | None = None
     level: str | None = None
+    partial: bool = False  # the line is too long for one reply, and the next event goes on with it
 
 
 class Log(msgspec.Struct):
@@ -51,18 +54,41 @@ def _line(text: str) -> LogLine:
     return LogLine(text)
 
 
-def _part(log: StoredLog, offset: int, size: int, growing: bool) -> tuple[list[LogLine], int]:
-    """Whole lines, unless one is longer than a part, and the offset after them."""
-    data = log.read(offset, size)
-    if growing or offset + len(data) < log.size:
-        data = data[: data.rfind(b"\n") + 1 or (size if len(data) == size else 0)]
-    text = data.decode(errors="replace").removesuffix("\n")
-    return [*map(_line, text.split("\n"))] if data else [], offset + len(data)
+def _end_of_whole_lines(log: StoredLog, offset: int) -> int:
+    """A growing log's last line may be unfinished, even in the middle of a character."""
+    end = log.size
+    while end > offset:
+        start = max(offset, end - _LOOK_BACK)
+        if (found := log.read(start, end - start).rfind(b"\n")) >= 0:
+            return start + found + 1
+        end = start
+    return offset
 
 
-def _stream(log: StoredLog, offset: int) -> Iterator[bytes]:
+def _part(log: StoredLog, offset: int, end: int, size: int) -> tuple[list[LogLine], int]:
+    """Whole lines of about `size` bytes, and the offset after them. Only a huge line is cut."""
+    data = log.read(offset, min(size, end - offset))
+    if offset + len(data) < end:
+        if b"\n" in data:
+            data = data[: data.rfind(b"\n") + 1]
+        else:
+            first, newline, _ = log.read(offset, min(FULL_BYTES, end - offset)).partition(b"\n")
+            data = first + newline
+    if not data:
+        return [], offset
+    is_cut = offset + len(data) < end and not data.endswith(b"\n")
+    text, used = codecs.utf_8_decode(data, "replace", not is_cut)  # leaves half a character
+    texts = text.removesuffix("\n").split("\n")
+    lines = [*map(_line, texts)]
+    if offset and log.read(offset - 1, 1) != b"\n":
+        lines[0] = LogLine(texts[0])
+    lines[-1].partial = is_cut
+    return lines, offset + used
+
+
+def _stream(log: StoredLog, offset: int, end: int) -> Iterator[bytes]:
     while True:
-        lines, offset = _part(log, offset, PART_BYTES, growing=False)
+        lines, offset = _part(log, offset, end, PART_BYTES)
         if not lines:
             return
         yield msgspec.json.Encoder().encode_lines(lines)
@@ -87,9 +113,10 @@ def get_log(try_number: int, query: Args, **path: Any) -> object:
     # Judged before the log is opened, so that its last lines cannot be missed.
     growing = bool(live) or (number == row.try_number and (row.state in _RESUMING or row.resume))
     log = StoredLog(access.db(), runs.task_info(row), number)
+    end = _end_of_whole_lines(log, int(token)) if growing else log.size
     if request.accept_mimetypes.best_match(("application/json", NDJSON)) == NDJSON:
-        more = {"Airflow-Continuation-Token": str(log.size)} if growing else {}
-        return Response(_stream(log, int(token)), mimetype=NDJSON, headers=more)
+        more = {"Airflow-Continuation-Token": str(end)} if growing else {}
+        return Response(_stream(log, int(token), end), mimetype=NDJSON, headers=more)
     size = FULL_BYTES if query["full_content"] else PART_BYTES
-    lines, offset = _part(log, int(token), size, bool(growing))
-    return Log(lines, str(offset) if growing or offset < log.size else None)
+    lines, offset = _part(log, int(token), end, size)
+    return Log(lines, str(offset) if growing or offset < end else None)

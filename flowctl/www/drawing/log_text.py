@@ -31,6 +31,8 @@ _TRACEBACK = b"Traceback (most recent call last):"
 # The exception is the first line after a traceback's indented ones.
 _EXCEPTION = re.compile(rb"\n(?=\S)")
 _COLOURS = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+_LONGEST_COLOUR = 43
+_LAST_BREAK = re.compile(r"\n(?=(?:</\w+>)*\Z)")
 _FRAME = re.compile(r'\s+File "([^"]*)", line \d+')
 _OUR_CODE = re.compile(r"/flowctl/(?:authoring|compat|host|operators|rules)/[\w/]+\.py$")
 _STAMP = re.compile(r"\[(\d{4}-\d\d-\d\dT[\d:.]+[+-]\d\d:?\d\d)\]")
@@ -47,13 +49,20 @@ def block_of(offset: int) -> int:
 
 
 def _cut(log: StoredLog, number: int) -> int:
-    """Where a block begins: after a line break if one is near, and never inside a character."""
+    """Where a block begins: after a line break if one is near, and never inside a character.
+
+    Nor inside a colour code, whose halves would show.
+    """
     offset = number * BLOCK
     if not 0 < offset < log.size:
         return min(offset, log.size)
     ahead = log.read(offset, _REACH)
     if (found := ahead.find(b"\n")) >= 0:
         return offset + found + 1
+    before = log.read(offset - _LONGEST_COLOUR, _LONGEST_COLOUR)
+    for colour in _COLOURS.finditer((before + ahead[:_LONGEST_COLOUR]).decode("latin-1")):
+        if colour.start() < len(before) < colour.end():
+            return offset + colour.end() - len(before)
     return offset + len(list(takewhile(lambda byte: byte & 0xC0 == 0x80, ahead[:3])))
 
 
@@ -74,7 +83,10 @@ def block(log: StoredLog, number: int, focus: int | None, is_error: bool, zone: 
     if focus is not None and 0 <= focus - start < len(data):
         focused = data.count(b"\n", 0, focus - start)
     lines = _readable(data).removesuffix("\n").split("\n") if data else []
-    return Markup("".join(_marked_up(lines, focused, is_error, zone)))
+    html = "".join(_marked_up(lines, focused, is_error, zone))
+    if start + len(data) < log.size and not data.endswith(b"\n"):  # the next block goes on with it
+        html = _LAST_BREAK.sub("", html)
+    return Markup(html)
 
 
 def _readable(data: bytes) -> str:
