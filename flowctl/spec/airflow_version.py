@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from datetime import datetime
+from typing import Literal
 
 from msgspec import Struct
 
 # 2 or 3, meaning the newest release of that line, or a release such as "1.10", "2.5" or "2.8.0".
 AirflowVersion = int | str
+
+# Where a choice came from. "set" is by a command, an upgrade or a statement that is gone.
+# "shown" is by evidence that agrees, and "assumed" for want of it.
+Basis = Literal["stated", "set", "shown", "assumed"]
 
 _NEWEST = 999
 
@@ -28,6 +33,7 @@ class Choice(Struct, frozen=True, omit_defaults=True):
     version: AirflowVersion
     reason: str
     is_settled: bool = False  # only a statement or a command may change it
+    basis: Basis = "set"
 
 
 class Handover(Struct, frozen=True):
