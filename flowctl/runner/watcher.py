@@ -15,6 +15,7 @@ from flowctl.models.dag_files import KnownFile
 from flowctl.models.database import Conn, Database
 from flowctl.runner.clerk import Clerk
 from flowctl.runner.folder import Folder, with_changed_variables
+from flowctl.runner.folder_remarks import FolderRemarks
 from flowctl.runner.parser import Parser, Read
 from flowctl.spec.jobs import Parsed, ParseJob
 
@@ -43,7 +44,7 @@ class Watcher:
         self._parser = parser
         self._clerk = Clerk(db, writes=True)  # of its own: a large spec must not hold results up
         self._reader = Clerk(db, writes=False)
-        self._folder = Folder()
+        self._folder, self._remarks = Folder(), FolderRemarks()
         self._known: dict[str, KnownFile] = {}
         self._next_reading: dict[str, float] = {}
         self._errors: dict[str, str | None] = {}
@@ -79,6 +80,7 @@ class Watcher:
 
         def look(conn: Conn) -> tuple[list[str], set[str]]:
             changed, gone = self._folder.scan(known, now())
+            self._remarks.log_new({*known, *changed} - gone)
             changed += with_changed_variables(conn, known)
             if dag_files.count(conn) < len(known):  # a DAG was deleted, and its file's row with it
                 changed += known.keys() - dag_files.known(conn).keys()
