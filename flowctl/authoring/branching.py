@@ -63,8 +63,9 @@ class SkipMixin(LoggingMixin):
             self._skipped_any = ti.map_index < 0
 
     def _unless_dropped(self, result: Any) -> Any:
-        dropped = self._skipped_any and current_dialect().skipping_drops_return_value
-        return None if dropped else result
+        dialect = current_dialect()
+        dropped = self._skipped_any and dialect.skipping_drops_return_value
+        return None if dropped or dialect.branches_return_nothing else result
 
 
 def _is_in_reach(mapped: BaseOperator, task_id: str) -> bool:

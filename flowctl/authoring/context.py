@@ -48,6 +48,13 @@ class Context(dict[str, Any]):
     """A dict whose `Lazy` values are never seen: each is replaced by what it makes of `source`."""
 
     source: Any = None
+    # Keys that its Airflow version lacked. Today's operators may ask for them, but none is listed.
+    unlisted: Context | None = None
+
+    def __missing__(self, key: str) -> Any:
+        if self.unlisted is None:
+            raise KeyError(key)
+        return self.unlisted[key]
 
     def __getitem__(self, key: str) -> Any:
         value = super().__getitem__(key)
@@ -60,7 +67,7 @@ class Context(dict[str, Any]):
         return super().__iter__()
 
     def get(self, key: str, default: Any = None) -> Any:
-        return self[key] if key in self else default  # noqa: SIM401
+        return self[key] if key in self or key in (self.unlisted or ()) else default
 
     def items(self) -> ItemsView[str, Any]:  # type: ignore[override]
         return ItemsView(self)
@@ -82,7 +89,7 @@ class Context(dict[str, Any]):
 
     def copy(self) -> Context:
         twin = Context(super().items())
-        twin.source = self.source
+        twin.source, twin.unlisted = self.source, self.unlisted
         return twin
 
     __copy__ = copy

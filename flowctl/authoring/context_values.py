@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import cached_property
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from flowctl.authoring import assets, macros, params, secrets
 from flowctl.authoring.assets.state_store import AssetStateStore
@@ -16,6 +16,7 @@ from flowctl.authoring.context import DATE_FORMATS, Context, Lazy
 from flowctl.authoring.state_store import TaskStateStore
 from flowctl.authoring.timezone import coerce_datetime
 from flowctl.authoring.variable import VariableAccessor
+from flowctl.authoring.version_dates import dated
 from flowctl.spec.states import RunState
 
 if TYPE_CHECKING:
@@ -34,9 +35,16 @@ class _Facts:
     def task(self) -> Any:
         return self.ti and self.ti.task
 
+    def moment(self, value: datetime | None) -> Any:
+        return dated(coerce_datetime(value), self.dag.dialect)
+
+    @cached_property
+    def plain_date(self) -> Any:
+        return coerce_datetime(self.run.logical_date or self.run.run_after)
+
     @cached_property
     def logical_date(self) -> Any:
-        return coerce_datetime(self.run.logical_date or self.run.run_after)
+        return self.moment(self.plain_date)
 
     @cached_property
     def interval(self) -> tuple[Any, Any]:
@@ -47,33 +55,39 @@ class _Facts:
             start, end = run.data_interval_start, run.data_interval_end
             if start is None and self.dag.dialect.legacy_context:
                 start = end = run.run_after
-            return coerce_datetime(start), coerce_datetime(end)
-        moment = coerce_datetime(run.logical_date)
+            return self.moment(start), self.moment(end)
+        moment = cast(Any, coerce_datetime(run.logical_date))
         start, end = self.dag.timetable.infer_manual_data_interval(run_after=moment)
-        return coerce_datetime(start), coerce_datetime(end)
+        return self.moment(start), self.moment(end)
 
     @cached_property
     def last_success(self) -> DagRun | None:
         return self.run.get_previous_dagrun(RunState.SUCCESS)
 
     def of_last_success(self, name: str) -> datetime | None:
-        return coerce_datetime(getattr(self.last_success, name, None))
+        return self.moment(getattr(self.last_success, name, None))
 
     @cached_property
     def last_success_interval(self) -> tuple[Any, Any]:
         return self._interval_of(self.last_success) if self.last_success else (None, None)
 
+    @property
+    def has_no_neighbours(self) -> bool:
+        """A run started by hand is its own next and previous. 1.10 tests a task with no run."""
+        is_runless = self.dag.dialect.original_context and self.ti and self.ti.test_mode
+        return self.run.external_trigger and not (is_runless and not self.run.pk)
+
     @cached_property
     def next_date(self) -> Any:
-        if self.run.external_trigger:
+        if self.has_no_neighbours:
             return self.logical_date
-        return coerce_datetime(self.dag.date_after(self.logical_date, self.interval[1]))
+        return self.moment(self.dag.date_after(self.plain_date, self.interval[1]))
 
     @cached_property
     def previous_date(self) -> Any:
-        if self.run.external_trigger:
+        if self.has_no_neighbours:
             return self.logical_date
-        return coerce_datetime(self.dag.previous_schedule(self.logical_date))
+        return self.moment(self.dag.previous_schedule(self.plain_date))
 
     def params(self) -> dict[str, Any]:
         found: dict[str, Any] = params.process_params(self.dag, self.task, self.run.conf)
@@ -152,6 +166,18 @@ _LEGACY = {
     ),
 }
 
+_ADDED_IN_2 = frozenset(
+    """
+    conn data_interval_end data_interval_start expanded_ti_count inlet_events logical_date
+    map_index_template outlet_events prev_data_interval_end_success
+    prev_data_interval_start_success prev_end_date_success triggering_dataset_events
+    """.split()  # noqa: SIM905
+)
+_DROPPED_IN_2 = {
+    **dict.fromkeys(("END_DATE", "end_date", "latest_date"), _DATED["ds"]),
+    "tables": Lazy(lambda facts: facts.task and facts.task.params.get("tables")),
+}
+
 _UNDATED = {
     **_ALWAYS,
     "partition_key": None,
@@ -177,10 +203,19 @@ def build(dag: DAG, run: DagRun, ti: TaskInstance | None) -> Context:
         if (lineage := [*ti.task.inlets, *ti.task.outlets]) and not dag.dialect.legacy_context:
             context["asset_state_store"] = AssetStateStore(lineage)
     context.source = _Facts(dag, run, ti)
+    if dag.dialect.original_context:
+        _as_in_airflow_1(context)
     if run.conf:
         secrets.mask_sensitive(run.conf)
     return context
 
 
+def _as_in_airflow_1(context: Context) -> None:
+    unlisted = Context({key: dict.pop(context, key) for key in _ADDED_IN_2 & context.keys()})
+    unlisted.source, context.unlisted = context.source, unlisted
+    context.update(_DROPPED_IN_2)
+
+
 def was_read(context: Context, key: str) -> bool:
-    return type(dict.get(context, key)) is not Lazy
+    holder = context if key in context else context.unlisted or context
+    return type(dict.get(holder, key)) is not Lazy

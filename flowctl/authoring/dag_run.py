@@ -98,6 +98,8 @@ class DagRun(LoggingMixin):
         )
         run.pk, run.dag, run.end_date = info.pk, dag, info.end_date
         run.triggering_user_name, run.clear_number = info.triggering_user_name, info.clear_number
+        if dag and dag.dialect.absent_conf_is_none and not (run.conf or run.external_trigger):
+            run.conf = None  # type: ignore[assignment]
         return run
 
     def __repr__(self) -> str:

@@ -42,15 +42,26 @@ class NativeEnvironment(_Native):
         self.filters.update(FILTERS)
 
 
+class _OpenEnvironment(jinja2.Environment):
+    """Airflow 1.10 had no sandbox, so a template may read `task.__class__`."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.filters.update(FILTERS)
+
+
 def environment(dag: DAG | None, native: bool) -> jinja2.Environment:
-    kind = NativeEnvironment if native else SandboxedEnvironment
+    is_lenient = dag is not None and dag.dialect.lenient_templates
+    as_text = _OpenEnvironment if is_lenient else SandboxedEnvironment
+    kind = NativeEnvironment if native else as_text
     if dag is None:
         return kind(cache_size=0)
+    undefined = jinja2.Undefined if is_lenient else jinja2.StrictUndefined
     extra = dag.template_searchpath or []
     folders = [os.path.dirname(dag.fileloc), *([extra] if isinstance(extra, str) else extra)]
     options: dict[str, Any] = {
         "loader": jinja2.FileSystemLoader(folders, encoding="utf-8-sig"),
-        "undefined": dag.template_undefined or jinja2.StrictUndefined,
+        "undefined": dag.template_undefined or undefined,
         "extensions": ["jinja2.ext.do"],
         "cache_size": 0,
     }
@@ -69,8 +80,11 @@ def render(env: jinja2.Environment, text: str, is_file: bool, context: Mapping[s
         raise
     # `Template.render` would copy the context, and so work out every lazy value in it.
     names = ChainMap(cast(dict[str, Any], context), template.globals)
-    if "execution_date" in context:
-        # Airflow 1.10's. In the context they would replace the defaults of a function's arguments.
+    if unlisted := getattr(context, "unlisted", None):  # a macro may have such a name
+        macros = template.globals
+        names = names.new_child({name: macros[name] for name in unlisted if name in macros})
+    elif "execution_date" in context:
+        # Airflow 1.10's, for a file that cannot be told from one for 2.
         names.maps.append(dict.fromkeys(("END_DATE", "latest_date"), context.get("ds")))
     shared = template.new_context(cast(dict[str, Any], names), shared=True)
     try:

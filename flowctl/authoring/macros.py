@@ -57,8 +57,13 @@ def __getattr__(name: str) -> Any:
     if name == "yaml":
         return import_module("yaml")
     if not name.startswith("_"):
-        from flowctl.authoring import plugins
+        from flowctl.authoring import plugins, scope
 
-        if (found := plugins.macros().get(name)) is not None:
-            return found
+        by_plugin = plugins.macros()
+        if name in by_plugin:
+            return by_plugin[name]
+        if scope.current_dialect().original_context:  # which also offered each by its own name
+            for offered in by_plugin.values():
+                if hasattr(offered, name):
+                    return getattr(offered, name)
     raise AttributeError(f"There is no macro, or plugin with macros, named {name!r}.")

@@ -161,6 +161,11 @@ class DagParam:
         return conf[self.name] if self.name in conf else context["params"][self.name]
 
 
+def _conf_overrides_params(dag: DAG) -> bool:
+    config, option = settings.current(), ("core", "dag_run_conf_overrides_params")
+    return config.switch(*option) if option in config.given else dag.dialect.conf_overrides_params
+
+
 def process_params(
     dag: DAG,
     task: BaseOperator | None,
@@ -172,6 +177,6 @@ def process_params(
     params = ParamsDict(dag.params, suppress_exception)
     if task is not None and task.params:
         params.overlay(task.params)
-    if dagrun_conf and settings.current().switch("core", "dag_run_conf_overrides_params"):
+    if dagrun_conf and _conf_overrides_params(dag):
         params.update(dagrun_conf)
     return params.validate()

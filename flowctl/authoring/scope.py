@@ -56,6 +56,12 @@ def current_dialect() -> Dialect:
     return _dialect or versions.dialect(versions.configured_version() or versions.LATEST)
 
 
+def dialect_for(task: object) -> Dialect:
+    """That of the task's DAG, if it has been given one yet."""
+    dag: DAG | None = getattr(task, "_dag", None)
+    return dag.dialect if dag else current_dialect()
+
+
 def loaded_dialect() -> Dialect | None:
     """None when a file is run by plain Python, or imported by a test."""
     return _dialect

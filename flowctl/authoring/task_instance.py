@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from urllib.parse import quote
 
 from flowctl.authoring import context, link, scope, timezone, xcom
@@ -15,6 +15,7 @@ from flowctl.authoring.dag_run import DagRun
 from flowctl.authoring.exceptions import DagRunNotFound
 from flowctl.authoring.logging_mixin import LoggingMixin
 from flowctl.authoring.state_queries import StateQueries
+from flowctl.authoring.version_dates import dated
 from flowctl.config import settings
 from flowctl.rules.versions import Dialect
 from flowctl.spec.dag import DEFAULT_POOL, RETURN_KEY
@@ -149,6 +150,8 @@ class TaskInstance(StateQueries, LoggingMixin):
 
     @property
     def execution_date(self) -> datetime | None:
+        if self._dialect.original_context:  # only there is it a pendulum date
+            return cast(datetime, dated(timezone.coerce_datetime(self.logical_date), self._dialect))
         return self.logical_date
 
     @property
@@ -231,6 +234,8 @@ class TaskInstance(StateQueries, LoggingMixin):
         several_tasks = not isinstance(task_ids, str | None)
         every_run = indexes is None if dialect.pull_keeps_gaps else several_tasks
         pull = xcom.Pull(dag_id, run_id, key, task_ids, indexes, include_prior_dates, every_run)
+        if several_tasks and dialect.pull_gives_tuple:
+            return pull.one_for_each()
         if dialect.pull_keeps_gaps:
             return pull.what_was_asked(default, dialect.pull_applies_default)
         return pull.what_exists(default)

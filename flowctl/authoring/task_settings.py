@@ -122,7 +122,7 @@ class TaskSettings(AbstractOperator, metaclass=defaults.BaseOperatorMeta):
         logger_name: str | None = None,
         allow_nested_operators: bool = True,
         render_template_as_native_obj: bool | None = None,
-        # Airflow 1.10's. The context is always provided.
+        # Airflow 1.10's.
         task_concurrency: int | None = None,
         xcom_push: bool | None = None,
         provide_context: bool | None = None,
@@ -212,12 +212,14 @@ class TaskSettings(AbstractOperator, metaclass=defaults.BaseOperatorMeta):
                 scope.brackets[-1].notice(self)
 
     def _refuse(self, me: str, name: str) -> None:
-        """Airflow 1.10 let any argument pass, so its files may keep those that are not slips."""
+        """Airflow 1.10 let any argument pass, so a file that may be for it keeps all but slips."""
         known = defaults.argument_names(type(self))
-        lenient = scope.reading is not None and evidence.is_airflow_1(scope.reading.source)
-        if not lenient or suggestion(name, known):
+        hint = suggestion(name, known)
+        looks_old = scope.reading is not None and evidence.is_airflow_1(scope.reading.source)
+        is_old = scope.current_dialect().lenient_arguments
+        if not is_old and (not looks_old or hint):
             raise arguments.unknown(me, name, known)
-        scope.warn(f"{type(self).__name__} has no argument {name!r}, so it is ignored.")
+        scope.warn(f"{type(self).__name__} has no argument {name!r}, so it is ignored.{hint}")
 
     def link_arguments(self) -> None:
         """Put each task whose output is an argument of this one upstream of it."""

@@ -1,4 +1,4 @@
-"""Pushing and pulling XComs, in each of the forms that Airflow 2 and 3 give them."""
+"""Pushing and pulling XComs, in each of the forms that Airflow 1.10, 2 and 3 give them."""
 
 from __future__ import annotations
 
@@ -96,6 +96,16 @@ class Pull:
             return tasks.get(row.task_id, 0), row.task_id, indexes.get(row.map_index, row.map_index)
 
         return [serde.loads(row.value) for row in sorted(self.by_index(), key=order)]
+
+    def one_for_each(self) -> tuple[Any, ...]:
+        """Airflow 1.10's answer for several tasks: the newest of each, or None."""
+        newest: dict[str, StoredXCom] = {}
+        for row in self.rows:
+            held = newest.setdefault(row.task_id, row)
+            if held.run_id == row.run_id and held.created_at < row.created_at:
+                newest[row.task_id] = row
+        rows = map(newest.get, self.tasks or ())
+        return tuple(serde.loads(row.value) if row else None for row in rows)
 
     def what_was_asked(self, default: Any, always_default: bool) -> Any:
         """Airflow 3's answer: a task that pushed nothing keeps its place."""

@@ -16,6 +16,8 @@ from flowctl.authoring.exceptions import (
     AirflowFailException,
     AirflowSkipException,
 )
+from flowctl.authoring.notset import NOTSET, ArgNotSet
+from flowctl.authoring.scope import dialect_for
 from flowctl.authoring.sensor import ResidentSensor
 from flowctl.operators.subprocess_hook import (
     SubprocessHook,
@@ -57,13 +59,18 @@ class BashOperator(BaseOperator):
         env: dict[str, str] | None = None,
         append_env: bool = False,
         output_encoding: str = "utf-8",
-        skip_on_exit_code: int | Container[int] | None = 99,
+        skip_on_exit_code: int | Container[int] | ArgNotSet | None = NOTSET,
         skip_exit_code: int | None = None,  # the name before Airflow 2.6
         cwd: str | None = None,
         output_processor: Callable[[str], Any] = str,
+        xcom_push: bool | None = None,  # Airflow 1.10's
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(xcom_push=xcom_push, **kwargs)
+        dialect = dialect_for(self)
+        self.xcom_push_flag = bool(xcom_push) or not dialect.bash_pushes_on_request
+        if isinstance(skip_on_exit_code, ArgNotSet):
+            skip_on_exit_code = dialect.bash_skip_code
         self.bash_command = bash_command
         self.env = env
         self.append_env = append_env
@@ -101,6 +108,8 @@ class BashOperator(BaseOperator):
             quoted = 0 < len(result.output) <= _LONGEST_QUOTE
             said = f" Its last line: {result.output.strip()}" if quoted else ""
             raise AirflowException(f"The command {ending(result.exit_code)}.{said}")
+        if not self.xcom_push_flag:
+            return None
         line = self.subprocess_hook.last_line
         if self.do_xcom_push and line.length > line.limit:
             raise AirflowException(

@@ -10,6 +10,7 @@ from flowctl.authoring.base_operator import BaseOperator
 from flowctl.authoring.branching import BaseBranchOperator, Branches, SkipMixin
 from flowctl.authoring.context import Context, drain
 from flowctl.authoring.exceptions import AirflowException
+from flowctl.authoring.scope import dialect_for
 from flowctl.authoring.sensor import PokeReturnValue, ResidentSensor
 
 
@@ -20,6 +21,12 @@ def checked_callable(value: Any) -> Callable[..., Any]:
             "Pass the function itself, without calling it."
         )
     return value  # type: ignore[no-any-return]
+
+
+def _keywords(task: PythonOperator | PythonSensor, context: Mapping[str, Any]) -> Mapping[str, Any]:
+    if dialect_for(task).context_on_request and not task.provide_context:
+        return task.op_kwargs
+    return callables.determine_kwargs(task.python_callable, task.op_args, context)
 
 
 class PythonOperator(BaseOperator):
@@ -38,9 +45,11 @@ class PythonOperator(BaseOperator):
         templates_dict: dict[str, Any] | None = None,
         templates_exts: Sequence[str] | None = None,
         show_return_value_in_logs: bool = True,
+        provide_context: bool = False,  # Airflow 1.10's
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.provide_context = provide_context
         self.python_callable = checked_callable(python_callable)
         self.op_args = op_args or ()
         self.op_kwargs = op_kwargs or {}
@@ -60,7 +69,7 @@ class PythonOperator(BaseOperator):
         return result
 
     def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:
-        return callables.determine_kwargs(self.python_callable, self.op_args, context)
+        return _keywords(self, context)
 
     def execute_callable(self) -> Any:
         return drain(self.python_callable(*self.op_args, **self.op_kwargs), self._context)
@@ -99,9 +108,11 @@ class PythonSensor(ResidentSensor):
         op_args: Collection[Any] | None = None,
         op_kwargs: Mapping[str, Any] | None = None,
         templates_dict: dict[str, Any] | None = None,
+        provide_context: bool = False,  # Airflow 1.10's
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.provide_context = provide_context
         self.python_callable = checked_callable(python_callable)
         self.op_args = op_args or ()
         self.op_kwargs = op_kwargs or {}
@@ -109,9 +120,12 @@ class PythonSensor(ResidentSensor):
 
     def poke(self, context: Context) -> bool | PokeReturnValue:
         context.update({**self.op_kwargs, "templates_dict": self.templates_dict})
-        kwargs = callables.determine_kwargs(self.python_callable, self.op_args, context)
+        kwargs = self.determine_kwargs(context)
         answer = drain(self.python_callable(*self.op_args, **kwargs), context)
         return answer if isinstance(answer, PokeReturnValue) else bool(answer)
+
+    def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:
+        return _keywords(self, context)
 
     def waiting_for(self, context: Context) -> str:
         return f"{getattr(self.python_callable, '__name__', 'its function')}() to return true"

@@ -77,5 +77,7 @@ class LatestOnlyOperator(BaseBranchOperator):
             recurs = self.dag.timetable.periodic
             if recurs and following and following.data_interval.end < timezone.utcnow():
                 self.log.info("The run of %s has fallen due since.", following.logical_date)
+                if self.dag.dialect.skips_reach_all_later_tasks:
+                    self.skip_later_work(self, all_the_way=True)
                 return []
         return sorted(self.downstream_task_ids)

@@ -1,18 +1,19 @@
-"""Every way in which Airflow 2 and 3 disagree. Version 2 includes 1.10."""
+"""Every way in which Airflow 1.10, 2 and 3 disagree."""
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
-from flowctl.config import settings
-from flowctl.spec.errors import Invalid
+from flowctl.config import settings, stated_version
+from flowctl.spec.airflow_version import AirflowVersion, release
 
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
-    version: int
+    version: AirflowVersion
 
     # Schedules
     catchup_by_default: bool
@@ -55,6 +56,27 @@ class Dialect:
     deferral_timeout_has_own_error: bool
     empty_expansion_is_none: bool  # the output of a mapped task that pushed nothing; or else []
 
+    # Sensors
+    sensor_timeout_spans_retries: bool  # a rescheduled one's counts from its first try
+
+    pendulum: int = 3  # the release whose behaviour the context's dates have
+
+    # Only in Airflow 1.10
+    original_context: bool = False  # `end_date` and `tables`, and none of the keys that 2 added
+    lenient_templates: bool = False  # an undefined name is empty, and there is no sandbox
+    lenient_arguments: bool = False  # an operator ignores those that it does not know
+    context_on_request: bool = False  # a function gets the context only with `provide_context`
+    bash_pushes_on_request: bool = False  # only with `xcom_push`
+    bash_skip_code: int | None = 99
+    pull_gives_tuple: bool = False  # for several tasks: one value each, or None
+    branches_return_nothing: bool = False
+    skips_reach_all_later_tasks: bool = False  # those of `soft_fail` and LatestOnlyOperator
+    sensor_timeout_retries: bool = False  # and `soft_fail` waits for the last try
+    one_success_only_skips: bool = False  # it is never `upstream_failed`
+    conf_overrides_params: bool = True  # unless the setting is given
+    absent_conf_is_none: bool = False
+    backfill_run_prefix: str = "backfill__"
+
 
 _DIALECTS = {
     2: Dialect(
@@ -90,6 +112,7 @@ _DIALECTS = {
         post_execute_gets_result=True,
         deferral_timeout_has_own_error=False,
         empty_expansion_is_none=True,
+        sensor_timeout_spans_retries=True,
     ),
     3: Dialect(
         version=3,
@@ -124,8 +147,29 @@ _DIALECTS = {
         post_execute_gets_result=False,
         deferral_timeout_has_own_error=True,
         empty_expansion_is_none=False,
+        sensor_timeout_spans_retries=False,
     ),
 }
+_DIALECTS[1] = replace(
+    _DIALECTS[2],
+    nested_tuples_survive=True,
+    sensor_timeout_spans_retries=False,
+    pendulum=1,
+    original_context=True,
+    lenient_templates=True,
+    lenient_arguments=True,
+    context_on_request=True,
+    bash_pushes_on_request=True,
+    bash_skip_code=None,
+    pull_gives_tuple=True,
+    branches_return_nothing=True,
+    skips_reach_all_later_tasks=True,
+    sensor_timeout_retries=True,
+    one_success_only_skips=True,
+    conf_overrides_params=False,
+    absent_conf_is_none=True,
+    backfill_run_prefix="backfill_",
+)
 LATEST = max(_DIALECTS)
 
 _OVERRIDES = {
@@ -135,22 +179,26 @@ _OVERRIDES = {
 }
 
 
-def dialect(version: int) -> Dialect:
+@functools.cache
+def _of_release(version: AirflowVersion) -> Dialect:
+    number = release(version)
+    found = replace(_DIALECTS[number[0]], version=version)
+    if (2, 0, 0) <= number < (2, 8, 1):
+        found = replace(found, pendulum=2)
+    return found
+
+
+def dialect(version: AirflowVersion) -> Dialect:
     """That version's behaviour, with the `[scheduler]` settings that override it applied."""
-    if version not in _DIALECTS:
-        raise Invalid(f"[core] airflow_version must be 2 or 3, not {version}.")
     config = settings.current()
     overrides: dict[str, Any] = {
         flag: config.switch("scheduler", option)
         for option, flag in _OVERRIDES.items()
         if config.is_set("scheduler", option)
     }
-    return replace(_DIALECTS[version], **overrides) if overrides else _DIALECTS[version]
+    return replace(_of_release(version), **overrides) if overrides else _of_release(version)
 
 
-def configured_version() -> int | None:
-    """The version that `[core] airflow_version` imposes on every file, if any."""
-    config = settings.current()
-    if not config.is_set("core", "airflow_version"):
-        return None
-    return dialect(config.integer("core", "airflow_version")).version
+def configured_version() -> AirflowVersion | None:
+    """For code that belongs to no file, and so to no folder."""
+    return stated_version.configured()
