@@ -10,7 +10,17 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from flowctl.models import assets, attempts, changes, connections, dags, runs, variables, xcoms
+from flowctl.models import (
+    assets,
+    attempts,
+    changes,
+    connections,
+    dags,
+    pokes,
+    runs,
+    variables,
+    xcoms,
+)
 from flowctl.models.database import Conn
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec import requests as r
@@ -47,6 +57,8 @@ def read(conn: Conn, request: r.Request[Any], job: AttemptJob | None) -> object:
             return connections.get(conn, request.conn_id)
         case r.GetStore():
             return attempts.store_of(conn, ti_pk)
+        case r.GetFirstReschedule():
+            return pokes.first_reschedule(conn, ti_pk, request.since_try)
         case r.GetDag():
             row = dags.find(conn, request.dag_id)
             return dags.spec(conn, row.version_pk) if row and not row.is_stale else None

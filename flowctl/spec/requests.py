@@ -26,10 +26,22 @@ class Mask(Request[None]):
     secrets: list[str]
 
 
-class ReleaseSlot(Request[None]):
-    """A built-in sensor that must keep its process stops counting against limits."""
+class ReleaseSlot(Request[str | None]):
+    """A task that waits in its process counts against no limit for `seconds`.
+
+    The reply comes once it has its slots back. One that comes with text comes at once: the task
+    has kept its slots and must give up its process, and the text says why.
+    """
 
     reason: str
+    seconds: float = 0
+    may_leave: bool = True
+
+
+class GetFirstReschedule(Request[datetime | None]):
+    """When this task began the first poke that it was rescheduled after, from that try on."""
+
+    since_try: int
 
 
 class GetVariable(Request[str | None]):
