@@ -6,7 +6,7 @@ A refusal arrives as one of the errors in `spec.errors`. Only the current attemp
 from __future__ import annotations
 
 from datetime import datetime
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_args
 
 from flowctl.spec.dag import AssetRef, DagSpec
 from flowctl.spec.jobs import Message
@@ -18,6 +18,10 @@ Reply = TypeVar("Reply")
 
 class Request(Message, Generic[Reply]):
     pass
+
+
+def reply_type(kind: type[Request[Any]]) -> Any:
+    return get_args(kind.__orig_bases__[0])[0]  # type: ignore[attr-defined]
 
 
 class Mask(Request[None]):
