@@ -64,7 +64,7 @@ class Forker:
         try:
             pid = os.fork()
         except OSError as error:
-            self._wire.send(Forked(None, str(error)))
+            self._wire.send(Forked(None, str(error), error.errno))
         else:
             if not pid:
                 return self._become_child(parent, link, output)

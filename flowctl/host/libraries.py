@@ -26,9 +26,9 @@ _WELL_KNOWN = frozenset(
     docker fsspec google googleapiclient grpc httplib2 httpx idna jinja2 jmespath jsonpath_ng
     jsonschema jsonschema_specifications jwt kubernetes kubernetes_asyncio lxml markupsafe
     methodtools more_itertools msgspec multidict nacl numpy openpyxl packaging pandas paramiko
-    pendulum proto psutil psycopg psycopg2 pyarrow pydantic pydantic_core pymysql pytz redis
-    referencing requests rpds s3transfer scipy six sklearn slack_sdk slugify snowflake sqlalchemy
-    sqlparse tabulate tenacity typing_extensions tzdata upath urllib3 wrapt yaml yarl
+    pathlib_abc pendulum proto psutil psycopg psycopg2 pyarrow pydantic pydantic_core pymysql pytz
+    redis referencing requests rpds s3transfer scipy six sklearn slack_sdk slugify snowflake
+    sqlalchemy sqlparse tabulate tenacity typing_extensions tzdata upath urllib3 wrapt yaml yarl
     """.split()  # noqa: SIM905
 )
 # Importing these does something, or does nothing useful in a host.

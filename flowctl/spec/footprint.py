@@ -6,6 +6,7 @@ import hashlib
 import os
 from collections.abc import Mapping
 from datetime import datetime
+from typing import NamedTuple
 
 from flowctl.spec.dag import Data
 
@@ -27,6 +28,13 @@ def digest(value: str | None) -> str:
     return "" if value is None else hashlib.sha256(value.encode(errors="replace")).hexdigest()
 
 
+class Sharing(NamedTuple):
+    """Whether attempts share a file's top level, and why, for a person."""
+
+    choice: str
+    reason: str
+
+
 class Footprint(Data):
     files: dict[str, Stamp] = {}
     variables: dict[str, str] = {}  # digests of those read from the database
@@ -43,16 +51,15 @@ class Footprint(Data):
         """Whether one load may serve every attempt, for as long as what it read is unchanged."""
         return self.proven and not self.per_task
 
-    def sharing(self) -> tuple[str, str]:
-        """The choice and its reason, for a person."""
+    def sharing(self) -> Sharing:
         if cause := self.volatile or self.per_task:
-            return "Runs again for each attempt", f"Because of {cause}."
+            return Sharing("Runs again for each attempt", f"Because of {cause}.")
         if not self.proven:
-            return "Not decided yet", "It is decided when the file is next read."
-        return "Shared between attempts", (
-            "All that it uses is known to be harmless. It runs again when anything that it read "
-            "changes."
+            return Sharing("Not decided yet", "It is decided when the file is next read.")
+        reason = (
+            "All that it uses is known to be harmless. It runs again when what it read changes."
         )
+        return Sharing("Can be shared between attempts", reason)
 
     def files_changed(self) -> bool:
         return any(stamp(path) != seen for path, seen in self.files.items())

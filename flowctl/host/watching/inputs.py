@@ -1,0 +1,77 @@
+"""The files that a top level depended on, whether it found them or not."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterable
+
+from flowctl.authoring.policies import LOCAL_SETTINGS
+from flowctl.config import settings
+from flowctl.host import libraries
+from flowctl.spec.footprint import Stamp, stamp
+
+_CLOCK_GRAIN = 20_000_000  # file times lag the clock by up to a tick of the kernel's
+
+
+def can_be_stamped(path: str) -> bool:
+    """Whether a change in what reading it gives would show in its stamp."""
+    if os.path.realpath(path).startswith(("/dev/", "/proc/", "/sys/")):
+        return False
+    return os.path.isfile(path) or not os.path.exists(path)
+
+
+class Inputs:
+    def __init__(self, dag_file: str) -> None:
+        config = settings.current()
+        self._dag_file, self._began = dag_file, time.time_ns()
+        self._sought: set[str] = set()
+        self._stamps: dict[str, Stamp] = {}
+        self.add(dag_file, str(config.plugins_folder), str(config.home / "config"))
+        self.add(str(config.dags_folder / f"{LOCAL_SETTINGS}.py"))
+
+    def add(self, *paths: str) -> None:
+        """Call it before reading. A file that has only just changed never counts as unchanged."""
+        for path in paths:
+            if path not in self._stamps:
+                seen = stamp(path)
+                racing = seen and self._began - _CLOCK_GRAIN < seen[0] <= time.time_ns()
+                self._stamps[path] = (0, 0, 0) if racing else seen
+
+    def add_source(self, path: str) -> None:
+        if libraries.is_installed(path):
+            self.add_packages()
+        else:
+            self.add(path)
+
+    def add_packages(self) -> None:
+        self.add(*libraries.install_folders())  # any install or upgrade changes these
+
+    def add_import(self, module: str) -> None:
+        self._sought.add(module)
+
+    def add_followed(self, paths: Iterable[str]) -> None:
+        """A folder above the DAG file changes often, and the file's stamp shows where it leads."""
+        above = (path for path in paths if self._dag_file.startswith(os.path.join(path, "")))
+        self.add(*set(paths).difference(above))
+
+    def stamps(self) -> dict[str, Stamp]:
+        for module in self._sought:
+            self._add_places_for(module)
+        return self._stamps
+
+    def _add_places_for(self, module: str) -> None:
+        """A module that appears in one of these would be imported in place of what was, if any."""
+        if module not in sys.modules:
+            self.add_packages()
+        elif libraries.is_well_known(module):
+            return
+        parent, _, name = module.rpartition(".")
+        for folder in getattr(sys.modules.get(parent), "__path__", ()) if parent else sys.path:
+            place = os.path.abspath(os.path.join(folder, name))
+            if not (libraries.is_installed(place) or libraries.is_library(place)):
+                package = os.path.join(place, "__init__.py") if os.path.isdir(place) else place
+                self.add(package, f"{place}.py")
+            if os.path.isfile(folder):  # a zip archive
+                self.add(os.fspath(folder))
