@@ -47,9 +47,11 @@ class Preloaded(Message):
 
 
 class Load(Message):
-    """Run a file's top level now, ahead of a job."""
+    """Run a file's top level now, ahead of a job for this DAG and task."""
 
     file: DagFile
+    dag_id: str | None = None
+    task_id: str | None = None
 
 
 class Loaded(Message):
