@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` wraps each call in slow enum lookups
-import ctypes
 import gc
 import os
 import resource
@@ -11,12 +10,10 @@ import select
 import signal
 import sys
 
+from flowctl.posix import prctl
 from flowctl.posix.wire import Wire
 from flowctl.spec.hosting import Exited, Forked
 
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
-_SIGKILL = int(signal.SIGKILL)
 _HEEDED = (int(signal.SIGCHLD), int(signal.SIGTERM), int(signal.SIGHUP))
 
 
@@ -76,9 +73,8 @@ class Forker:
 
     def _become_child(self, parent: int, link: int, output: int) -> Wire:
         os.setsid()
-        if _prctl:
-            _prctl(_PR_SET_PDEATHSIG, _SIGKILL)
-            _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # a descendant that detaches can still be found
+        prctl.die_with_parent()
+        prctl.adopt_orphans()
         if os.getppid() != parent:
             os._exit(1)
         _signal.set_wakeup_fd(-1)
