@@ -7,8 +7,9 @@ import io
 import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import TextIO
+from typing import TextIO, cast
 
+from flowctl.authoring import log_stream
 from flowctl.spec.jobs import TriggerLog
 
 # The key of the running trigger. Its subtasks and `to_thread` calls inherit it.
@@ -32,9 +33,9 @@ class _Router(io.TextIOBase):
 
 @contextlib.contextmanager
 def captured(send: Callable[[TriggerLog], None]) -> Iterator[None]:
-    """Logging is included, since `set_up_logging` writes to whatever `sys.stdout` is."""
     with (
         contextlib.redirect_stdout(_Router(send, sys.stdout)),
         contextlib.redirect_stderr(_Router(send, sys.stderr)),
+        log_stream.redirected(cast(TextIO, _Router(send, log_stream.current()))),
     ):
         yield

@@ -120,6 +120,8 @@ class Attempt:
                 message = await self._office.desk.converse(process, self._caller)
                 if isinstance(message, Result):
                     return message
+                if isinstance(message, hosting.Exiting):
+                    return await self._await_exit(process, message.result)
                 if isinstance(message, Started):
                     self._map_label = message.map_label
                     if message.rendered:
@@ -145,6 +147,20 @@ class Attempt:
         finally:
             if watchdog:
                 watchdog.cancel()
+
+    async def _await_exit(self, process: Process, result: Result) -> Result:
+        if self._timer:
+            self._timer.cancel()
+        limit = settings.current().seconds("core", "killed_task_cleanup_time")
+        last = await self._office.desk.converse_within(process, limit, self._caller)
+        if isinstance(last, Result):
+            return last
+        process.drain()
+        cause = process.fate() if last else f"they took over {limit:g} s (killed_task_cleanup_time)"
+        self._log.note("WARNING", f"Its threads and exit handlers were cut short: {cause}")
+        if result.callback == "next":
+            result.callback = "due"
+        return result
 
     def _start_clock(self) -> None:
         job, seconds = self.job, self.job.task.execution_timeout

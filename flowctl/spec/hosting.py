@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec import Raw
 
 from flowctl.spec.footprint import Footprint
-from flowctl.spec.jobs import DagFile, Message, Parsed
+from flowctl.spec.jobs import DagFile, Message, Parsed, Result
 
 # In the environment of an attempt's processes, so that strays can be found.
 ATTEMPT_VARIABLE = "FLOWCTL_ATTEMPT"
@@ -74,6 +74,15 @@ class NotLoaded(Message):
 
     error: str
     may_retry: bool = True
+
+
+class Exiting(Message):
+    """The task has ended, and its threads and exit handlers get a limited time.
+
+    The result is sent again when they are done. It stands even if they never are.
+    """
+
+    result: Result
 
 
 class Committed(Message):
