@@ -74,9 +74,9 @@ class Recording:
         if place := self._calls.context_read_at:
             footprint.per_task = f"get_parsing_context at {_place(*place)}"
         for name in fresh:
-            filename = vars(sys.modules[name]).get("__file__")
-            if filename and not libraries.is_library(filename):
-                self._inputs.add_source(filename)
+            source = vars(sys.modules[name]).get("__file__")
+            if source and not libraries.is_library(source):
+                self._inputs.add_source(source)
         self._inputs.add_followed(self._calls.followed)
         footprint.files, footprint.expires = self._inputs.stamps(), link.expiry
         footprint.libraries = libraries.keepable(

@@ -1,43 +1,31 @@
 """The warm processes that every job is forked from.
 
 The lean host has flowctl's own modules, and the heavy one the libraries that DAG files import. A
-template has run one file's top level, and is forked for the attempts of one run while that would
-give the same result.
+template has run one file's top level, and is forked for the attempts of all its DAGs and runs while
+that would give the same result.
 """
 
 from __future__ import annotations
 
 import asyncio
 import sys
-import sysconfig
 import time
-from dataclasses import dataclass, field
 
 from flowctl.models import variables
-from flowctl.models.columns import now
 from flowctl.rules.masking import Masker
 from flowctl.runner.desk import Desk, standing_secrets
 from flowctl.runner.process import Process
+from flowctl.runner.templates import PACKAGES, SLOW_LOAD, Template, not_worth_keeping
 from flowctl.runner.watchdog import Watchdog
 from flowctl.spec import hosting
 from flowctl.spec.footprint import Footprint, stamp
 from flowctl.spec.jobs import AttemptJob, DagFile
 
-_TEMPLATE_IDLE = 5.0
 _MOST_TEMPLATES = 64
 # A template costs as much as this many quick loads.
 _FEW_TASKS, _QUICK_LOAD = 5, 0.02
 _HEAVY_IDLE = 900.0
 _PRELOAD_LIMIT = 120.0
-_PACKAGES = sysconfig.get_path("purelib")
-
-
-@dataclass(eq=False)
-class _Template:
-    process: Process
-    loading: asyncio.Event = field(default_factory=asyncio.Event)
-    footprint: Footprint | None = None  # set once it is known to be reusable
-    used: float = field(default_factory=time.monotonic)
 
 
 class Hosts:
@@ -50,13 +38,13 @@ class Hosts:
         self._standard: set[str] = set()
         self._heavy: Process | None = None
         self._heavy_used = 0.0
-        self._packages = stamp(_PACKAGES)
+        self._packages = stamp(PACKAGES)
         self._libraries: dict[str, None] = {}
         self._needs_heavy: set[str] = set()
         self._load_seconds: dict[str, float] = {}
         self._warming: asyncio.Task[None] | None = None
-        self._volatile: dict[DagFile, Footprint] = {}
-        self._templates: dict[tuple[DagFile, int], _Template] = {}
+        self._unshared: dict[DagFile, Footprint] = {}
+        self._templates: dict[DagFile, Template] = {}
 
     def blank(self, path: str | None = None, *, any_library: bool = False) -> Process:
         """A process that has run no user code."""
@@ -68,7 +56,7 @@ class Hosts:
         return _take(parent)
 
     def _current_heavy(self) -> Process | None:
-        if self._heavy and (self._heavy.gone or stamp(_PACKAGES) != self._packages):
+        if self._heavy and (self._heavy.gone or stamp(PACKAGES) != self._packages):
             self._drop_heavy()
         self._heavy_used = time.monotonic()
         return self._heavy
@@ -78,45 +66,46 @@ class Hosts:
             self._heavy.retire()
         self._heavy, self._libraries = None, {}
         self._needs_heavy.clear()
-        self._volatile.clear()  # so that their libraries are learnt again
+        self._unshared.clear()  # so that their libraries are learnt again
         self._load_seconds.clear()
 
     async def for_attempt(self, job: AttemptJob) -> Process:
         """A process for one attempt. If it has not `loaded` the file, it does so itself."""
-        key = (file := job.file), job.run.pk
-        while template := self._templates.get(key):
+        file = job.file
+        while template := self._templates.get(file):
             await template.loading.wait()
             if not template.footprint:
                 return self.blank(file.path)
-            holds = await self._holds(template.footprint)
-            if holds and self._templates.get(key) is template and not template.process.gone:
+            holds = await self._variables_hold(template.footprint) and not template.is_outdated()
+            if holds and self._templates.get(file) is template and not template.process.gone:
                 template.used = time.monotonic()
                 return _take(template.process)
-            self._drop(key, template)
-        if (known := self._volatile.get(file)) and not known.files_changed():
+            self._drop(file, template)
+        if (known := self._unshared.get(file)) and not known.files_changed():
             return self.blank(file.path)
-        return await self._load(key) if self._worth_a_template(job) else self.blank(file.path)
+        return await self._load(job) if self._worth_a_template(job) else self.blank(file.path)
 
     def _worth_a_template(self, job: AttemptJob) -> bool:
         seconds = self._load_seconds.get(job.file.path)
         if seconds is None:  # only a watched load shows which libraries to keep warm
             return True
+        if seconds > SLOW_LOAD:
+            return True
         if seconds > _QUICK_LOAD:
             return job.tasks_left > 1
         return job.tasks_left > _FEW_TASKS and len(self._templates) < _MOST_TEMPLATES
 
-    async def _holds(self, footprint: Footprint) -> bool:
-        if keys := list(footprint.variables):
-            found = await self._desk.read(lambda conn: variables.values(conn, keys))
-            if footprint.variables_changed(found):
-                return False
-        return not footprint.expired(now()) and not footprint.files_changed()
+    async def _variables_hold(self, footprint: Footprint) -> bool:
+        if not (keys := list(footprint.variables)):
+            return True
+        found = await self._desk.read(lambda conn: variables.values(conn, keys))
+        return not footprint.variables_changed(found)
 
-    async def _load(self, key: tuple[DagFile, int]) -> Process:
-        file = key[0]
+    async def _load(self, job: AttemptJob) -> Process:
+        file = job.file
         process = self.blank(file.path)
-        template = self._templates[key] = _Template(process)
-        process.send(hosting.Load(file))
+        template = self._templates[file] = Template(process)
+        process.send(hosting.Load(file, job.run.dag_id, job.ti.task_id))
         watchdog = Watchdog(process)
         try:
             reply = await self._desk.converse(process)
@@ -127,11 +116,11 @@ class Hosts:
                 )
                 return process
             self.learn(file.path, reply.footprint)
-            if reply.footprint.volatile:
-                self._volatile[file] = reply.footprint
+            if not reply.footprint.shareable:
+                self._unshared[file] = reply.footprint
                 return process
             template.footprint = reply.footprint
-            self._volatile.pop(file, None)
+            self._unshared.pop(file, None)
             process.drain()
             child = _take(process)  # first, or it would look idle
             self._trim(_MOST_TEMPLATES)
@@ -140,11 +129,11 @@ class Hosts:
             watchdog.cancel()
             template.loading.set()
             if not template.footprint:
-                del self._templates[key]
+                del self._templates[file]
 
-    def _drop(self, key: tuple[DagFile, int], template: _Template) -> None:
-        if self._templates.get(key) is template:
-            del self._templates[key]
+    def _drop(self, file: DagFile, template: Template) -> None:
+        if self._templates.get(file) is template:
+            del self._templates[file]
             template.process.retire()
 
     def _trim(self, keep: int) -> None:
@@ -157,11 +146,11 @@ class Hosts:
     def tidy(self) -> None:
         """Let go of what has not been used for a while."""
         moment = time.monotonic()
-        for key, template in list(self._templates.items()):
+        for template in self._templates.values():
             if template.process.busy or not template.footprint:
                 template.used = moment
-            elif moment - template.used > _TEMPLATE_IDLE:
-                self._drop(key, template)
+        for file in list(not_worth_keeping(self._templates, moment)):
+            self._drop(file, self._templates[file])
         if self._heavy and moment - self._heavy_used > _HEAVY_IDLE:
             self._drop_heavy()
 
@@ -190,7 +179,7 @@ class Hosts:
         count = 0
         try:
             while len(self._libraries) > count:
-                count, packages = len(self._libraries), stamp(_PACKAGES)
+                count, packages = len(self._libraries), stamp(PACKAGES)
                 process = self.blank()
                 process.send(hosting.Preload(list(self._libraries)))
                 reply = await self._desk.converse_within(process, _PRELOAD_LIMIT)

@@ -1,0 +1,60 @@
+"""Templates, which are processes that have run one file's top level, and how long each is kept."""
+
+from __future__ import annotations
+
+import asyncio
+import sysconfig
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import psutil
+
+from flowctl.models.columns import now
+from flowctl.runner.process import Process
+from flowctl.spec.footprint import Footprint, Stamp, stamp
+from flowctl.spec.jobs import DagFile
+
+PACKAGES = sysconfig.get_path("purelib")
+# The template of a load that takes longer is kept while idle, as far as `IDLE_BYTES` go.
+SLOW_LOAD = 0.1
+IDLE_BYTES = 512 * 2**20
+_IDLE_SECONDS = 5.0
+
+
+@dataclass(eq=False)
+class Template:
+    process: Process
+    loading: asyncio.Event = field(default_factory=asyncio.Event)
+    footprint: Footprint | None = None  # set once it is known to be reusable
+    used: float = field(default_factory=time.monotonic)
+    packages: Stamp = field(default_factory=lambda: stamp(PACKAGES))
+
+    def is_outdated(self) -> bool:
+        """Whether a new load might differ, Variables aside."""
+        if not self.footprint or stamp(PACKAGES) != self.packages:
+            return True
+        return self.footprint.expired(now()) or self.footprint.files_changed()
+
+    @cached_property
+    def size(self) -> int:
+        """In bytes, with the pages of its host, which it may be all that keeps alive."""
+        try:
+            return psutil.Process(self.process.pid).memory_info().rss
+        except psutil.Error:
+            return 0
+
+
+def not_worth_keeping(templates: Mapping[DagFile, Template], moment: float) -> Iterator[DagFile]:
+    """Of the idle ones, those used last stay, and at least one however large it is."""
+    kept = 0
+    for file, template in sorted(templates.items(), key=lambda pair: -pair[1].used):
+        if not template.footprint or moment - template.used <= _IDLE_SECONDS:
+            continue
+        is_useful = template.footprint.seconds > SLOW_LOAD and not template.process.gone
+        fits = is_useful and (not kept or kept + template.size <= IDLE_BYTES)
+        if fits and not template.is_outdated():
+            kept += template.size
+        else:
+            yield file
