@@ -19,6 +19,7 @@ _EVENTS_BETWEEN_CLOCKS = 50_000
 _PUBLIC_MODULES = {"posix": "os", "posixpath": "os.path", "genericpath": "os.path"}
 # Packaging tools add these as Python starts, and every import runs them.
 _FINDERS = frozenset(finder.__module__ for finder in sys.meta_path)
+_HOLDERS = type, ModuleType
 _NAMESPACES = globals, locals, vars  # the search for names sees what is done with these
 
 
@@ -85,7 +86,8 @@ class Calls:
 
     def _called(self, frame: FrameType, function: Any) -> None:
         owner = function.__self__
-        key = owner if issubclass(type(owner), type | ModuleType) else type(owner), function.__name__
+        kind = owner if issubclass(type(owner), _HOLDERS) else type(owner)
+        key = function if owner is None else kind, function.__name__
         if (listed := self._verdicts.get(key)) is None:
             listed = self._verdicts[key] = (
                 values.is_listed(function, harmless.COMPILED) or function in _NAMESPACES,

@@ -46,9 +46,9 @@ def is_listed(function: Any, listing: Listing) -> bool:
     owner, name = function.__self__, function.__name__
     if isinstance(owner, ModuleType):
         return listing.has(function.__module__ or owner.__name__, name)
-    if owner is None:  # a static method, such as `str.maketrans`
-        qualified = function.__qualname__
-        return "." in qualified and listing.has(function.__module__ or "builtins", qualified)
+    if owner is None:  # a function written in Rust, or a static method such as `str.maketrans`
+        module = function.__module__ or ("builtins" if "." in function.__qualname__ else "")
+        return listing.has(module, function.__qualname__)
     bases = (*(owner.__mro__ if isinstance(owner, type) else ()), *type(owner).__mro__)
     for base in bases:  # `super()` reaches it past any that override it in Python
         if isinstance(vars(base).get(name), _COMPILED_MEMBER):
