@@ -39,7 +39,9 @@ OPTIONS: dict[str, dict[str, Option]] = {
             "LocalExecutor",
             "LocalExecutor, SequentialExecutor, CeleryExecutor, or the dotted path of a class.",
         ),
-        "airflow_version": _count("", "Treat every file as Airflow 2 or 3. Unset: by file."),
+        "airflow_version": _text(
+            "", "The Airflow that DAG files follow: 1.10, 2, 2.5, 3 and so on. Unset: by file."
+        ),
         "parallelism": _count(32, "Tasks that run at once, in all. 0 is no limit."),
         "max_active_tasks_per_dag": _count(16, "The default of a DAG's `max_active_tasks`."),
         "max_active_runs_per_dag": _count(16, "The default of a DAG's `max_active_runs`."),

@@ -37,7 +37,8 @@ def owner(name: str, of: str, **options: Any) -> sa.Column[Any]:
 dag_file = table(
     "dag_file",
     sa.Column("path", Name(760), primary_key=True),  # as in config.discovery.stored_path
-    required("airflow_version", sa.Integer),
+    required("airflow_version", sa.Integer, default=0),
+    sa.Column("configured_version", Word),  # [core] airflow_version when it was read
     required("version_reason", Prose),
     sa.Column("error", Prose),
     sa.Column("traceback", Prose),
@@ -65,6 +66,7 @@ dag = numbered(
     sa.Column("description", Prose),
     required("owners", Prose),  # a JSON list
     required("schedule", Prose),  # spec.dag.Schedule, as JSON
+    sa.Column("version_choice", Prose),  # spec.airflow_version.Choice, as JSON
     # The newest tick that was given a run. Deleting old runs therefore causes no catchup.
     sa.Column("last_tick", Prose),
     sa.Column("next_logical_date", Moment),

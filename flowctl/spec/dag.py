@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from flowctl.spec.airflow_version import AirflowVersion, Handover
 from flowctl.spec.states import TriggerRule
 
 DEFAULT_POOL = "default_pool"
@@ -67,6 +68,7 @@ class Schedule(Data):
     end_date: datetime | None = None
     catchup: bool = False
     timezone: str = "UTC"
+    handover: Handover | None = None  # only in the DAG's row, after a switch of Airflow version
 
 
 class Length(Data):
@@ -150,7 +152,7 @@ class GroupSpec(Data):
 
 class DagSpec(Data):
     dag_id: str
-    airflow_version: int = 3
+    airflow_version: AirflowVersion = 3
     line: int = 0  # where its file defines it
     display_name: str | None = None
     description: str | None = None

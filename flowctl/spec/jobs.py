@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Literal
 
+from flowctl.spec.airflow_version import AirflowVersion, Basis, Choice
 from flowctl.spec.dag import DagSpec, Data, Fixed, TaskSpec
 from flowctl.spec.records import AssetUpdate, RunInfo, TaskInfo, Tick, XCom
 from flowctl.spec.states import TaskState
@@ -21,7 +22,7 @@ class DagFile(Fixed, frozen=True):
     """
 
     path: str
-    airflow_version: int
+    airflow_version: AirflowVersion
 
 
 class Resume(Data):
@@ -129,14 +130,19 @@ class ParseJob(Message):
     # The version stored for this file. It stands unless the file or a setting says otherwise.
     stored_version: int | None = None
     check: bool = False  # also look for what only `flowctl check` reports
+    stored: Choice | None = None  # the version that the file's DAGs have
 
 
 class Parsed(Message):
     """A file with an error still lists the DAGs that were sound."""
 
     dags: list[DagSpec] = []
-    airflow_version: int = 2
+    rejected: list[str] = []  # the ids of the DAGs that were not
+    airflow_version: AirflowVersion = 2
     version_reason: str = ""
+    version_basis: Basis = "stated"
+    version_is_guess: bool = False  # nothing was stated or stored
+    version_doubt: str = ""  # what a wrong guess would change, and the statement to make
     source: str = ""
     error: str | None = None  # "dags/sales.py:14: task 'load' has no argument 'retry'. ..."
     traceback: str | None = None  # the user's frames only
