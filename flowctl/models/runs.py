@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -168,11 +168,19 @@ def placement(task: TaskSpec) -> dict[str, Any]:
     }
 
 
-def add_tasks(conn: Conn, dag_pk: int, run_pk: int, tasks: Iterable[tuple[TaskSpec, int]]) -> None:
+def add_tasks(
+    conn: Conn,
+    dag_pk: int,
+    run_pk: int,
+    tasks: Iterable[tuple[TaskSpec, int]],
+    items: Mapping[int, str] | None = None,
+) -> None:
+    """Add an instance for each task and map index. `items` is what each index is made for."""
     shared = {"dag_pk": dag_pk, "run_pk": run_pk, "updated_at": now()}
     for batch in batches(tasks):
         rows = [
             {"task_id": task.task_id, "map_index": index, "max_tries": task.retry.retries}
+            | {"item": items[index] if items else None}
             | shared
             | placement(task)
             for task, index in batch

@@ -121,6 +121,9 @@ dag_run = numbered(
     sa.Column("reason", Prose),  # why it waits, or why it failed
     required("revision", sa.Integer, default=0),  # raised by each clear and mark
     required("clear_number", sa.Integer, default=0),
+    # A spec.states.Stop, if it was stopped with teardowns to run. It ends so once they have.
+    sa.Column("stop", Word),
+    sa.Column("stop_reason", Prose),
     sa.Column("logical_date", Moment, index=True),
     sa.Column("data_interval_start", Moment),
     sa.Column("data_interval_end", Moment),
@@ -153,6 +156,8 @@ task_instance = numbered(
     required("task_id", Id),
     required("map_index", sa.Integer, default=-1),  # also -1 until a mapped task is expanded
     sa.Column("map_label", Prose),
+    sa.Column("item", Prose),  # the rules.mapping.Item that it was made for, as JSON
+    sa.Column("cleared_in", sa.Integer),  # its run's clear_number when it was last cleared
     sa.Column("state", Word),
     # Why it waits or failed. A wait for upstream tasks is derived instead: see rules.waiting.
     sa.Column("reason", Prose),
@@ -240,6 +245,13 @@ callback = numbered(
     required("due_at", Moment),
     required("failures", sa.Integer, default=0),
     sa.Column("runner_id", Word),
+)
+
+# A task's request that started or changed a run, so that a repeat of it does nothing.
+receipt = table(
+    "receipt",
+    sa.Column("token", Word, primary_key=True),
+    sa.Column("run_pk", Key, sa.ForeignKey("dag_run.id", ondelete="CASCADE"), index=True),
 )
 
 pool = table(
