@@ -218,6 +218,7 @@ xcom = table(
     sa.Column("key", Name(512), primary_key=True),
     required("value", Prose),  # JSON
     sa.Column("length", sa.Integer),
+    sa.Column("secret_spans", Prose),  # where `value` holds secrets: see Masker.spans
     required("created_at", Moment),
 )
 
@@ -244,6 +245,7 @@ callback = numbered(
     required("reason", Prose),
     required("due_at", Moment),
     required("failures", sa.Integer, default=0),
+    sa.Column("error", Prose),  # of the latest failure
     sa.Column("runner_id", Word),
 )
 
@@ -280,6 +282,21 @@ connection = table(
     sa.Column("schema", Prose),
     sa.Column("port", sa.Integer),
     sa.Column("extra", Prose),  # sealed
+)
+
+# Tells which key the database's secrets are encrypted with.
+key_check = table(
+    "key_check",
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),  # always 1
+    required("value", Prose),  # sealed
+)
+
+# A secret that stored history may hold, kept so that it stays hidden once its source has changed.
+kept_secret = table(
+    "kept_secret",
+    sa.Column("digest", Name(64), primary_key=True),  # keyed, so it cannot confirm a guess
+    required("value", Prose),  # sealed
+    required("is_found", sa.Boolean),  # a search of the history has found it
 )
 
 asset = numbered(

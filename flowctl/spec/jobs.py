@@ -123,6 +123,7 @@ class Done(Message):
     error: str | None = None
     lost: bool = False  # through no fault of its own, so it is worth repeating
     ticks: list[Tick] = []
+    refused: dict[str, str] = {}  # a mail's recipients that lack it while others have it, and why
 
 
 class ParseJob(Message):

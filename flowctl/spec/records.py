@@ -61,6 +61,7 @@ class XCom(Data):
     key: str
     value: str  # JSON
     length: int | None = None  # of a list or dict, for expansion
+    secret_spans: str | None = None  # filled in by the runner: see Masker.spans
 
 
 class StoredXCom(Data):
@@ -70,6 +71,7 @@ class StoredXCom(Data):
     key: str
     value: str  # JSON
     created_at: datetime
+    secret_spans: str | None = None
 
 
 class ConnectionInfo(Data):
