@@ -57,6 +57,7 @@ OPTIONS: dict[str, dict[str, Option]] = {
         "default_task_execution_timeout": _count("", "The default `execution_timeout`, seconds."),
         "default_task_weight_rule": _text("downstream", "The default of `weight_rule`."),
         "dagbag_import_timeout": _seconds(30, "Seconds that a DAG file's top level may take."),
+        "dag_file_wait": _seconds(60, "Seconds that work waits for a missing or broken DAG file."),
         "dagbag_import_memory_mb": _count(2048, "Memory that reading a DAG file may take."),
         "dag_discovery_safe_mode": _switch(True, "Skip files that do not look like DAG files."),
         "dag_ignore_file_syntax": _text("", "`glob` or `regexp`. Unset: a line may be either."),

@@ -172,6 +172,7 @@ task_instance = numbered(
     sa.Column("start_date", Moment, index=True),  # of the latest try
     sa.Column("end_date", Moment, index=True),
     sa.Column("wake_at", Moment),  # the next retry or poke, or a deferral's timeout
+    sa.Column("postponed_since", Moment),  # when it began to wait for its DAG file to load
     sa.Column("resume", Prose),  # sealed; while it is set, the next attempt is the same try
     sa.Column("skips", Prose),  # a JSON list of the tasks that this one ruled out
     sa.Column("store", Prose),  # a JSON object that outlives a try
