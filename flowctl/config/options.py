@@ -60,7 +60,7 @@ OPTIONS: dict[str, dict[str, Option]] = {
         "dag_file_wait": _seconds(60, "Seconds that work waits for a missing or broken DAG file."),
         "dagbag_import_memory_mb": _count(2048, "Memory that reading a DAG file may take."),
         "dag_discovery_safe_mode": _switch(True, "Skip files that do not look like DAG files."),
-        "dag_ignore_file_syntax": _text("", "`glob` or `regexp`. Unset: a line may be either."),
+        "dag_ignore_file_syntax": _text("", "`glob` or `regexp`. Unset: by Airflow version."),
         "dag_run_conf_overrides_params": _switch(True, "A run's conf overrides params."),
         "killed_task_cleanup_time": _seconds(10, "Seconds from SIGTERM to SIGKILL."),
         "callback_timeout": _seconds(600, "Seconds that a callback or a mail may take."),
@@ -160,6 +160,8 @@ OPTIONS: dict[str, dict[str, Option]] = {
 MOVED: dict[tuple[str, str], tuple[str, str]] = {
     ("core", "sql_alchemy_conn"): ("database", "sql_alchemy_conn"),
     ("core", "dag_concurrency"): ("core", "max_active_tasks_per_dag"),
+    ("core", "non_pooled_task_slot_count"): ("core", "default_pool_task_slot_count"),
+    ("admin", "sensitive_variable_fields"): ("core", "sensitive_var_conn_names"),
     ("core", "base_log_folder"): ("logging", "base_log_folder"),
     ("core", "logging_level"): ("logging", "logging_level"),
     ("celery", "default_queue"): ("operators", "default_queue"),

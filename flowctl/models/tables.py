@@ -355,6 +355,7 @@ leader = table(
     required("term", sa.Integer),
     sa.Column("holder", Word),
     required("backfills_only", sa.Boolean),  # a backfill command, standing in for a scheduler
+    sa.Column("dags_folder", Prose),  # so that a command can tell whether its own is the same
     sa.Column("hostname", Id),
     sa.Column("pid", sa.Integer),
     required("renewed", sa.Double),  # on the database's clock
