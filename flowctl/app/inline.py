@@ -9,11 +9,12 @@ from typing import TypeVar, cast
 
 import msgspec
 
+from flowctl.app import forked
 from flowctl.authoring.dag import DAG
-from flowctl.host import attempt, triggers
+from flowctl.host import attempt, callbacks, children, impersonation, shutdown, triggers
 from flowctl.models.columns import now
 from flowctl.posix import wire
-from flowctl.spec.jobs import AttemptJob, Fired, Message, Result, Resume
+from flowctl.spec.jobs import AttemptJob, CallbackJob, Fired, Message, Result, Resume
 
 M = TypeVar("M", bound=Message)
 
@@ -24,19 +25,34 @@ def as_sent(message: M) -> M:
 
 
 def run(job: AttemptJob, dag: DAG, on_result: Callable[[Result], None], *, test_mode: bool) -> None:
+    if impersonation.user_of(dag.task_dict.get(job.ti.task_id)):
+        forked.run(job, dag, on_result, test_mode=test_mode)
+        return
+    earlier_threads = threading.enumerate()
     timed = job.task.execution_timeout and threading.current_thread() is threading.main_thread()
 
     def send(message: Message) -> None:
         if isinstance(message, Result):
             if timed:
                 signal.setitimer(signal.ITIMER_REAL, *before)
+            shutdown.wait_for_threads(spared=earlier_threads)
+            shutdown.flush()
             on_result(as_sent(message))
             if message.callback == "due":  # the task took a SIGTERM that was meant for all of us
                 raise SystemExit(128 + signal.SIGTERM)
 
     if timed:
         before = signal.setitimer(signal.ITIMER_REAL, max(job.task.execution_timeout or 0, 0.05))
-    attempt.run(job, dag, send, test_mode=test_mode)
+    with children.served(at_once=True):
+        attempt.run(job, dag, send, test_mode=test_mode)
+
+
+def call_back(job: CallbackJob, dag: DAG) -> None:
+    if job.ti and impersonation.user_of(dag.task_dict.get(job.ti.task_id)):
+        forked.run(job, dag)
+        return
+    with children.served(at_once=True):
+        callbacks.run(job, dag)
 
 
 def await_trigger(resume: Resume, result: Result) -> Fired:

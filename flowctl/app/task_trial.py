@@ -12,7 +12,7 @@ from flowctl.app import inline
 from flowctl.app.trial_command import Order
 from flowctl.authoring.dag import DAG
 from flowctl.authoring.describe import describe
-from flowctl.models import dags, runs
+from flowctl.models import dags, runs, variables
 from flowctl.models.columns import now
 from flowctl.models.database import Database
 from flowctl.rules import new_runs
@@ -89,6 +89,11 @@ class TaskTrial:
                 self._variables[request.key] = request.value
             case r.GetVariable() if request.key in self._variables:
                 return self._variables[request.key]
+            case r.ListVariables():
+                with self._db.read() as conn:
+                    stored = dict.fromkeys(variables.keys(conn, request.prefix), "")
+                found = (stored | self._variables).items()
+                return [k for k, text in found if text is not None and k.startswith(request.prefix)]
             case r.PushXCom(xcom):
                 place = ti.run_id, ti.task_id, ti.map_index
                 self._xcoms[xcom.key] = StoredXCom(*place, xcom.key, xcom.value, now())

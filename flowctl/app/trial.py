@@ -12,14 +12,15 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from flowctl.app import inline
 from flowctl.authoring import link
 from flowctl.authoring.dag import DAG
 from flowctl.authoring.describe import describe
+from flowctl.config import channel
 from flowctl.executors.local import LocalExecutor
-from flowctl.host import callbacks as host_callbacks
 from flowctl.models import attempts, callbacks, dag_files, dags, runs, schema, sealing
 from flowctl.models import connections as stored_connections
 from flowctl.models import variables as stored_variables
@@ -56,9 +57,16 @@ def test_dag(
             stored_variables.put(conn, key, value)
         for info in connections:
             stored_connections.put(conn, info)
-    link.connect(trial.answer)
     text = conf if isinstance(conf, str) else json.dumps(conf or {})
-    return trial.run(dag, logical_date, run_after, text)
+    outer = link.connect(trial.answer)
+    if not channel.is_open():
+        return trial.run(dag, logical_date, run_after, text)
+    # Within a task, the run sees what is stored, and the task gets its own link back.
+    link.connect(partial(trial.answer_or_read, outer))
+    try:
+        return trial.run(dag, logical_date, run_after, text)
+    finally:
+        link.connect(lambda request: (trial.answer if trial.holds(request) else outer)(request))
 
 
 def _for_trial(spec: DagSpec, skipped: str | re.Pattern[str] | None) -> DagSpec:
@@ -87,6 +95,7 @@ class Trial:
         schema.migrate(self.db)
         self._pattern, self._find_dag = mark_success_pattern, find_dag
         self._dags: dict[str, DAG] = {}
+        self._runs: set[tuple[str, str]] = set()
         self._launches: deque[Launch] = deque()
         self._watches: deque[WatchTrigger] = deque()
         self._job: AttemptJob | None = None
@@ -121,6 +130,7 @@ class Trial:
                 dag_files.store(conn, each.dag_id, parsed, Footprint(), 0)
 
     def _see_through(self, run: RunInfo) -> RunInfo:
+        self._runs.add((run.dag_id, run.run_id))
         while True:
             self._run_what_is_ready()
             with self.db.read() as conn:
@@ -187,7 +197,18 @@ class Trial:
                 job = errands.claim(conn, row, self.id)
                 callbacks.settle(conn, row.id)
             if isinstance(job, CallbackJob):
-                host_callbacks.run(job, self._dags[job.run.dag_id])
+                inline.call_back(job, self._dags[job.run.dag_id])
+
+    def holds(self, request: requests.Request[Any]) -> bool:
+        """Whether the request is about one of this trial's runs."""
+        run_ids = getattr(request, "run_ids", None) or [getattr(request, "run_id", None)]
+        return (getattr(request, "dag_id", None), run_ids[0]) in self._runs
+
+    def answer_or_read(self, real: link.Answerer, request: requests.Request[Any]) -> object:
+        """Variables and connections that the trial lacks are read from the `real` database."""
+        reply = self.answer(request)
+        shared = isinstance(request, requests.GetVariable | requests.GetConnection | requests.Mask)
+        return real(request) if shared and reply is None else reply
 
     def answer(self, request: requests.Request[Any]) -> object:
         request, job = inline.as_sent(request), self._job

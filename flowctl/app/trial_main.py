@@ -8,10 +8,10 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 
@@ -23,10 +23,11 @@ from flowctl.authoring import file_version, link
 from flowctl.authoring.connection import Connection
 from flowctl.authoring.dag import DAG
 from flowctl.config import discovery
-from flowctl.host import attempt, loading
+from flowctl.host import attempt, children, loading, shutdown, spawned
 from flowctl.models import dags, runs, schema
 from flowctl.models.columns import now
 from flowctl.models.database import Database
+from flowctl.posix import streams
 from flowctl.rules.masking import Masker, secrets_in
 from flowctl.runner import answers
 from flowctl.runner.desk import secrets_of, standing_secrets
@@ -131,7 +132,7 @@ class Command:
             self._load(order.name, order.path),
             Trial(order.mark_success_pattern, self._find),
         )
-        self._answer = partial(self._throwaway_then_real, trial)
+        self._answer = partial(trial.answer_or_read, self._read_real)
         run = trial.run(dag, order.logical_date or now(), None, order.conf)
         with trial.db.read() as conn:
             tasks = runs.find_tasks(conn, requests.FindTasks(run.dag_id, [run.run_id]))
@@ -144,11 +145,6 @@ class Command:
             f"The run {ending}. Tasks: {counts}. Nothing was recorded.",
         )
 
-    def _throwaway_then_real(self, trial: Trial, request: requests.Request[Any]) -> object:
-        reply = trial.answer(request)
-        shared = isinstance(request, requests.GetVariable | requests.GetConnection)
-        return self._read_real(request) if shared and reply is None else reply
-
     def connection(self) -> tuple[bool, str]:
         works, words = Connection.get(self.order.name).test_connection()
         return bool(works), f"Connection {'success!' if works else 'failed!'} {words}"
@@ -160,26 +156,45 @@ def _post_mortem(context: dict[str, Any]) -> None:
     pdb.post_mortem(context["exception"].__traceback__)
 
 
-def main(order: Order) -> int:
-    os.environ.update(order.env)
-    attempt.set_up_logging()
-    loading.prepare()
-    command = Command(schema.open_database(), order)
+def _carry_out(command: Command) -> tuple[int, str, int]:
+    """The exit status, and the last words with the descriptor that they go to."""
     try:
-        # Only the rendered fields go to stdout, where a script may be reading them.
-        with _masked_output(command.masker, to=2 if order.kind == "render" else 1):
-            passed, words = getattr(command, order.kind)()
+        passed, words = getattr(command, command.order.kind)()
     except KeyboardInterrupt:
-        return 130
+        return 130, "", 2
+    except SystemExit as stop:  # it was sent SIGTERM
+        return stop.code if isinstance(stop.code, int) else 1, "", 2
     except Exception as error:
         cause = (
             str(error) if isinstance(error, FlowctlError) else f"{type(error).__name__}: {error}"
         )
-        print(f"Error: {command.masker.text(cause)}", file=sys.stderr)
-        return 1
-    print(command.masker.text(words))
-    return 0 if passed else 1
+        return 1, f"Error: {cause}", 2
+    return 0 if passed else 1, words, 1
+
+
+def main(order: Order) -> NoReturn:
+    os.environ.update(order.env)
+    attempt.set_up_logging()
+    loading.prepare()
+    spawned.stand_in_for_main()
+    children.watch()
+    command = Command(schema.open_database(), order)
+    with ExitStack() as stack:
+        # Only the rendered fields go to stdout, where a script may be reading them.
+        stack.enter_context(_masked_output(command.masker, to=2 if order.kind == "render" else 1))
+        stack.enter_context(children.served())
+        status, words, descriptor = _carry_out(command)
+
+        def leave() -> NoReturn:
+            try:
+                stack.close()
+                if words:
+                    print(command.masker.text(words), file=streams.unbuffered(descriptor, "<out>"))
+            finally:
+                os._exit(status)
+
+        shutdown.end_with(leave)
 
 
 if __name__ == "__main__":
-    sys.exit(main(msgspec.json.decode(sys.argv[1], type=Order)))
+    main(msgspec.json.decode(sys.argv[1], type=Order))

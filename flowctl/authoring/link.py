@@ -6,8 +6,11 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, cast
 
-from flowctl.spec import requests
-from flowctl.spec.errors import Unavailable
+import msgspec
+
+from flowctl.config import channel
+from flowctl.posix import wire
+from flowctl.spec import errors, requests
 from flowctl.spec.requests import Reply, Request
 
 Answerer = Callable[[Request[Any]], object]
@@ -15,11 +18,29 @@ Answerer = Callable[[Request[Any]], object]
 
 def _alone(request: Request[Any]) -> object:
     """A file run by plain Python or pytest has no database: only the environment is left."""
+    if channel.is_open():
+        return _ask_task(request)
     if isinstance(request, requests.Mask | requests.GetVariable | requests.GetConnection):
         return None
-    raise Unavailable(
+    raise errors.Unavailable(
         f"{type(request).__name__} needs flowctl's database. Run this in a task or in dag.test()."
     )
+
+
+def _ask_task(request: Request[Any]) -> object:
+    fields = msgspec.to_builtins(wire.decode(wire.encode(request)))  # for plain dates
+    try:
+        reply = channel.ask(fields.pop("type"), **fields)
+    except channel.Refused as refusal:
+        raise getattr(errors, refusal.kind, errors.FlowctlError)(str(refusal)) from None
+    if isinstance(request, requests.GetVariable):  # a backend's value need not be text
+        return reply
+    return msgspec.convert(reply, requests.reply_type(type(request)))
+
+
+def asks_task() -> bool:
+    """Whether this is a task's child process, for which the task does the looking up."""
+    return _answerer is _alone and channel.is_open()
 
 
 _answerer: Answerer = _alone

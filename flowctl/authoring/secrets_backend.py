@@ -8,9 +8,11 @@ import functools
 import json
 import logging
 import os
+from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from flowctl.authoring import link
 from flowctl.authoring.exceptions import AirflowConfigException, AirflowSecretsBackendAccessDenied
 from flowctl.config import settings
 
@@ -49,17 +51,17 @@ class BaseSecretsBackend:
         return None
 
 
-def _from_environment(kind: str, name: str) -> str | None:
+def from_environment(kind: str, name: str, environ: Mapping[str, str] = os.environ) -> str | None:
     ending = f"_{kind}_{name.upper()}"
-    return os.environ.get(f"FLOWCTL{ending}", os.environ.get(f"AIRFLOW{ending}"))
+    return environ.get(f"FLOWCTL{ending}", environ.get(f"AIRFLOW{ending}"))
 
 
 class EnvironmentVariablesBackend(BaseSecretsBackend):
     def get_conn_value(self, conn_id: str) -> str | None:
-        return _from_environment("CONN", conn_id)
+        return from_environment("CONN", conn_id)
 
     def get_variable(self, key: str) -> str | None:
-        return _from_environment("VAR", key)
+        return from_environment("VAR", key)
 
 
 @functools.cache
@@ -86,6 +88,8 @@ def get_custom_secret_backend() -> Any:
 
 def look_up(method: str, name: str) -> Any:
     """The first answer to `get_variable` or `get_connection`; None leaves it to the database."""
+    if link.asks_task():
+        return None
     if backend := get_custom_secret_backend():
         try:
             if (found := getattr(backend, method)(name)) is not None:

@@ -16,7 +16,8 @@ from flowctl.spec import requests
 _REQUIRED: Any = object()
 
 
-def _find(key: str) -> Any:
+def find(key: str) -> Any:
+    """The value, with its secrets hidden in the log. None if there is none."""
     value = secrets_backend.look_up("get_variable", key)
     if value is not None:
         secrets.mask_sensitive(value, key)
@@ -51,7 +52,7 @@ class Variable:
         default: Any = _REQUIRED,
     ) -> Any:
         """Airflow 2 calls the fallback `default_var`, and Airflow 3 `default`."""
-        value = _find(str(key))
+        value = find(str(key))
         if value is None:
             fallback = default_var if default is _REQUIRED else default
             if fallback is _REQUIRED:

@@ -14,6 +14,7 @@ from click.shell_completion import CompletionItem
 
 from flowctl.cli import spellings
 from flowctl.cli.catalogue import COMMANDS, Entry
+from flowctl.config import channel
 from flowctl.spec.errors import FlowctlError, suggestion
 from flowctl.spec.version import __version__
 
@@ -36,7 +37,12 @@ class LazyGroup(click.Group):
         module, _, name = entry.target.partition(":")
         command: click.Command = getattr(importlib.import_module(f"flowctl.cli.{module}"), name)
         command.help = command.help or entry.summary
-        return spellings.with_other_flags(path, command)
+        command = spellings.with_other_flags(path, command)
+        if channel.is_open():
+            from flowctl.cli import in_task
+
+            return in_task.adapted(path, command)
+        return command
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

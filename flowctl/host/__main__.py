@@ -6,7 +6,7 @@ import socket
 import sys
 
 from flowctl import compat
-from flowctl.host import attempt, loading
+from flowctl.host import attempt, children, loading, spawned
 from flowctl.host.process import Host
 from flowctl.posix.wire import Wire
 
@@ -15,6 +15,8 @@ loading.prepare()
 compat.preload()
 for name in "flowctl.operators.decorators", "flowctl.authoring.mapped":
     importlib.import_module(name)
+spawned.stand_in_for_main()
+children.watch()
 attempt.warm()
 gc.collect()
 link, *private = map(int, sys.argv[1:])

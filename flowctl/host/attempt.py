@@ -24,6 +24,7 @@ from flowctl.host import callbacks, failures, outputs, warming
 from flowctl.host.execution import Execution
 from flowctl.host.interrupts import Interrupts
 from flowctl.host.task_logging import set_up_logging
+from flowctl.posix import streams
 from flowctl.spec.errors import NotFound
 from flowctl.spec.jobs import AttemptJob, Result, Resume, Retrying, Started
 from flowctl.spec.states import TaskState
@@ -226,8 +227,10 @@ class _Attempt:
 
 
 def _leave_child(error: BaseException | None) -> None:
+    status = int(error is not None)
     if isinstance(error, SystemExit):
-        os._exit(error.code if isinstance(error.code, int) else bool(error.code))
-    if error:
+        status = error.code if isinstance(error.code, int) else bool(error.code)
+    elif error:
         failures.report(error)
-    os._exit(error is not None)
+    streams.flush_standard()
+    os._exit(status)

@@ -19,7 +19,6 @@ from flowctl.host.loading import Loaded
 from flowctl.spec.errors import suggestion
 
 _TASK_NOT_ACTED_ON = {
-    "run_as_user": "tasks run as the user that runs flowctl",
     "executor": "all tasks use [core] executor; `queue` chooses among Celery workers",
     "executor_config": "only Kubernetes executors read it",
     "returns_dag_result": "read the task's XCom for a run's result",

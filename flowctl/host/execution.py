@@ -45,6 +45,11 @@ class Execution:
     def prepare(self) -> None:
         own = self.operator
         operator = own.unmap(self.context)
+        if operator is not own and operator.run_as_user != own.run_as_user:
+            raise AirflowFailException(
+                f"run_as_user={operator.run_as_user!r} cannot come from expand(). "
+                "Give it to partial()."
+            )
         self.ti.task = self.context["task"] = copy.copy(own) if operator is own else operator
         self.operator.resolve_template_files()
         self.operator.render_template_fields(self.context)

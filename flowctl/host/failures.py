@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import sys
 import sysconfig
 import traceback
 
 import flowctl
+from flowctl.authoring import log_stream
 
 _OWN = os.path.dirname(flowctl.__file__) + os.sep
 _NOT_THE_USERS = (_OWN, "<", *{sysconfig.get_path(name) for name in ("stdlib", "purelib")})
@@ -48,6 +48,6 @@ def trace(error: BaseException) -> str:
 def report(error: BaseException) -> None:
     """Print the traceback, even if the task has replaced or closed its own output."""
     try:
-        sys.stdout.write(trace(error))
+        log_stream.current().write(trace(error))
     except (OSError, ValueError):
         os.write(2, trace(error).encode(errors="backslashreplace"))

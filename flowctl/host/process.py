@@ -7,23 +7,32 @@ import os
 import queue
 import resource
 import signal
-import sys
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NoReturn
 
-from flowctl.authoring import link
+from flowctl.authoring import link, parsing_context
 from flowctl.authoring.dag import DAG
 from flowctl.config import discovery
-from flowctl.host import attempt, callbacks, libraries, loading, parsing, ticks
+from flowctl.host import (
+    attempt,
+    callbacks,
+    children,
+    impersonation,
+    libraries,
+    loading,
+    parsing,
+    shutdown,
+    ticks,
+)
 from flowctl.host.forking import Forker, usage
 from flowctl.host.recording import Recording
 from flowctl.host.runner_link import RunnerLink
-from flowctl.posix import top_level
+from flowctl.posix import streams, top_level
 from flowctl.posix.wire import Wire
 from flowctl.spec import hosting, jobs
+from flowctl.spec.errors import Invalid
 from flowctl.spec.jobs import DagFile, Done, Message, Result
 from flowctl.spec.states import TaskState
 
@@ -33,13 +42,21 @@ class NotLoaded(Exception):
 
 
 class Host:
-    def __init__(self, wire: Wire, private: list[int]) -> None:
-        """No child may keep the `private` descriptors."""
+    def __init__(
+        self,
+        wire: Wire,
+        private: list[int],
+        loaded: loading.Loaded | None = None,
+        *,
+        test_mode: bool = False,
+    ) -> None:
+        """No child may keep the `private` descriptors. A trial has `loaded` its DAG already."""
         self._wire, self._private = wire, private
         self._link = RunnerLink(wire)
         self._forker: Forker | None = None
-        self._loaded: loading.Loaded | None = None
+        self._loaded, self._test_mode = loaded, test_mode
         link.connect(self._link.ask)
+        shutdown.disown()
 
     def serve(self) -> NoReturn:
         code = 0
@@ -47,13 +64,14 @@ class Host:
             while (message := self._next()) and self._prepare(message):
                 pass
             if message:
-                self._work(message)
+                with children.served():
+                    self._work(message)
             elif self._forker:
                 self._forker.abandon()
         except BaseException:
             traceback.print_exc()
             code = 1
-        _flush()
+        streams.flush_standard()
         os._exit(code)
 
     def _next(self) -> Message | None:
@@ -74,12 +92,14 @@ class Host:
                     os.close(self._private.pop())
         elif isinstance(message, hosting.Load):
             recording = Recording(str(discovery.real_path(message.file.path)))
-            with recording.watching():
-                loaded = self._load(message.file)
-            _flush()
+            with children.served(), recording.watching():
+                loaded = self._load(message.file, message.dag_id, message.task_id)
+            streams.flush_standard()
             self._link.send(hosting.Loaded(recording.finish(failed=bool(loaded.error))))
         elif isinstance(message, hosting.Preload):
-            self._link.send(hosting.Preloaded(libraries.preload(message.modules)))
+            forkable = libraries.preload(message.modules)
+            shutdown.disown()
+            self._link.send(hosting.Preloaded(forkable))
         else:
             return False
         return True
@@ -93,17 +113,23 @@ class Host:
             self._triggers()
         elif not isinstance(job, hosting.Retire):
             done = self._errand(job)
-            _flush()
-            self._link.send(done)
+            shutdown.end_with(lambda: self._leave(done))
 
-    def _load(self, file: DagFile) -> loading.Loaded:
+    def _leave(self, last_words: Message | None = None) -> NoReturn:
+        streams.flush_standard()
+        if last_words:
+            self._link.send(last_words)
+        os._exit(0)
+
+    def _load(self, file: DagFile, dag_id: str | None, task_id: str | None) -> loading.Loaded:
         _allow_interruption()
-        self._loaded = loading.load(discovery.real_path(file.path), file.airflow_version)
+        with parsing_context.loading_for(dag_id, task_id):
+            self._loaded = loading.load(discovery.real_path(file.path), file.airflow_version)
         return self._loaded
 
-    def _dag(self, file: DagFile, dag_id: str) -> DAG:
+    def _dag(self, file: DagFile, dag_id: str, task_id: str | None = None) -> DAG:
         if self._loaded is None:
-            self._loaded = self._load(file)
+            self._loaded = self._load(file, dag_id, task_id)
             self._link.send(hosting.Running())
         if dag := self._loaded.dags.get(dag_id):
             return dag
@@ -115,18 +141,26 @@ class Host:
 
     def _attempt(self, job: jobs.AttemptJob) -> None:
         try:
-            dag = self._dag(job.file, job.run.dag_id)
-        except NotLoaded as error:
+            dag = self._dag(job.file, job.run.dag_id, job.ti.task_id)
+            impersonation.become_user_of(dag, job.ti.task_id)
+        except (NotLoaded, Invalid) as error:
             self._report(Result(state=TaskState.FAILED, reason=str(error), callback="due"))
             return
         os.environ[hosting.ATTEMPT_VARIABLE] = job.mark
-        attempt.run(job, dag, self._report)
+        attempt.run(job, dag, self._report, test_mode=self._test_mode)
+        signal.setitimer(signal.ITIMER_REAL, 0)  # the task's handler for it is gone
+        shutdown.end_with(self._leave)  # what its callback has left
 
     def _report(self, message: Message) -> None:
         if not isinstance(message, Result):
             self._link.send(message)
             return
-        _flush()
+        if shutdown.has_work():  # it must be done before any task that depends on this one starts
+            self._link.send(hosting.Exiting(message))
+            shutdown.finish_work()
+            if message.callback != "next":
+                shutdown.clean_up()
+        streams.flush_standard()
         message.cpu_seconds, message.peak_memory = usage(
             resource.getrusage(resource.RUSAGE_SELF), resource.getrusage(resource.RUSAGE_CHILDREN)
         )
@@ -139,10 +173,14 @@ class Host:
     def _errand(self, job: Message) -> Done:
         try:
             if isinstance(job, jobs.CallbackJob):
-                return callbacks.run(job, self._dag(job.file, job.run.dag_id))
+                task_id = job.ti.task_id if job.ti and job.event != "sla_miss" else None
+                dag = self._dag(job.file, job.run.dag_id, task_id)
+                if task_id:
+                    impersonation.become_user_of(dag, task_id)
+                return callbacks.run(job, dag)
             if isinstance(job, jobs.TicksJob):
                 return ticks.run(job, self._dag(job.file, job.dag_id))
-        except NotLoaded as error:
+        except (NotLoaded, Invalid) as error:
             return Done(error=str(error))
         from flowctl.host import mail
 
@@ -199,9 +237,3 @@ def _name_the_line_on_death() -> None:
         exit_now(status)
 
     os._exit = leave
-
-
-def _flush() -> None:
-    for stream in sys.stdout, sys.stderr:
-        with suppress(Exception):  # user code may have closed or replaced it
-            stream.flush()

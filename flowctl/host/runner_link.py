@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 
@@ -15,12 +15,9 @@ from flowctl.posix.wire import Wire
 from flowctl.spec import errors
 from flowctl.spec.hosting import Answer
 from flowctl.spec.jobs import Message
-from flowctl.spec.requests import Request
+from flowctl.spec.requests import Request, reply_type
 
-_REPLIES = {
-    kind: msgspec.msgpack.Decoder(get_args(kind.__orig_bases__[0])[0])  # type: ignore[attr-defined]
-    for kind in Request.__subclasses__()
-}
+_REPLIES = {kind: msgspec.msgpack.Decoder(reply_type(kind)) for kind in Request.__subclasses__()}
 
 
 class RunnerLink:
@@ -63,5 +60,5 @@ class RunnerLink:
         answer = self.exchange(request)
         assert isinstance(answer, Answer)
         if answer.error:
-            raise getattr(errors, answer.error)(answer.text)
+            raise getattr(errors, answer.error, errors.FlowctlError)(answer.text)
         return _REPLIES[type(request)].decode(answer.value)

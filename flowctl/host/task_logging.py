@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import logging
-import sys
 import time
 from typing import TextIO
 
+from flowctl.authoring import log_stream
 from flowctl.config import settings
+from flowctl.posix import streams
 
 FORMAT = "[%(asctime)s] {%(filename)s:%(lineno)d} %(levelname)s - %(message)s"
 
@@ -21,25 +21,20 @@ class Formatter(logging.Formatter):
     default_msec_format = "%s.%03d+0000"
 
 
-class _ToStdout(logging.StreamHandler[TextIO]):
+class _ToLog(logging.StreamHandler[TextIO]):
     def __init__(self) -> None:
         logging.Handler.__init__(self)
 
     @property
     def stream(self) -> TextIO:  # type: ignore[override]
-        return sys.stdout
-
-
-def _unbuffered(descriptor: int) -> TextIO:
-    raw = io.FileIO(descriptor, "w", closefd=False)
-    return io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
+        return log_stream.current()
 
 
 def set_up_logging() -> None:
-    """Nothing is buffered, so a kill loses no output and a child's stays in its place."""
-    sys.stdout.flush()
-    sys.stdout, sys.stderr = _unbuffered(1), _unbuffered(2)
-    handler = _ToStdout()
+    """Records have a stream of their own, which a task cannot capture or close by accident."""
+    streams.replace_standard()
+    log_stream.use(streams.unbuffered(2, "<log>"))
+    handler = _ToLog()
     handler.setFormatter(Formatter(FORMAT))
     level = settings.current().get("logging", "logging_level").upper()
     logging.basicConfig(level=level, handlers=[handler], force=True)

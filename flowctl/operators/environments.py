@@ -9,6 +9,7 @@ import os
 import shutil
 import site
 import sys
+import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from urllib.parse import quote, urlsplit
 from flowctl.authoring.exceptions import AirflowException
 from flowctl.authoring.hook import BaseHook
 from flowctl.authoring.secrets import mask_secret
+from flowctl.config import settings
 from flowctl.operators.subprocess_hook import SubprocessHook, ending
 
 
@@ -43,6 +45,19 @@ class PackageIndexHook(BaseHook):
 
     def get_conn(self) -> str:
         return self.get_connection_url()
+
+
+def default_cache() -> Path:
+    """In the home folder, unless the task runs as a user who may not write there."""
+    cache = settings.current().home / "venvs"
+    nearest = next(folder for folder in (cache, *cache.parents) if os.path.exists(folder))
+    if os.access(nearest, os.W_OK | os.X_OK):
+        return cache
+    cache = Path(tempfile.gettempdir(), f"flowctl-venvs-{os.geteuid()}")
+    cache.mkdir(mode=0o700, exist_ok=True)
+    if cache.lstat().st_uid != os.geteuid():
+        raise AirflowException(f"{cache} belongs to another user. Give a venv_cache_path.")
+    return cache
 
 
 @dataclass(frozen=True)

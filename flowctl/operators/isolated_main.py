@@ -1,7 +1,7 @@
 """Calls a task's function in another interpreter, which may be Python 3.7 and lack flowctl.
 
-It is copied into a private folder that holds `call.json` and `arguments`, and run from there. It
-leaves `result` or `error` behind.
+It is copied into a private folder that holds `call.json`, `arguments` and the few modules that it
+needs, and run from there. It leaves `result` or `error` behind.
 """
 
 from __future__ import annotations
@@ -9,7 +9,9 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import json
+import os
 import sys
+import threading
 import traceback
 import types
 from datetime import datetime
@@ -25,16 +27,50 @@ def revive_date(text: str) -> datetime:
     return importlib.import_module("pendulum").instance(moment)  # type: ignore[no-any-return]
 
 
-def answer_for_airflow() -> None:
-    if importlib.util.find_spec("flowctl") and not importlib.util.find_spec("airflow"):
-        importlib.import_module("flowctl.compat").install()
+def has_flowctl() -> bool:
+    """One that can run here and can ask its task. Any other would find no Variable."""
+    spec = importlib.util.find_spec("flowctl")
+    folders = (spec and spec.submodule_search_locations) or ()
+    found = any(Path(folder, "config", "channel.py").exists() for folder in folders)
+    return found and all(map(importlib.util.find_spec, ("msgspec", "pendulum", "jinja2")))
 
 
-def run(folder: Path) -> None:
-    call = json.loads((folder / "call.json").read_text(encoding="utf-8"))
+def answer_for_airflow(call: dict[str, Any]) -> None:
+    spec = importlib.util.find_spec("airflow")
+    has_airflow = bool(spec and spec.origin and spec.origin != "namespace")  # not just providers
+    wanted = ["airflow"] if call["expect_airflow"] and not has_airflow else []
+    if has_flowctl():
+        lacking = []
+        if wanted:
+            importlib.import_module("flowctl.compat").install()
+    else:
+        lacking = ["flowctl", *wanted]
+    importlib.import_module("_flowctl_isolated_airflow").install(
+        importlib.import_module("_flowctl_channel").ask, redirect=has_airflow, stand_in_for=lacking
+    )
+
+
+def prepare(folder: Path) -> dict[str, Any]:
+    call: dict[str, Any] = json.loads((folder / "call.json").read_text(encoding="utf-8"))
+    importlib.import_module("_flowctl_streams").replace_standard()
+    answer_for_airflow(call)
     sys.path += call["path"]
-    if call["expect_airflow"]:
-        answer_for_airflow()
+    return call
+
+
+def leave_within(seconds: float, status: int) -> None:
+    """Python would wait for ever for a thread or an exit handler."""
+
+    def leave() -> None:
+        os.write(2, f"Its exit was cut short after {seconds:g} s.\n".encode())
+        os._exit(status)
+
+    timer = threading.Timer(seconds, leave)
+    timer.daemon = True
+    timer.start()
+
+
+def run(folder: Path, call: dict[str, Any]) -> None:
     # A class that the function defines is pickled by the name of its module.
     module = sys.modules[call["module"]] = types.ModuleType(call["module"])
     vars(module).update(sys=sys, os=sys.modules["os"], virtualenv_string_args=call["string_args"])
@@ -55,11 +91,23 @@ def run(folder: Path) -> None:
     (folder / "result").write_bytes(serializer.dumps(result, call["protocol"]))
 
 
-if __name__ == "__main__":
-    here = Path(__file__).parent
+def main(folder: Path) -> None:
+    call, status = prepare(folder), 1
     try:
-        run(here)
+        run(folder, call)
+        status = 0
+    except SystemExit as stop:
+        status = stop.code if isinstance(stop.code, int) else bool(stop.code)
+        raise
     except Exception as error:
         summary = traceback.format_exception_only(type(error), error)[-1].strip()
-        (here / "error").write_text(summary, encoding="utf-8", errors="replace")
+        (folder / "error").write_text(summary, encoding="utf-8", errors="replace")
         raise
+    finally:
+        leave_within(call["exit_limit"], status)
+
+
+if __name__ == "__main__":
+    main(Path(__file__).parent)
+elif __name__ == "__mp_main__":  # a `multiprocessing` worker of the function
+    prepare(Path(__file__).parent)

@@ -8,16 +8,16 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from flowctl.authoring import log_stream
 from flowctl.authoring.hook import BaseHook
-from flowctl.config import settings
+from flowctl.config import channel, settings
 
 _CHUNK = 1 << 16
-# What names the task, and the mark by which the runner finds its stray processes.
-_ALWAYS_PASSED = ("AIRFLOW_CTX_", "FLOWCTL_ATTEMPT")
+# What names the task, the mark by which the runner finds its stray processes, and the way back.
+_ALWAYS_PASSED = ("AIRFLOW_CTX_", "FLOWCTL_ATTEMPT", channel.VARIABLE)
 
 
 class SubprocessResult(NamedTuple):
@@ -123,8 +123,7 @@ class SubprocessHook(BaseHook):
     def _show(self, text: str) -> None:
         if text:
             self.last_line.feed(text)
-            sys.stdout.write(text)
-            sys.stdout.flush()
+            print(text, end="", file=log_stream.current(), flush=True)
 
     def send_sigterm(self) -> None:
         if self.sub_process and self.sub_process.returncode is None:

@@ -18,12 +18,13 @@ from pathlib import Path
 from types import FunctionType, SimpleNamespace
 from typing import IO, Any
 
+import flowctl
 from flowctl.authoring.branching import BaseBranchOperator, Branches
 from flowctl.authoring.context import Context
 from flowctl.authoring.exceptions import AirflowException, AirflowSkipException
 from flowctl.authoring.variable import Variable
 from flowctl.config import settings
-from flowctl.operators.environments import PackageIndexHook, Recipe
+from flowctl.operators.environments import PackageIndexHook, Recipe, default_cache
 from flowctl.operators.python import PythonOperator
 from flowctl.operators.subprocess_hook import (
     SubprocessHook,
@@ -32,6 +33,7 @@ from flowctl.operators.subprocess_hook import (
     exit_codes,
     working_directory,
 )
+from flowctl.posix import held_folders
 
 _SERIALIZERS = ("pickle", "cloudpickle", "dill")
 _PROTOCOL = 4  # every Python 3 still in use reads it
@@ -46,6 +48,13 @@ _COPIED = {
     "task": "dag_id task_id owner",
     "dag_run": "dag_id run_id conf logical_date run_after data_interval_start data_interval_end",
 }
+# What the other interpreter runs, in place of flowctl.
+_PROGRAM = (
+    "operators/isolated_main.py",
+    "operators/isolated_airflow.py",
+    "config/channel.py",
+    "posix/streams.py",
+)
 _CACHE_KEYS = ("python_virtualenv_operator_cache_key", "PythonVirtualenvOperator.cache_key")
 
 
@@ -128,11 +137,13 @@ class _IsolatedPythonOperator(PythonOperator):
         env = environment(self.env_vars, self.inherit_env)
         with working_directory() as name:
             folder = Path(name)
-            main = shutil.copy(Path(__file__).with_name("isolated_main.py"), folder)
+            for source in _PROGRAM:
+                copy = folder / f"_flowctl_{Path(source).name}"  # no helper has such a name
+                shutil.copyfile(held_folders.reachable(f"{flowctl.__path__[0]}/{source}"), copy)
             (folder / "call.json").write_text(json.dumps(self._call()), encoding="utf-8")
             with (folder / "arguments").open("wb") as file:
                 self._write_arguments(serializer, file)
-            command = [str(python), "-u", str(main)]
+            command = [str(python), "-u", str(folder / "_flowctl_isolated_main.py")]
             code, _ = SubprocessHook().run_command(command, env=env, cwd=os.getcwd())
             if code in self.skip_on_exit_code:
                 raise AirflowSkipException(f"The function {ending(code)}, which means skip.")
@@ -156,6 +167,7 @@ class _IsolatedPythonOperator(PythonOperator):
             "expect_airflow": self.expect_airflow,
             "serializer": self.serializer,
             "protocol": _PROTOCOL,
+            "exit_limit": config.seconds("core", "killed_task_cleanup_time"),
         }
 
     def _write_arguments(self, serializer: Any, file: IO[bytes]) -> None:
@@ -220,7 +232,7 @@ class PythonVirtualenvOperator(_IsolatedPythonOperator):
             index_urls=index_urls,
             cache_key="".join(str(Variable.get(key, "")) for key in _CACHE_KEYS),
         )
-        cache = self.venv_cache_path or settings.current().home / "venvs"
+        cache = self.venv_cache_path or default_cache()
         return recipe.interpreter(Path(cache).absolute())
 
 
