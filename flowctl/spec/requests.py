@@ -24,10 +24,11 @@ def reply_type(kind: type[Request[Any]]) -> Any:
     return get_args(kind.__orig_bases__[0])[0]  # type: ignore[attr-defined]
 
 
-class Mask(Request[None]):
+class Mask(Request[list[str] | None]):
     """Once this returns, the secrets are hidden in all that the process writes."""
 
     secrets: list[str]
+    within: str = ""  # a runner replies with the secrets that it knows in this text
 
 
 class ReleaseSlot(Request[str | None]):
