@@ -15,7 +15,5 @@ def give_up(sensor: Any, context: Context, words: str) -> NoReturn:
     if has_another_try or not sensor.soft_fail:
         raise AirflowSensorTimeout(words)
     if ti and dialect.skips_reach_all_later_tasks:
-        from flowctl.authoring.branching import SkipMixin
-
-        SkipMixin().skip_later_work(sensor, all_the_way=True)
+        sensor.skip_later_work(sensor, all_the_way=True)
     raise AirflowSkipException(words)
