@@ -13,7 +13,7 @@ from typing import Any
 
 from flowctl.authoring import airflow_defaults, secrets
 from flowctl.authoring.exceptions import AirflowConfigException
-from flowctl.config import airflow_variables, indirect, settings
+from flowctl.config import airflow_variables, indirect, settings, withheld
 from flowctl.config.airflow_variables import Use
 from flowctl.config.options import OPTIONS
 from flowctl.config.settings import Key
@@ -43,6 +43,8 @@ class Configuration:
 
     def _find(self, section: str, key: str) -> str | None:
         name, config = settings.canonical(section, key), settings.current()
+        if withheld.is_platform_secret(*name):
+            return masking.MASK
         option = settings.option_of(name)
         try:
             value = config.get(*name) if option else _given(name)

@@ -81,6 +81,10 @@ def get(conn_id: str, hide_sensitive: bool, output: str) -> None:
     """Show a connection and its password, from the environment or else the database."""
     text = session.from_environment("CONN", conn_id)
     info = forms.parse(conn_id, text) if text else connections.get(session.database(), conn_id)
+    show(info, hide_sensitive, output)
+
+
+def show(info: ConnectionInfo, hide_sensitive: bool, output: str) -> None:
     record = _record(connections.masked(info) if hide_sensitive else info)
     if output == "table":
         out.show_one(record, output)

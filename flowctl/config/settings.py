@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from flowctl.config import airflow_variables, indirect, settings_file
+from flowctl.config import airflow_variables, indirect, settings_file, withheld
 from flowctl.config.airflow_variables import Use
 from flowctl.config.indirect import Indirect
 from flowctl.config.options import MOVED, OPTIONS, Option
@@ -269,4 +269,4 @@ def _no_such(section: str, key: str) -> str:
 @functools.cache
 def current() -> Settings:
     """This process's settings. `current.cache_clear()` reads them again."""
-    return Settings(os.environ)
+    return Settings(withheld.environ())
