@@ -70,7 +70,7 @@ def _storable(value: str | None) -> str | None:
 
 
 class Name(TypeDecorator[str]):
-    """Short text that compares exactly. MySQL tables get a binary collation for this."""
+    """Short text that compares exactly. On MySQL, migrations give it a collation that does."""
 
     impl = sa.String
     cache_ok = True

@@ -14,7 +14,7 @@ from flowctl.models.database import Conn, Database
 from flowctl.spec.errors import Invalid
 
 # Every revision in migrations/, oldest first. Reading them through Alembic would cost 0.4 s.
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 VERSION_TABLE = "flowctl_version"
 
 
@@ -78,7 +78,7 @@ def reset(db: Database) -> None:
 
 @contextmanager
 def _changing_schema(db: Database) -> Iterator[Conn]:
-    with db.write() as conn:
+    with _unconstrained(db) as conn, db.transaction(conn):
         if db.kind == "postgresql":
             conn.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('flowctl schema'))")
         elif db.kind == "mysql":
@@ -89,6 +89,16 @@ def _changing_schema(db: Database) -> Iterator[Conn]:
         finally:
             if db.kind == "mysql":
                 conn.exec_driver_sql("SELECT release_lock(md5(concat('flowctl', database())))")
+
+
+@contextmanager
+def _unconstrained(db: Database) -> Iterator[Conn]:
+    """SQLite alters a table by copying it, and dropping the old one would delete its children."""
+    with db.read() as conn:
+        if db.file:
+            conn.exec_driver_sql("PRAGMA foreign_keys = OFF")
+            conn.detach()  # so that no other work gets this connection
+        yield conn
 
 
 def _refuse_foreign(db: Database, conn: Conn) -> None:

@@ -12,11 +12,10 @@ from flowctl.spec.dag import MAX_ID_LENGTH
 metadata = sa.MetaData(naming_convention=NAMING)
 Id = Name(MAX_ID_LENGTH)
 Word = Name(32)
-_MYSQL_OPTIONS: dict[str, Any] = {"mysql_charset": "utf8mb4", "mysql_collate": "utf8mb4_bin"}
 
 
 def table(name: str, *parts: Any, **options: Any) -> sa.Table:
-    return sa.Table(name, metadata, *parts, **_MYSQL_OPTIONS, **options)
+    return sa.Table(name, metadata, *parts, **options)
 
 
 def numbered(name: str, *parts: Any) -> sa.Table:
@@ -142,7 +141,14 @@ dag_run = numbered(
     sa.Column("end_date", Moment),
     required("updated_at", Moment),
     sa.UniqueConstraint("dag_pk", "run_id"),
-    sa.UniqueConstraint("dag_pk", "logical_date"),
+    # A scheduled run may have the date of a manual one that covered another interval.
+    sa.UniqueConstraint(
+        "dag_pk",
+        "logical_date",
+        "data_interval_start",
+        "data_interval_end",
+        name="uq_dag_run_period",
+    ),
     sa.Index(None, "dag_pk", "sort_date"),
     sa.Index(None, "dag_pk", "end_date"),
     sa.Index(None, "state", "id"),

@@ -111,6 +111,7 @@ class TaskSpec(Data):
     depends_on_past: bool = False
     ignore_first_depends_on_past: bool = False
     wait_for_downstream: bool = False
+    skip_waits_for_past: bool = False  # wait_for_past_depends_before_skipping
     is_setup: bool = False
     is_teardown: bool = False
     on_failure_fail_dagrun: bool = False
@@ -171,6 +172,7 @@ class DagSpec(Data):
     groups: list[GroupSpec] = []  # parents come first
 
     paused_at_creation: bool | None = None  # None is [core] dags_are_paused_at_creation
+    allowed_run_types: list[str] = []  # Airflow 3's names for them; none is no limit
     max_active_runs: int = 16
     max_active_tasks: int = 16
     max_consecutive_failed_dag_runs: int = 0

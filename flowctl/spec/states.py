@@ -43,6 +43,11 @@ class RunType(StrEnum):
     ASSET_TRIGGERED = "asset_triggered"
 
 
+# Airflow 3 tells these from other manual runs, and `allowed_run_types` may name them.
+OPERATOR_TRIGGERED = "operator_triggered"
+ASSET_MATERIALIZATION = "asset_materialization"
+
+
 class TriggerRule(StrEnum):
     ALL_SUCCESS = "all_success"
     ALL_FAILED = "all_failed"
