@@ -10,6 +10,8 @@ from typing import Any
 import pendulum
 
 from flowctl.authoring import timezone
+from flowctl.authoring.scope import current_dialect
+from flowctl.authoring.version_dates import dated
 from flowctl.spec.dag import MAX_ID_LENGTH
 from flowctl.spec.errors import suggestion
 from flowctl.spec.states import TriggerRule
@@ -37,9 +39,11 @@ def unknown(owner: str, name: str, known: Iterable[str]) -> TypeError:
 
 def moment(owner: str, name: str, value: Any, zone: Any = None) -> datetime | None:
     """In UTC. A value that names no zone is in `zone`, or else in the default one."""
-    if value is None or (type(value) is pendulum.DateTime and value.tzinfo is pendulum.UTC):
-        return value
-    converted: datetime | None = timezone.convert_to_utc(local_moment(owner, name, value, zone))
+    if value is not None and not (
+        type(value) is pendulum.DateTime and value.tzinfo is pendulum.UTC
+    ):
+        value = timezone.convert_to_utc(local_moment(owner, name, value, zone))
+    converted: datetime | None = dated(value, current_dialect())
     return converted
 
 
