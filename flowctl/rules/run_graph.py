@@ -110,7 +110,7 @@ class RunGraph:
             for other, tally in node.feeds
             if not tally.pending or getattr(tally, outcome or "pending", 0) == 1
         ]
-        if outcome is TaskState.SUCCESS:
+        if outcome is TaskState.SUCCESS or outcome is TaskState.SKIPPED:
             for other in self._present(instance.skips):
                 paired = self.graph.same_lane(instance.task_id, other.task.task_id)
                 index = instance.index if paired else None
@@ -130,7 +130,7 @@ class RunGraph:
                 for other in self._present(condition.paired):
                     partner = other.instances.get(index)
                     tally.add(partner.outcome if partner else self._absent(other))
-            verdict = judge(condition.rule, tally)
+            verdict = judge(condition.rule, tally, self.graph.spec.airflow_version)
             if verdict is Verdict.WAIT:
                 result = verdict
             elif verdict is not Verdict.READY and not (

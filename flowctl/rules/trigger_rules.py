@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 
+from flowctl.rules.versions import LATEST, dialect
+from flowctl.spec.airflow_version import AirflowVersion
 from flowctl.spec.states import TaskState, TriggerRule
 
 
@@ -112,5 +114,8 @@ _RULES: dict[TriggerRule, Callable[[Tally], Verdict]] = {
 }
 
 
-def judge(rule: TriggerRule, upstream: Tally) -> Verdict:
-    return _RULES[rule](upstream) if upstream.total else Verdict.READY
+def judge(rule: TriggerRule, upstream: Tally, version: AirflowVersion = LATEST) -> Verdict:
+    verdict = _RULES[rule](upstream) if upstream.total else Verdict.READY
+    if verdict is Verdict.UPSTREAM_FAILED and rule is TriggerRule.ONE_SUCCESS:
+        return Verdict.SKIP if dialect(version).one_success_only_skips else verdict
+    return verdict
