@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from croniter import croniter
 
-from flowctl.rules import cron, timetables
+from flowctl.rules import cron, handover
 from flowctl.spec.dag import Schedule, TimetableSpec
 from flowctl.spec.records import Tick
 
@@ -22,8 +22,7 @@ class Backlog(NamedTuple):
 
 
 def upcoming(schedule: Schedule, last: Tick | None, now: datetime) -> Tick | None:
-    rule = timetables.build(schedule.timetable)
-    return rule.next_tick(last, schedule.start_date, schedule.end_date, schedule.catchup, now)
+    return handover.next_tick(schedule, last, now)
 
 
 def owed(schedule: Schedule, last: Tick | None, now: datetime) -> Backlog:

@@ -12,7 +12,9 @@ import click
 from flowctl.app import trial_command
 from flowctl.cli import dates, session
 from flowctl.cli import output as out
-from flowctl.models import dags, listings
+from flowctl.config import discovery, stated_version
+from flowctl.models import dags, listings, version_choices
+from flowctl.spec.dag import DagSpec
 
 
 def _object(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[str, Any]:
@@ -37,6 +39,22 @@ _CHOOSING = (
 )
 
 
+def _locate(dag_id: str, subdir: Path | None) -> tuple[str | None, DagSpec]:
+    """As `session.locate`, and says so if the DAG's Airflow version had to be guessed."""
+    with session.database().read() as conn:
+        was_stored = bool(version_choices.of_dags(conn, [dag_id]))
+    path, spec = session.locate(dag_id, subdir)
+    if not was_stored:
+        with session.database().read() as conn:
+            row = dags.find(conn, dag_id)
+            place = path or (row.path if row else "")
+            file = listings.FILES.first(conn, {"path": place})
+        if not stated_version.for_folder(discovery.real_path(place).parent):
+            reason = f": {file.version_reason.removesuffix('.')}" if file else ""
+            out.note(f"Airflow {spec.airflow_version} was guessed for DAG {dag_id}{reason}.")
+    return path, spec
+
+
 def _run_task(
     kind: trial_command.Kind,
     dag_id: str,
@@ -45,7 +63,7 @@ def _run_task(
     subdir: Path | None,
     **order: Any,
 ) -> None:
-    path = session.locate(dag_id, subdir)[0]
+    path = _locate(dag_id, subdir)[0]
     if run is not None:
         with session.database().read() as conn:
             named = listings.RUNS.first(conn, {"dag_id": dag_id, "run_id": run})
@@ -109,7 +127,7 @@ def test_dag(
     subdir: Path | None,
 ) -> None:
     """Run a whole DAG here, recording nothing, and exit with 1 if it fails."""
-    path, spec = session.locate(dag_id, subdir)
+    path, spec = _locate(dag_id, subdir)
     if mark_success_pattern is not None:
         session.regex(mark_success_pattern)
     status = trial_command.run(
