@@ -248,7 +248,9 @@ def cancel(db: Database, actor: Actor, pk: int, *, stop_running: bool = False) -
 
     def fail_some(conn: Conn) -> bool:
         row = backfills.get(conn, pk)
-        found = _active_runs(conn, row, states, limit=100)
+        # A run that has been stopped stays active while its teardowns run.
+        where = {"backfill_pk": row.id, "state": states, "stop": [None]}
+        found = listings.RUNS.rows(conn, where, ["id"], 100)
         for run in found:
             if changes.lock(conn, run.id).state in states:
                 reason = f"backfill {pk} was cancelled by {actor.name}"

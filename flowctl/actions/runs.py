@@ -5,13 +5,14 @@ from __future__ import annotations
 import msgspec
 
 from flowctl.actions import dags as dag_actions
-from flowctl.models import audit, changes, dags, listings, notes, runs
+from flowctl.models import audit, changes, dags, listings, notes, runs, teardowns
 from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database, Row
+from flowctl.rules.graph import Graph
 from flowctl.rules.new_runs import ManualRun
 from flowctl.runner import log_store
 from flowctl.spec.errors import Conflict, Invalid
-from flowctl.spec.states import ACTIVE_RUN_STATES, RunState, TaskState
+from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, Stop, TaskState
 
 
 def get(conn: Conn, dag_id: str, run_id: str) -> Row:
@@ -45,18 +46,34 @@ def preview_mark(db: Database, dag_id: str, run_id: str, state: RunState) -> lis
     """The task instances that `mark` would change."""
     if state in ACTIVE_RUN_STATES:
         return []
-    kept = {TaskState.SUCCESS, TaskState.REMOVED}
-    if state == RunState.FAILED:
-        kept |= {TaskState.FAILED, TaskState.UPSTREAM_FAILED, TaskState.SKIPPED}
     with db.read() as conn:
-        tasks = listings.TASKS.rows(conn, {"run_pk": get(conn, dag_id, run_id).id}, ["id"])
-    return [task for task in tasks if task.state not in kept]
+        run = get(conn, dag_id, run_id)
+        graph = Graph(dags.spec(conn, run.version_pk))
+        owed = teardowns.owed(conn, graph, run.id, Stop(state))
+        tasks = listings.TASKS.rows(conn, {"run_pk": run.id}, ["id"])
+
+    def kept(task: Row) -> bool:
+        if state == RunState.SUCCESS and task.task_id not in graph.setups_of:
+            return task.state in (TaskState.SUCCESS, TaskState.REMOVED)
+        return task.state in FINISHED_STATES or task.id in owed
+
+    return [task for task in tasks if not kept(task)]
+
+
+def is_tearing_down(run: Row) -> bool:
+    """Whether a run has been stopped, and will end once its teardowns have run."""
+    return bool(run.stop) and run.state in ACTIVE_RUN_STATES
+
+
+def report(run: Row, done: str) -> str:
+    """What to tell whoever has just marked or cancelled a run. `done` is the first sentence."""
+    return f"{done} It ends once its teardowns have run." if is_tearing_down(run) else done
 
 
 def mark(
     db: Database, actor: Actor, dag_id: str, run_id: str, state: RunState, note: str | None = None
 ) -> Row:
-    """Success marks every task. Failed stops the tasks. Queued has the run judged again."""
+    """Success marks the work, and failed stops it. Queued has the run judged again."""
     if state == RunState.RUNNING:
         raise Invalid("A run can be marked success, failed or queued.", "state")
 
@@ -72,7 +89,7 @@ def mark(
 
 
 def cancel(db: Database, actor: Actor, dag_id: str, run_id: str) -> Row:
-    """Fail a run that has not ended: its tasks stop, and those not begun are skipped."""
+    """Fail a run that has not ended: its work stops or is skipped, and its teardowns run."""
 
     def work(conn: Conn) -> Row:
         run = changes.lock(conn, get(conn, dag_id, run_id).id)
@@ -99,6 +116,8 @@ def delete(db: Database, actor: Actor, dag_id: str, run_id: str) -> None:
 
     def work(conn: Conn) -> None:
         run = changes.lock(conn, get(conn, dag_id, run_id).id)
+        if is_tearing_down(run):
+            raise Conflict(f"The run {run_id!r} has teardowns left. Wait for them, or mark them.")
         if run.state == RunState.RUNNING:
             raise Conflict(f"The run {run_id!r} is running. Wait for it, or cancel it first.")
         changes.delete_runs(conn, [run.id])

@@ -14,6 +14,7 @@ from flowctl.models import dags, listings, runs
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Row
 from flowctl.models.paging import MAX_CHOICES, Between
+from flowctl.rules.waiting import listed
 from flowctl.spec.errors import Invalid
 from flowctl.spec.states import FAILED_STATES, TaskState
 
@@ -40,7 +41,8 @@ class Selection:
     only_failed: bool = False  # failed or upstream_failed
     only_running: bool = False
 
-    # What else a clear reaches. A mark changes only what is selected.
+    # What else a clear reaches. A mark changes only what is selected, and a teardown only if
+    # `task_ids` names it.
     setups: bool = True  # the setups that the tasks need, and their teardowns
     markers: bool = True  # the tasks that an ExternalTaskMarker names, and their downstream
     sub_dags: bool = True
@@ -85,7 +87,19 @@ class Selector:
             if self._clearing:
                 pending += self._linked(dag, current, fresh)
         tasks = sorted(found.values(), key=lambda task: (task.sort_date, task.run_pk, task.id))
-        return Selected(tasks, self._notes)
+        return Selected(tasks if self._clearing else self._spare(tasks, selection), self._notes)
+
+    def _spare(self, tasks: list[Row], selection: Selection) -> list[Row]:
+        """Leave out the teardowns that are not named: marking the work must not cancel those."""
+        named = {name if isinstance(name, str) else name[0] for name in selection.task_ids or ()}
+
+        def is_spared(task: Row) -> bool:
+            spec = self._graph(task.version_pk).tasks.get(task.task_id)
+            return spec is not None and spec.is_teardown and task.task_id not in named
+
+        if spared := sorted({task.task_id for task in tasks if is_spared(task)}):
+            self._notes.append(f"A teardown is marked only by name, so not {listed(spared)}.")
+        return [task for task in tasks if not is_spared(task)]
 
     def _graph(self, version_pk: int) -> Relatives:
         if version_pk not in self._graphs:

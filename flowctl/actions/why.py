@@ -10,14 +10,14 @@ from datetime import UTC, tzinfo
 from flowctl.actions import backlog, wording
 from flowctl.actions.relatives import Relatives, holds, node_of
 from flowctl.config import settings
-from flowctl.models import assets, backfills, dags, listings, pools, services
+from flowctl.models import assets, attempts, backfills, dags, listings, pools, services
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Row
 from flowctl.rules import asset_conditions
 from flowctl.rules.waiting import Waits
 from flowctl.spec.dag import Schedule
 from flowctl.spec.records import task_name
-from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, TaskState
+from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, Stop, TaskState
 
 _NO_SCHEDULER = "no scheduler is running (start one with `flowctl scheduler`)"
 # The task that best explains a run that has not ended: what is stuck, before what is working.
@@ -86,7 +86,7 @@ class Why:
             _NO_SCHEDULER if lease.expired or (lease.backfills_only and not for_backfill) else None
         )
 
-    def _dag_wait(self, dag: Row, for_backfill: bool = False) -> str | None:
+    def _dag_wait(self, dag: Row, for_backfill: bool = False, stopped: bool = False) -> str | None:
         """What holds back everything in a DAG."""
         waits = []
         if dag.is_stale:
@@ -94,7 +94,7 @@ class Why:
             if file and file.error:
                 return f"its file has an import error: {file.error}"
             return f"{dag.path} is gone or no longer defines the DAG"
-        if dag.is_paused and not for_backfill:
+        if dag.is_paused and not (for_backfill or stopped):
             cause = f", since {dag.pause_reason}" if dag.pause_reason else ""
             waits.append(f"the DAG is paused{cause} (`flowctl dags unpause {dag.dag_id}`)")
         if absent := self._scheduler_wait(for_backfill):
@@ -154,7 +154,8 @@ class Why:
         """What keeps a run from going on until a person acts: a pause, a fault, no scheduler."""
         if run.state not in ACTIVE_RUN_STATES:
             return None
-        return self._dag_wait(self._dag(run.dag_id), for_backfill=bool(run.backfill_pk))
+        stopped = bool(run.stop) and run.state == RunState.RUNNING
+        return self._dag_wait(self._dag(run.dag_id), bool(run.backfill_pk), stopped)
 
     def run_wait(self, run: Row) -> str | None:
         """What holds back everything in a run."""
@@ -179,17 +180,26 @@ class Why:
             failed = self._failures(run.id)
             # A run that was stopped gave its own reason to its tasks.
             own = [task for task in failed if task.reason != run.reason]
-            if not own or len(own) < len(failed):
+            if run.stop or not own or len(own) < len(failed):
                 return _because("failed", run.reason)
             first = min(own, key=lambda task: task.end_date)
             others = f" ({wording.count(len(own) - 1, 'other task')} failed too)" * (len(own) > 1)
             return f"failed because task {self._task_clause(first)}{others}"
+        if run.stop:
+            ending = f"will end as {Stop(run.stop).state} ({run.stop_reason}) after its teardowns"
+            return f"{ending}, and {self._progress(run)}"
+        return self._progress(run)
+
+    def _progress(self, run: Row) -> str:
         if wait := self.run_wait(run):
             return f"is waiting: {wait}"
         if run.state == RunState.QUEUED:
             return "is about to start"
         telling = _most_telling(self._tasks(run.id), _TELLING)
-        return f"is under way, and task {self._task_clause(telling)}" if telling else "is ending"
+        if not telling:
+            return "is ending"
+        clause = f"task {self._task_clause(telling)}"
+        return clause if run.stop else f"is under way, and {clause}"
 
     def _failures(self, run_pk: int) -> list[Row]:
         if run_pk not in self._failed:
@@ -247,8 +257,10 @@ class Why:
         return max(found, key=lambda other: other.end_date, default=None)
 
     def _read_waits(self, run_pk: int) -> Waits:
-        states = {(task.task_id, task.map_index): task.state for task in self._tasks(run_pk)}
-        return Waits(dags.spec(self._conn, self._run(run_pk).version_pk), states)
+        names = {task.id: (task.task_id, task.map_index) for task in self._tasks(run_pk)}
+        states = {names[task.id]: task.state for task in self._tasks(run_pk)}
+        live = {names[row.ti_pk] for row in attempts.live(self._conn, run_pk) if row.ti_pk in names}
+        return Waits(dags.spec(self._conn, self._run(run_pk).version_pk), states, live)
 
     def _old_attempt(self, task: Row) -> str | None:
         live = listings.ATTEMPTS.first(self._conn, {"ti_pk": task.id, "is_live": True})

@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from flowctl.authoring import link
 from flowctl.authoring.notset import NOTSET
 from flowctl.authoring.params import DagParam
 from flowctl.authoring.xcom_arg import Context, Reference, ResolveMixin, XComArg, items_of
+from flowctl.rules import mapping
+from flowctl.rules.mapping import Item
 from flowctl.spec.dag import Length
+from flowctl.spec.requests import GetItem
 
 NESTED = "is inside a mapped group, and an expansion cannot hold another"
 
@@ -28,6 +32,13 @@ class ExpandInput(ResolveMixin):
         """Whether the author wrote that argument. What a task made is data, never a template."""
         raise NotImplementedError
 
+    def _own_item(self, context: Context) -> Item:
+        length = self.describe()
+        if any(mapping.sources(length)):
+            return link.ask(GetItem(length=length))
+        literals = (range(each.count) for each in mapping.lists(length))
+        return mapping.Layout(length, literals).item(context["ti"].map_index)
+
 
 class DictOfListsExpandInput(ExpandInput):
     """`expand(a=..., b=...)`: every combination, with the last argument changing fastest."""
@@ -45,14 +56,11 @@ class DictOfListsExpandInput(ExpandInput):
         return not isinstance(self.value[name], XComArg)
 
     def resolve(self, context: Context) -> dict[str, Any]:
-        first, *others = self.value
-        indexes, rest = {}, context["ti"].map_index
-        for name in reversed(others):
-            source = self.value[name]
-            length = source.length(context) if isinstance(source, XComArg) else len(source)
-            rest, indexes[name] = divmod(rest, length)
-        indexes[first] = rest
-        return {name: _item(source, context, indexes[name]) for name, source in self.value.items()}
+        shares = mapping.split(self._own_item(context), map(_describe, self.value.values()))
+        return {
+            name: _item(source, context, share)
+            for (name, source), share in zip(self.value.items(), shares, strict=True)
+        }
 
 
 class ListOfDictsExpandInput(ExpandInput):
@@ -72,7 +80,7 @@ class ListOfDictsExpandInput(ExpandInput):
         return not isinstance(self.value, XComArg) and not isinstance(self.value[index], XComArg)
 
     def resolve(self, context: Context) -> dict[str, Any]:
-        item = _item(self.value, context, context["ti"].map_index)
+        item = _item(self.value, context, self._own_item(context))
         if not isinstance(item, Mapping) or not all(isinstance(name, str) for name in item):
             raise ValueError(f"expand_kwargs() needs a dict of arguments, not {item!r:.80}.")
         return {name: _known(value, context) for name, value in item.items()}
@@ -101,9 +109,11 @@ def _describe(source: XComArg | Sequence[Any]) -> Length:
     return Length(op="literal", count=len(source))
 
 
-def _item(source: XComArg | Sequence[Any], context: Context, index: int) -> Any:
+def _item(source: XComArg | Sequence[Any], context: Context, item: Item) -> Any:
     if isinstance(source, XComArg):
-        return source.item(context, index)
+        return source.item(context, item)
+    [index] = item
+    assert index is not None
     return _known(source[index], context)
 
 

@@ -6,10 +6,12 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from flowctl.authoring import link, serde, setup_teardown
+from flowctl.authoring import inputs, serde, setup_teardown
 from flowctl.authoring.edges import DependencyMixin, EdgeModifier, Ends, each
 from flowctl.authoring.exceptions import XComNotFound
 from flowctl.authoring.notset import NOTSET
+from flowctl.rules import mapping
+from flowctl.rules.mapping import Item
 from flowctl.spec import requests
 from flowctl.spec.dag import RETURN_KEY, Length
 
@@ -103,10 +105,7 @@ class XComArg(ResolveMixin, DependencyMixin):
     def describe(self) -> Length:
         raise NotImplementedError
 
-    def length(self, context: Context) -> int:
-        raise NotImplementedError
-
-    def item(self, context: Context, index: int) -> Any:
+    def item(self, context: Context, item: Item) -> Any:
         raise NotImplementedError
 
 
@@ -192,7 +191,7 @@ class PlainXComArg(XComArg):
         same_lane = group is not None and group is context["task"].get_closest_mapped_task_group()
         gathers = source.get_needs_expansion() and not same_lane
         indexes = None if gathers else [ti.map_index if same_lane else -1]
-        stored = link.ask(
+        stored = inputs.pull(
             requests.PullXComs(
                 dag_id=ti.dag_id,
                 run_id=ti.run_id,
@@ -213,19 +212,11 @@ class PlainXComArg(XComArg):
     def describe(self) -> Length:
         return Length(op="xcom", task_id=self.operator.task_id, key=self.key)
 
-    def length(self, context: Context) -> int:
-        task = self.operator
-        known = link.ask(
-            requests.PullLength(
-                task_id=task.task_id, key=self.key, mapped=task.get_needs_expansion()
-            )
-        )
-        return len(items_of(self.resolve(context), self)) if known is None else known
-
-    def item(self, context: Context, index: int) -> Any:
-        task = self.operator
-        text = link.ask(
-            requests.PullItem(
+    def item(self, context: Context, item: Item) -> Any:
+        task, [index] = self.operator, item
+        assert index is not None
+        text = inputs.pull(
+            requests.PullElement(
                 task_id=task.task_id, key=self.key, index=index, mapped=task.get_needs_expansion()
             )
         )
@@ -251,11 +242,8 @@ class MapXComArg(XComArg):
     def describe(self) -> Length:
         return self.arg.describe()
 
-    def length(self, context: Context) -> int:
-        return self.arg.length(context)
-
-    def item(self, context: Context, index: int) -> Any:
-        return self.function(self.arg.item(context, index))
+    def item(self, context: Context, item: Item) -> Any:
+        return self.function(self.arg.item(context, item))
 
 
 def _all_items(arg: XComArg, context: Context) -> Sequence[Any]:
@@ -270,6 +258,10 @@ class _Combined(XComArg):
     def iter_references(self) -> Iterator[Reference]:
         for arg in self.args:
             yield from arg.iter_references()
+
+    def _shares(self, item: Item) -> Iterator[tuple[XComArg, Item]]:
+        shares = mapping.split(item, (arg.describe() for arg in self.args))
+        return zip(self.args, shares, strict=True)
 
 
 class ZipXComArg(_Combined):
@@ -291,16 +283,10 @@ class ZipXComArg(_Combined):
         parts = [arg.describe() for arg in self.args]
         return Length(op="longest" if self._fills else "shortest", parts=parts)
 
-    def length(self, context: Context) -> int:
-        lengths = [arg.length(context) for arg in self.args]
-        return max(lengths) if self._fills else min(lengths)
-
-    def item(self, context: Context, index: int) -> tuple[Any, ...]:
+    def item(self, context: Context, item: Item) -> tuple[Any, ...]:
         return tuple(
-            self.fillvalue
-            if self._fills and index >= arg.length(context)
-            else arg.item(context, index)
-            for arg in self.args
+            self.fillvalue if mapping.is_blank(share) else arg.item(context, share)
+            for arg, share in self._shares(item)
         )
 
 
@@ -314,12 +300,6 @@ class ConcatXComArg(_Combined):
     def describe(self) -> Length:
         return Length(op="sum", parts=[arg.describe() for arg in self.args])
 
-    def length(self, context: Context) -> int:
-        return sum(arg.length(context) for arg in self.args)
-
-    def item(self, context: Context, index: int) -> Any:
-        for arg in self.args[:-1]:
-            if index < (length := arg.length(context)):
-                return arg.item(context, index)
-            index -= length
-        return self.args[-1].item(context, index)
+    def item(self, context: Context, item: Item) -> Any:
+        [(arg, share)] = (each for each in self._shares(item) if not mapping.is_blank(each[1]))
+        return arg.item(context, share)

@@ -170,12 +170,12 @@ def state(dag_id: str, run: str) -> None:
 @_run_argument
 @out.yes_option
 def cancel(dag_id: str, run: str, yes: bool) -> None:
-    """Fail a run. Its running tasks are stopped, and those that have not begun are skipped."""
+    """Fail a run. Its running tasks are stopped, the rest are skipped, and its teardowns run."""
     row = session.run(dag_id, run)
     if row.state in ACTIVE_RUN_STATES:
         _confirm_mark(row, RunState.FAILED, f"Cancel the run {row.run_id}?", yes)
-    runs.cancel(session.database(), session.actor(), dag_id, row.run_id)
-    out.say(f"Cancelled the run {row.run_id}.")
+    row = runs.cancel(session.database(), session.actor(), dag_id, row.run_id)
+    out.say(runs.report(row, f"Cancelled the run {row.run_id}."))
 
 
 @click.command()
@@ -184,11 +184,11 @@ def cancel(dag_id: str, run: str, yes: bool) -> None:
 @click.argument("state", type=click.Choice(["success", "failed", "queued"], case_sensitive=False))
 @out.yes_option
 def mark(dag_id: str, run: str, state: str, yes: bool) -> None:
-    """Set a run's state. Success marks every task, and queued has the run judged again."""
+    """Set a run's state. Success marks all but teardowns, and queued has the run judged again."""
     row = session.run(dag_id, run)
     _confirm_mark(row, RunState(state), f"Mark the run {row.run_id} as {state}?", yes)
-    runs.mark(session.database(), session.actor(), dag_id, row.run_id, RunState(state))
-    out.say(f"Marked the run {row.run_id} as {state}.")
+    row = runs.mark(session.database(), session.actor(), dag_id, row.run_id, RunState(state))
+    out.say(runs.report(row, f"Marked the run {row.run_id} as {state}."))
 
 
 def _confirm_mark(run: Row, state: RunState, question: str, yes: bool) -> None:

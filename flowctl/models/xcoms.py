@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from datetime import datetime
+from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
 from flowctl.models.columns import MYSQL, batches, now
-from flowctl.models.database import Conn
+from flowctl.models.database import Conn, Row
 from flowctl.models.tables import dag, dag_run, task_instance, xcom
 from flowctl.spec.errors import Invalid
 from flowctl.spec.records import StoredXCom, XCom
@@ -93,21 +92,23 @@ def _of_task(run_pk: int, task_id: str, key: str) -> sa.ColumnElement[bool]:
     )
 
 
-def lengths(conn: Conn, run_pk: int, task_id: str, key: str) -> list[int | None]:
-    """The length of each of a task's values under `key`: one for each instance that has one."""
-    return list(conn.scalars(sa.select(xcom.c.length).where(_of_task(run_pk, task_id, key))))
+def elements(conn: Conn, run_pk: int, task_id: str, key: str) -> Sequence[int] | None:
+    """What there is to expand over, if anything.
+
+    The positions in a task's list or dict, or the indexes at which a mapped task has values.
+    """
+    query = sa.select(_ti.map_index, xcom.c.length).where(_of_task(run_pk, task_id, key))
+    rows = conn.execute(query.order_by(_ti.map_index)).all()
+    if rows and rows[-1].map_index < 0:
+        return None if rows[-1].length is None else range(rows[-1].length)
+    return [row.map_index for row in rows if row.map_index >= 0] or None
 
 
-def version(conn: Conn, run_pk: int, task_id: str, key: str) -> datetime | None:
-    """Changes when an unmapped task's value does. None if it has none."""
+def summary(conn: Conn, run_pk: int, task_id: str, key: str) -> Row | None:
+    """The `length` of an unmapped task's value, in a row that changes when the value does."""
     unmapped = _of_task(run_pk, task_id, key) & (_ti.map_index == -1)
-    return conn.scalars(sa.select(xcom.c.created_at).where(unmapped)).first()
-
-
-def indexes(conn: Conn, run_pk: int, task_id: str, key: str) -> list[int]:
-    """The instances of a mapped task that have a value, in order."""
-    query = sa.select(_ti.map_index).where(_of_task(run_pk, task_id, key))
-    return list(conn.scalars(query.order_by(_ti.map_index)))
+    query = sa.select(xcom.c.length, xcom.c.created_at, _ti.try_number).where(unmapped)
+    return conn.execute(query).first()
 
 
 def value(conn: Conn, run_pk: int, task_id: str, key: str, index: int = -1) -> str | None:

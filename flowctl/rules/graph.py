@@ -49,6 +49,44 @@ class Graph:
     def same_lane(self, one: str, other: str) -> bool:
         return one in self.lanes and self.lanes[one] == self.lanes.get(other)
 
+    def own_setups(self, teardown: str, index: int) -> list[tuple[str, int | None]]:
+        """The setups of one instance of a teardown, each with its map index, or None for all."""
+        return [
+            (setup, index if index >= 0 and self.same_lane(teardown, setup) else None)
+            for setup in self.setups_of[teardown]
+        ]
+
+    def below(self, task_ids: Iterable[str]) -> set[str]:
+        """All that is downstream of any of these tasks."""
+        found: set[str] = set()
+        pending = list(task_ids)
+        while pending:
+            fresh = set(self.downstream.get(pending.pop(), ())) - found
+            found |= fresh
+            pending += fresh
+        return found
+
+    @cached_property
+    def expanded_with(self) -> dict[str, tuple[str, ...]]:
+        """For each mapped task, the tasks of its mapped group, or only itself."""
+        members = defaultdict(list)
+        for task_id, lane in self.lanes.items():
+            members[lane].append(task_id)
+        groups = {lane: tuple(task_ids) for lane, task_ids in members.items()}
+        return {
+            task_id: groups[self.lanes[task_id]] if task_id in self.lanes else (task_id,)
+            for task_id in self.lengths
+        }
+
+    @cached_property
+    def setups_of(self) -> dict[str, list[str]]:
+        """Each teardown's own setups."""
+        return {
+            name: [other for other in self.upstream[name] if self.tasks[other].is_setup]
+            for name, task in self.tasks.items()
+            if task.is_teardown
+        }
+
     @cached_property
     def conditions(self) -> dict[str, list[Condition]]:
         return {task.task_id: list(self._conditions(task)) for task in self.spec.tasks}
@@ -75,8 +113,8 @@ class Graph:
                 yield from over(TriggerRule.ONE_SUCCESS, own_setups, patient=True)
 
     def _scope(self, teardown: str, setups: list[str]) -> list[str]:
-        """The work between a teardown and its setups."""
-        after = 0
+        """The work between a teardown and its setups. With no setup, all the work before it."""
+        after = 0 if setups else self._above[teardown]
         for setup in setups:
             after |= self._below[setup]
         between = after and after & self._above[teardown]

@@ -1,31 +1,123 @@
-"""How many instances an expansion makes."""
+"""The items of an expansion, and which map index each of them has."""
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from flowctl.spec.dag import Length
+from flowctl.spec.errors import Invalid
 
-_COMBINE: dict[str, Callable[[Iterable[int]], int]] = {
+# What one instance is made for: an element of each list that is expanded over, in the order of
+# `lists`. An element is a position, or a mapped source's map index. None takes nothing from a list.
+Item = tuple[int | None, ...]
+
+_SIZES: dict[str, Callable[[Iterable[int]], int]] = {
     "product": math.prod,
-    "shortest": lambda counts: min(counts, default=0),
-    "longest": lambda counts: max(counts, default=0),
+    "shortest": lambda sizes: min(sizes, default=0),
+    "longest": lambda sizes: max(sizes, default=0),
     "sum": sum,
 }
 
 
+def lists(length: Length) -> Iterator[Length]:
+    """The literals and XComs that an expansion is made from."""
+    if length.op in _SIZES:
+        for part in length.parts:
+            yield from lists(part)
+    else:
+        yield length
+
+
+def width(length: Length) -> int:
+    return sum(1 for _ in lists(length))
+
+
 def sources(length: Length) -> Iterator[str]:
-    if length.op == "xcom":
-        yield length.task_id
-    for part in length.parts:
-        yield from sources(part)
+    return (each.task_id for each in lists(length) if each.op == "xcom")
 
 
-def count(length: Length, measure: Callable[[str, str], int]) -> int:
-    """`measure` gives the length of one task's XCom under one key."""
-    if length.op == "literal":
-        return length.count
-    if length.op == "xcom":
-        return measure(length.task_id, length.key)
-    return _COMBINE[length.op](count(part, measure) for part in length.parts)
+def elements(length: Length, of_xcom: Callable[[str, str], Sequence[int]]) -> list[Sequence[int]]:
+    """Those of each list. `of_xcom` gives the elements of one task's XCom under one key."""
+    return [
+        of_xcom(each.task_id, each.key) if each.op == "xcom" else range(each.count)
+        for each in lists(length)
+    ]
+
+
+def split(item: Item, parts: Iterable[Length]) -> list[Item]:
+    """Each part's share of an item."""
+    rest = iter(item)
+    return [tuple(itertools.islice(rest, width(part))) for part in parts]
+
+
+def is_blank(item: Item) -> bool:
+    return all(element is None for element in item)
+
+
+class Layout:
+    """An expansion's items in order. A None among a list's elements keeps an empty place."""
+
+    def __init__(self, length: Length, elements: Iterable[Sequence[int | None]]) -> None:
+        rest = iter(elements)
+        self._op = length.op
+        self._blank: Item = (None,) * width(length)
+        self._parts = [Layout(part, rest) for part in length.parts]
+        if length.op in _SIZES:
+            self.size: int = _SIZES[length.op](part.size for part in self._parts)
+        else:
+            self._elements = next(rest)
+            self.size = len(self._elements)
+
+    def item(self, index: int) -> Item:
+        if index >= self.size:
+            raise Invalid(f"There is no map index {index}: the expansion has {self.size:,} items.")
+        return self._at(index)
+
+    def __iter__(self) -> Iterator[Item]:
+        return (item for index in range(self.size) if (item := self._at(index)) != self._blank)
+
+    def _at(self, index: int) -> Item:
+        if not 0 <= index < self.size:
+            return self._blank
+        if not self._parts:
+            return (self._elements[index],)
+        shares = [part._at(at) for part, at in zip(self._parts, self._places(index), strict=True)]
+        if self._op in ("product", "shortest") and any(map(is_blank, shares)):
+            return self._blank
+        return tuple(itertools.chain(*shares))
+
+    def _places(self, index: int) -> list[int]:
+        """Where in each part the item at `index` is."""
+        sizes = [part.size for part in self._parts]
+        if self._op == "sum":
+            return [index - before for before in itertools.accumulate(sizes[:-1], initial=0)]
+        if self._op == "product":  # the last part changes fastest
+            return [index // math.prod(sizes[n + 1 :]) % size for n, size in enumerate(sizes)]
+        return [index] * len(sizes)
+
+
+def assign(
+    length: Length, elements: Sequence[Sequence[int]], made: Mapping[int, Item]
+) -> dict[int, Item]:
+    """The map indexes that an expansion needs now, with the item of each.
+
+    `made` is what its indexes were given before a source ran again. They keep those items, so an
+    item that has gone leaves a gap, and a new one gets a new index.
+    """
+    indexes = {item: index for index, item in made.items() if len(item) == len(elements)}
+    places = [
+        _with_gaps(present, (item[n] for item in indexes)) for n, present in enumerate(elements)
+    ]
+    unused = itertools.count(max(indexes.values(), default=-1) + 1)
+    return {
+        indexes[item] if item in indexes else next(unused): item for item in Layout(length, places)
+    }
+
+
+def _with_gaps(present: Sequence[int], before: Iterable[int | None]) -> list[int | None]:
+    """An element that has gone keeps its place, so that a zip does not shift its pairs."""
+    here = set(present)
+    every = here.union(element for element in before if element is not None)
+    return [element if element in here else None for element in sorted(every)]

@@ -35,6 +35,8 @@ class Instance:
     outcome: TaskState | None = None
     # Raised each time that it is given something to wait for, which voids the earlier wait.
     ticket: int = 0
+    # It is scheduled, and is judged again first, as tasks before it may have been cleared since.
+    in_doubt: bool = False
 
     @property
     def name(self) -> str:
@@ -52,6 +54,8 @@ class Node:
     feeds: list[tuple[Node, Tally]] = field(default_factory=list)
     pairs: list[Node] = field(default_factory=list)  # those that look at it index by index
     sized: bool = False  # its instances have been checked against its expansion
+    # The indexes that the expansion has no item for, with the state and reason that each ends with.
+    unwanted: dict[int, tuple[TaskState, str]] = field(default_factory=dict)
 
 
 class RunGraph:
@@ -67,15 +71,15 @@ class RunGraph:
         for name, node in self.nodes.items():
             for condition in graph.conditions[name]:
                 node.tallies.append(tally := Tally())
-                for source in self._present(condition.whole):
+                for source in self.present(condition.whole):
                     source.feeds.append((node, tally))
-                for source in self._present(condition.paired):
+                for source in self.present(condition.paired):
                     source.pairs.append(node)
-            for source in self._present(graph.sources.get(name, ())):
+            for source in self.present(graph.sources.get(name, ())):
                 source.feeds.append((node, Tally()))
         self.add(instances)
 
-    def _present(self, task_ids: Iterable[str]) -> list[Node]:
+    def present(self, task_ids: Iterable[str]) -> list[Node]:
         """A task that this run does not have holds nothing back."""
         return [self.nodes[task_id] for task_id in task_ids if task_id in self.nodes]
 
@@ -111,23 +115,27 @@ class RunGraph:
             if not tally.pending or getattr(tally, outcome or "pending", 0) == 1
         ]
         if outcome is TaskState.SUCCESS or outcome is TaskState.SKIPPED:
-            for other in self._present(instance.skips):
+            for other in self.present(instance.skips):
                 paired = self.graph.same_lane(instance.task_id, other.task.task_id)
                 index = instance.index if paired else None
                 self._ruled_out[other.task.task_id, index] = instance.name
                 affected.append((other, index))
         return affected
 
+    def skipped_by(self, task_id: str, index: int) -> str | None:
+        """The branch or short circuit that has ruled an instance out."""
+        return self._ruled_out.get((task_id, None)) or self._ruled_out.get((task_id, index))
+
     def verdict(self, node: Node, index: int) -> tuple[Verdict, str | None]:
         """With the reason, when it rules the task out."""
         name = node.task.task_id
-        if by := self._ruled_out.get((name, None)) or self._ruled_out.get((name, index)):
+        if by := self.skipped_by(name, index):
             return Verdict.SKIP, f"task `{by}` chose not to follow it"
         result = Verdict.READY
         for condition, tally in zip(self.graph.conditions[name], node.tallies, strict=True):
             if condition.paired:
                 tally = copy(tally)
-                for other in self._present(condition.paired):
+                for other in self.present(condition.paired):
                     partner = other.instances.get(index)
                     tally.add(partner.outcome if partner else self._absent(other))
             verdict = judge(condition.rule, tally, self.graph.spec.airflow_version)
@@ -145,9 +153,9 @@ class RunGraph:
         return unexpanded.outcome if unexpanded else None
 
     def upstream_of(self, condition: Condition, index: int) -> Iterator[Instance]:
-        for node in self._present(condition.whole):
+        for node in self.present(condition.whole):
             yield from node.instances.values()
-        for node in self._present(condition.paired):
+        for node in self.present(condition.paired):
             if partner := node.instances.get(index) or node.instances.get(-1):
                 yield partner
 
@@ -161,7 +169,7 @@ class RunGraph:
 
     def failures(self) -> list[Instance]:
         """Empty if the finished run succeeded; otherwise the tasks where it went wrong."""
-        leaves = self._present(self.graph.leaves(self.nodes))
+        leaves = self.present(self.graph.leaves(self.nodes))
         broken = [i for n in leaves for i in n.instances.values() if i.outcome in FAILED_STATES]
         causes = (each for each in self.by_pk.values() if each.outcome is TaskState.FAILED)
         return broken and (list(causes) or broken)

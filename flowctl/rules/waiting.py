@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from flowctl.rules.graph import Graph
 from flowctl.rules.run_graph import Instance, RunGraph
 from flowctl.spec.dag import DagSpec
-from flowctl.spec.states import TaskState
+from flowctl.spec.states import LIVE_STATES, TaskState
 
 States = Mapping[tuple[str, int], TaskState | None]
 
@@ -22,10 +22,13 @@ def listed(names: Sequence[str], most: int = 3) -> str:
 class Waits:
     """Make one for a run to ask about many of its tasks."""
 
-    def __init__(self, spec: DagSpec, states: States) -> None:
+    def __init__(
+        self, spec: DagSpec, states: States, live: Collection[tuple[str, int]] = ()
+    ) -> None:
+        """`live` names the instances that have a process, whatever their state."""
         instances = (
-            Instance(pk, task_id, index, state and TaskState(state))
-            for pk, ((task_id, index), state) in enumerate(states.items())
+            Instance(pk, *name, state and TaskState(state), live_attempt=int(name in live))
+            for pk, (name, state) in enumerate(states.items())
         )
         self._run = RunGraph(Graph(spec), instances)
 
@@ -43,5 +46,7 @@ class Waits:
             return None
         if len(pending) > 1:
             return f"waiting for upstream tasks {listed([other.name for other in pending])}"
-        state = (pending[0].state or "not started").replace("_", " ")
-        return f"waiting for upstream task `{pending[0].name}` ({state})"
+        [other] = pending
+        stopping = other.live_attempt and other.state not in LIVE_STATES
+        state = "being stopped" if stopping else (other.state or "not started").replace("_", " ")
+        return f"waiting for upstream task `{other.name}` ({state})"

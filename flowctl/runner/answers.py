@@ -6,6 +6,7 @@ import json
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,21 +17,27 @@ from flowctl.models import (
     changes,
     connections,
     dags,
+    inputs,
+    items,
     pokes,
+    receipts,
     runs,
     variables,
     xcoms,
 )
 from flowctl.models.database import Conn
+from flowctl.rules import mapping
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec import requests as r
+from flowctl.spec.dag import Length
 from flowctl.spec.errors import Conflict, Invalid, NotFound
 from flowctl.spec.jobs import AttemptJob
-from flowctl.spec.records import RunInfo
+from flowctl.spec.records import RunInfo, StoredXCom, task_name
 from flowctl.spec.states import FINISHED_STATES
 
 T = TypeVar("T")
 
+_RunChange = r.TriggerRun | r.MarkTask | r.MarkRun
 WRITES = (r.SetVariable, r.PushXCom, r.DeleteXCom, r.SetStore, r.TriggerRun, r.MarkTask, r.MarkRun)
 
 # A wide expansion asks for one element after another of the same few values.
@@ -39,16 +46,14 @@ _recent_lock = threading.Lock()
 
 
 def read(conn: Conn, request: r.Request[Any], job: AttemptJob | None) -> object:
-    run_pk, ti_pk = (job.run.pk, job.ti.pk) if job else (0, 0)
+    ti_pk = job.ti.pk if job else 0
     match request:
         case r.PullXComs():
-            return xcoms.pull(conn, request)
-        case r.PullItem():
-            return _item(conn, request, run_pk)
-        case r.PullLength(mapped=True):
-            return len(_indexes(conn, run_pk, request.task_id, request.key))
-        case r.PullLength():
-            return next(iter(xcoms.lengths(conn, run_pk, request.task_id, request.key)), None)
+            return _pull(conn, request, job)
+        case r.GetItem() if job:
+            return _item(conn, request.length, job)
+        case r.PullElement() if job:
+            return _element(conn, request, job)
         case r.GetVariable():
             return variables.get(conn, request.key)
         case r.ListVariables():
@@ -77,20 +82,27 @@ def read(conn: Conn, request: r.Request[Any], job: AttemptJob | None) -> object:
 
 def write(conn: Conn, request: r.Request[Any], job: AttemptJob | None, *, fenced: bool) -> object:
     """A `fenced` attempt must still be the current one. Its callbacks come later, and are not."""
-    by = f"task `{job.ti.task_id}` of DAG `{job.ti.dag_id}`" if job else "a callback"
-    if job and fenced:
-        attempts.write_as(conn, job)
+
+    def fence() -> None:
+        if job and fenced:
+            attempts.write_as(conn, job)
+
+    if isinstance(request, _RunChange):
+        by = f"task `{job.ti.task_id}` of DAG `{job.ti.dag_id}`" if job else "a callback"
+
+        def change() -> int:
+            fence()  # not for a repeat: the original may have ended its own attempt
+            return _change_run(conn, request, by)
+
+        run_pk = receipts.once(conn, request.token, change)
+        run = runs.by_pk(conn, run_pk) if isinstance(request, r.TriggerRun) else None
+        return runs.run_info(run) if run else None
+    fence()
     match request:
         case r.SetVariable(value=None):
             variables.delete(conn, request.key)
         case r.SetVariable():
             variables.put(conn, request.key, request.value or "", request.description)
-        case r.TriggerRun():
-            return trigger(conn, request, by)
-        case r.MarkRun():
-            changes.mark_run(conn, request.pk, request.state, f"marked {request.state} by {by}")
-        case r.MarkTask():
-            _mark_task(conn, request, by)
         case r.PushXCom() if job:
             xcoms.put(conn, job.ti.pk, [request.xcom])
         case r.DeleteXCom() if job:
@@ -111,23 +123,57 @@ def _remembered(key: tuple[object, ...], work_out: Callable[[], T]) -> T:
         return found
 
 
-def _indexes(conn: Conn, run_pk: int, task_id: str, key: str) -> list[int]:
-    version = conn.engine, run_pk, task_id, key, runs.revision(conn, run_pk)
-    return _remembered(version, lambda: xcoms.indexes(conn, run_pk, task_id, key))
+def _pull(conn: Conn, wanted: r.PullXComs, job: AttemptJob | None) -> list[StoredXCom] | r.Withheld:
+    pull = partial(xcoms.pull, conn, wanted)
+    if job and (wanted.dag_id, wanted.run_id) == (job.run.dag_id, job.run.run_id):
+        return inputs.read(conn, job, wanted.task_ids, wanted.map_indexes, pull)
+    return pull()
 
 
-def _item(conn: Conn, wanted: r.PullItem, run_pk: int) -> str | None:
-    place = run_pk, wanted.task_id, wanted.key
-    if wanted.mapped:
-        found = _indexes(conn, *place)[wanted.index : wanted.index + 1]
-        return xcoms.value(conn, *place, found[0]) if found else None
+def _item(conn: Conn, length: Length, job: AttemptJob) -> mapping.Item:
+    run_pk, ti = job.run.pk, job.ti
+    item = items.find(conn, run_pk, ti.task_id, ti.map_index)
+    if item and len(item) == mapping.width(length):
+        return item
+    # As for `tasks test`, whose instance the run need not have.
+    elements = mapping.elements(length, lambda *name: xcoms.elements(conn, run_pk, *name) or ())
+    return mapping.Layout(length, elements).item(ti.map_index)
 
-    def elements() -> list[Any]:
-        whole = json.loads(xcoms.value(conn, *place) or "null")
-        return whole if isinstance(whole, list) else []
 
-    items = _remembered((conn.engine, *place, xcoms.version(conn, *place)), elements)
-    return json.dumps(items[wanted.index]) if wanted.index < len(items) else None
+def _element(conn: Conn, wanted: r.PullElement, job: AttemptJob) -> str | r.Withheld | None:
+    place, index = (job.run.pk, wanted.task_id, wanted.key), wanted.index
+    source_index = index if wanted.mapped else -1
+
+    def gone() -> r.Withheld:
+        name = task_name(wanted.task_id, source_index)
+        return inputs.refusal(conn, job, f"`{name}` no longer has this instance's item")
+
+    def whole() -> Any:
+        return json.loads(xcoms.value(conn, *place) or "null")
+
+    def pull() -> str | r.Withheld | None:
+        if wanted.mapped:
+            return xcoms.value(conn, *place, index) or gone()
+        summary = xcoms.summary(conn, *place)
+        if summary is None or index >= (summary.length or 0):
+            return gone()
+        value = _remembered((conn.engine, *place, *summary), whole)
+        listed = isinstance(value, list) and index < len(value)
+        return json.dumps(value[index]) if listed else None
+
+    return inputs.read(conn, job, [wanted.task_id], [source_index], pull)
+
+
+def _change_run(conn: Conn, request: _RunChange, by: str) -> int:
+    """Returns the key of the run."""
+    match request:
+        case r.TriggerRun():
+            return trigger(conn, request, by).pk
+        case r.MarkTask():
+            return _mark_task(conn, request, by)
+        case r.MarkRun():
+            changes.mark_run(conn, request.pk, request.state, f"marked {request.state} by {by}")
+            return request.pk
 
 
 def trigger(conn: Conn, wanted: r.TriggerRun, by: str) -> RunInfo:
@@ -146,7 +192,7 @@ def trigger(conn: Conn, wanted: r.TriggerRun, by: str) -> RunInfo:
         return runs.run_info(runs.get(conn, row.id, clash.run.run_id))
 
 
-def _mark_task(conn: Conn, wanted: r.MarkTask, by: str) -> None:
+def _mark_task(conn: Conn, wanted: r.MarkTask, by: str) -> int:
     row = runs.task_by_pk(conn, wanted.pk)
     if row is None:
         raise NotFound("The task instance has been deleted.")
@@ -156,3 +202,4 @@ def _mark_task(conn: Conn, wanted: r.MarkTask, by: str) -> None:
         changes.mark(conn, row.run_pk, [row.id], wanted.state, f"marked {wanted.state} by {by}")
     else:
         raise Invalid(f"A task can be cleared or given a final state, but not made {wanted.state}.")
+    return int(row.run_pk)

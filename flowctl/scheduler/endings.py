@@ -1,4 +1,4 @@
-"""How a run ends: by its last task, by a deadline, or by `fail_fast`."""
+"""How a run ends: by its last task, by a deadline, by hand, or by `fail_fast`."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ import json
 from datetime import timedelta
 from functools import partial
 
-from flowctl.models import callbacks, changes, dags, scheduling
-from flowctl.rules.run_graph import Node
+from flowctl.models import callbacks, changes, dags, scheduling, teardowns
+from flowctl.rules.run_graph import Instance, Node
 from flowctl.rules.versions import dialect
 from flowctl.rules.waiting import listed
 from flowctl.scheduler import tasks
 from flowctl.scheduler.board import Board
 from flowctl.scheduler.state import Run
 from flowctl.spec.progress import Look
-from flowctl.spec.states import FINISHED_STATES, RunState, RunType, TaskState
+from flowctl.spec.states import FINISHED_STATES, RunState, RunType, Stop, TaskState
 
 
 def set_deadlines(board: Board, run: Run) -> None:
@@ -22,7 +22,7 @@ def set_deadlines(board: Board, run: Run) -> None:
         return not run.dropped
 
     seconds = run.tasks.graph.spec.dagrun_timeout
-    if seconds is not None and run.info.start_date:
+    if seconds is not None and run.info.start_date and not run.row.stop:
         deadline = run.info.start_date + timedelta(seconds=seconds)
         board.timers.at(deadline, run.dag.pk, valid, partial(_time_out, board, run, seconds))
     if run.info.run_type is RunType.SCHEDULED:
@@ -55,19 +55,24 @@ def _time_out(board: Board, run: Run, seconds: float) -> None:
     if not run.tasks.unfinished:
         return
     reason = f"the run passed its dagrun_timeout of {seconds:g} s"
-    _end(board, run, reason, "timed_out")
     conn = board.journal.write(run)
-    stateless = dialect(run.file.airflow_version).timeout_skips_stateless
-    locked = changes.lock(conn, run.pk)
-    changes.halt(conn, locked, reason, under_way=TaskState.SKIPPED, stateless=stateless)
+    if teardowns.owed(conn, run.tasks.graph, run.pk, Stop.TIMED_OUT):
+        changes.stop_run(conn, changes.lock(conn, run.pk), Stop.TIMED_OUT, reason)
+        run.dropped = True  # it keeps its place among the running until it has been read again
+        board.to_reload.add(run.pk)
+    else:
+        _end(board, run, RunState.FAILED, reason, "timed_out")
+        stateless = dialect(run.file.airflow_version).timeout_skips_stateless
+        locked = changes.lock(conn, run.pk)
+        changes.halt(conn, locked, reason, under_way=TaskState.SKIPPED, stateless=stateless)
     board.orders.append(Look())
 
 
 def halt_after_failure(board: Board, run: Run) -> bool:
     """For `fail_fast`. Returns whether the run changed, and so must be read again."""
-    nodes = run.tasks.nodes.values()
-    teardowns = {node.task.task_id for node in nodes if node.task.is_teardown}
-    others = (each for each in run.tasks.by_pk.values() if each.task_id not in teardowns)
+    instances = run.tasks.by_pk.values()
+    spared = {each.pk for each in instances if each.task_id in run.tasks.graph.setups_of}
+    others = (each for each in instances if each.pk not in spared)
     if all(each.state in FINISHED_STATES for each in others):
         return False
     board.journal.flush(run)
@@ -76,7 +81,7 @@ def halt_after_failure(board: Board, run: Run) -> bool:
     ):
         conn = board.journal.write(run)
         reason = f"task `{failed}` failed, and the DAG has fail_fast"
-        changes.halt(conn, changes.lock(conn, run.pk), reason, sparing=teardowns)
+        changes.halt(conn, changes.lock(conn, run.pk), reason, sparing=spared)
         board.orders.append(Look())
     return bool(failed)
 
@@ -84,29 +89,30 @@ def halt_after_failure(board: Board, run: Run) -> bool:
 def close(board: Board, run: Run) -> None:
     if run.tasks.unfinished:
         return
-    failures = run.tasks.failures()
-    if not failures:
-        _end(board, run, None, "success")
-        return
+    if run.row.stop:
+        stop = Stop(run.row.stop)
+        word = "task_failure" if stop is Stop.FAILED else stop.value
+        _end(board, run, stop.state, run.row.stop_reason, word)
+    elif failures := run.tasks.failures():
+        _end(board, run, RunState.FAILED, _blame(board, run, failures), "task_failure")
+    else:
+        _end(board, run, RunState.SUCCESS, None, "success")
+
+
+def _blame(board: Board, run: Run, failures: list[Instance]) -> str:
     names = listed([each.name for each in failures])
     if len(failures) > 1:
-        _end(board, run, f"tasks {names} failed", "task_failure")
-    else:
-        board.journal.flush(run)
-        cause = scheduling.reason_of(board.journal.read(), failures[0].pk)
-        _end(
-            board,
-            run,
-            f"task {names} failed: {cause}" if cause else f"task {names} failed",
-            "task_failure",
-        )
+        return f"tasks {names} failed"
+    board.journal.flush(run)
+    cause = scheduling.reason_of(board.journal.read(), failures[0].pk)
+    return f"task {names} failed: {cause}" if cause else f"task {names} failed"
 
 
-def _end(board: Board, run: Run, failure: str | None, word: str) -> None:
+def _end(board: Board, run: Run, state: RunState, reason: str | None, word: str) -> None:
     """`word` is Airflow's, which a DAG's callback finds in `context["reason"]`."""
-    journal, spec = board.journal, run.tasks.graph.spec
-    state, event = (RunState.FAILED, "failure") if failure else (RunState.SUCCESS, "success")
-    journal.change_run(run, state=state, reason=failure, end_date=board.now)
+    journal, spec, failed = board.journal, run.tasks.graph.spec, state is RunState.FAILED
+    event = "failure" if failed else "success"
+    journal.change_run(run, state=state, reason=reason, end_date=board.now)
     journal.flush(run)
     board.forget_run(run.pk)
     for attempt_pk in (
@@ -116,10 +122,10 @@ def _end(board: Board, run: Run, failure: str | None, word: str) -> None:
     if event in spec.callbacks:
         callbacks.owe(journal.write(), run.pk, event, word)
         board.orders.append(Look())
-    ending = f"failed: {failure}" if failure else "succeeded"
+    ending = f"failed: {reason}" if failed else "succeeded"
     board.reports.append(f"Run {run.info.run_id} of {run.info.dag_id} {ending}.")
     most = board.spec(run.dag).max_consecutive_failed_dag_runs
-    if failure and most and scheduling.last_failures(journal.read(), run.dag.pk, most):
+    if failed and most and scheduling.last_failures(journal.read(), run.dag.pk, most):
         why = f"its last {most} runs failed (max_consecutive_failed_dag_runs)"
         dags.set_paused(journal.write(), run.dag.pk, True, why)
         run.dag.row = dags.with_digests(journal.read(), [run.dag.pk])[0]

@@ -1,15 +1,20 @@
-"""Gives a mapped task one instance for each element of what it is expanded over."""
+"""Gives a mapped task one instance for each item of what it is expanded over."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 from flowctl.config import settings
-from flowctl.models import runs, scheduling, xcoms
+from flowctl.models import items, runs, scheduling, xcoms
 from flowctl.rules import mapping
+from flowctl.rules.mapping import Item
 from flowctl.rules.run_graph import ENDINGS, Instance, Node
 from flowctl.rules.trigger_rules import Verdict
 from flowctl.scheduler.board import Board
 from flowctl.scheduler.state import Run
 from flowctl.spec.states import FAILED_STATES, TaskState
+
+_GONE = TaskState.REMOVED, "the expansion no longer has the item that it was made for"
 
 
 class _NoExpansion(Exception):
@@ -25,19 +30,15 @@ def size(board: Board, run: Run, node: Node) -> list[Instance] | None:
     graph, name = run.tasks.graph, node.task.task_id
     if name not in graph.lengths:
         node.sized = True
-        return [] if node.instances.keys() == {-1} else _resize(board, run, node, [-1])
-    sources = [run.tasks.nodes[each] for each in graph.sources[name] if each in run.tasks.nodes]
-    known = not any(source.own.pending for source in sources)
-    partners = [
-        run.tasks.nodes[other]
-        for condition in graph.conditions[name]
-        for other in condition.paired
-        if other in run.tasks.nodes
-    ]
+        return [] if node.instances.keys() == {-1} else _resize(board, run, node, {-1: ()})
+    known = not any(source.own.pending for source in run.tasks.present(graph.sources[name]))
+    partners = run.tasks.present(
+        other for condition in graph.conditions[name] for other in condition.paired
+    )
     # In a mapped group each index is judged by itself, so a task follows those before it at once.
     follows = any(-1 not in partner.instances for partner in partners)
     if graph.sources[name] and not follows:
-        verdict, _ = run.tasks.verdict(node, min(node.instances))
+        verdict, _ = run.tasks.verdict(node, next(iter(node.instances)))
         if verdict not in (Verdict.READY, Verdict.WAIT) and (known or -1 in node.instances):
             return []
         if verdict is Verdict.WAIT and not (known and partners and -1 not in node.instances):
@@ -46,16 +47,22 @@ def size(board: Board, run: Run, node: Node) -> list[Instance] | None:
         return None
     node.sized = True
     try:
-        return _resize(board, run, node, range(_length(board, run, name)))
+        wanted = _wanted(board, run, name)
     except _NoExpansion as ending:
-        idle = [each for each in node.instances.values() if not each.state]
-        for instance in idle:
-            board.journal.change(run, instance, ending.state, ending.reason)
-        return idle
+        node.unwanted = dict.fromkeys(node.instances, (ending.state, ending.reason))
+        return []
+    changed = _resize(board, run, node, wanted)
+    # A new lane needs each of its group's tasks, even those that had ended in all the others.
+    for other in run.tasks.present(graph.expanded_with[name]):
+        if not other.own.pending and -1 not in other.instances:
+            changed += _resize(board, run, other, wanted)
+    return changed
 
 
-def _length(board: Board, run: Run, name: str) -> int:
-    def measure(task_id: str, key: str) -> int:
+def _wanted(board: Board, run: Run, name: str) -> dict[int, Item]:
+    graph, conn = run.tasks.graph, board.journal.read()
+
+    def of_xcom(task_id: str, key: str) -> Sequence[int]:
         source = run.tasks.nodes.get(task_id)
         whole = source and source.instances.get(-1)
         if whole and whole.outcome in ENDINGS:
@@ -65,45 +72,57 @@ def _length(board: Board, run: Run, name: str) -> int:
             raise _NoExpansion(
                 state, f"`{task_id}`, which it expands over, {ENDINGS[whole.outcome]}"
             )
-        lengths = xcoms.lengths(board.journal.read(), run.pk, task_id, key)
-        if task_id in run.tasks.graph.lengths:
-            return len(lengths)
-        if not lengths or lengths[0] is None:
+        found = xcoms.elements(conn, run.pk, task_id, key)
+        if found is None and task_id not in graph.lengths:
             reason = f"`{task_id}` left no list or dict under {key!r} to expand over"
             raise _NoExpansion(TaskState.UPSTREAM_FAILED, reason)
-        return lengths[0]
+        return found or ()
 
-    length = mapping.count(run.tasks.graph.lengths[name], measure)
+    length = graph.lengths[name]
+    elements = mapping.elements(length, of_xcom)
+    count = mapping.Layout(length, elements).size
     most = settings.current().integer("core", "max_map_length")
-    if length > most:
-        reason = f"it would have {length:,} instances, and [core] max_map_length is {most:,}"
+    if count > most:
+        reason = f"it would have {count:,} instances, and [core] max_map_length is {most:,}"
         raise _NoExpansion(TaskState.FAILED, reason)
-    if not length:
+    if not count:
         raise _NoExpansion(TaskState.SKIPPED, "it expands over nothing")
-    return length
+    if not graph.sources[name]:  # what the file spells out needs no remembering
+        return dict.fromkeys(range(count), ())
+    return mapping.assign(length, elements, items.by_index(conn, run.pk, graph.expanded_with[name]))
 
 
-def _resize(board: Board, run: Run, node: Node, indexes: range | list[int]) -> list[Instance]:
-    journal, changed = board.journal, []
-    if -1 in node.instances and 0 in indexes and 0 not in node.instances:
-        first = node.instances[0] = node.instances.pop(-1)
-        first.index = 0
-        scheduling.renumber(journal.write(run), first.pk, 0)
+def _resize(board: Board, run: Run, node: Node, wanted: Mapping[int, Item]) -> list[Instance]:
+    journal, name, changed = board.journal, node.task.task_id, []
+    lowest = min(wanted, default=-1)
+    if -1 in node.instances and lowest not in node.instances:
+        first = node.instances[lowest] = node.instances.pop(-1)
+        first.index = lowest
+        scheduling.renumber(journal.write(run), first.pk, lowest)
         changed.append(first)
+    node.unwanted = dict.fromkeys(node.instances.keys() - wanted.keys(), _GONE)
     for index, instance in node.instances.items():
-        if index not in indexes and not instance.state:
-            journal.change(
-                run, instance, TaskState.REMOVED, "the expansion no longer has this index"
-            )
-            changed.append(instance)
-        elif index in indexes and instance.state is TaskState.REMOVED:
+        if index in wanted and instance.state is TaskState.REMOVED:
             journal.change(run, instance, None, None)
             run.tasks.settle(instance)
             changed.append(instance)
-    if missing := [index for index in indexes if index not in node.instances]:
+    remembered = bool(run.tasks.graph.sources.get(name))
+    if remembered:
+        _give_items(board, run, name, wanted)
+    if missing := [index for index in wanted if index not in node.instances]:
         conn = journal.write(run)
-        runs.add_tasks(conn, run.dag.pk, run.pk, ((node.task, index) for index in missing))
-        stored = scheduling.instances(conn, run.pk, node.task.task_id)
+        texts = {index: items.encode(wanted[index]) for index in missing} if remembered else None
+        runs.add_tasks(conn, run.dag.pk, run.pk, ((node.task, index) for index in missing), texts)
+        stored = scheduling.instances(conn, run.pk, name)
         run.tasks.add(added := [each for each in stored if each.index not in node.instances])
         changed += added
+    for other, _ in node.feeds if changed else ():
+        if name in run.tasks.graph.sources.get(other.task.task_id, ()):
+            other.sized = False
     return changed
+
+
+def _give_items(board: Board, run: Run, name: str, wanted: Mapping[int, Item]) -> None:
+    bare = (run.tasks.by_pk[pk] for pk in items.missing(board.journal.read(), run.pk, name))
+    if given := {each.pk: wanted[each.index] for each in bare if each.index in wanted}:
+        items.give(board.journal.write(run), given)

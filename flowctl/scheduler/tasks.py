@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowctl.models import attempts
+from flowctl.models import attempts, teardowns
 from flowctl.rules.run_graph import Instance, Node
 from flowctl.rules.trigger_rules import Verdict
 from flowctl.scheduler import admission, expansion, past
@@ -22,7 +22,11 @@ def proceed(board: Board, run: Run, instance: Instance) -> None:
         board.to_judge.append((run, run.tasks.nodes[instance.task_id], instance.index))
     elif instance.state is TaskState.SCHEDULED:
         instance.ready_at = instance.ready_at or board.now
-        admission.offer(board, ticket)
+        instance.in_doubt = bool(run.row.revision)
+        if instance.in_doubt:
+            board.to_judge.append((run, run.tasks.nodes[instance.task_id], instance.index))
+        else:
+            admission.offer(board, ticket)
     elif instance.state in FINISHED_STATES:
         _settle(board, run, instance)
     elif instance.state not in LIVE_STATES:
@@ -71,24 +75,64 @@ def _become(
 
 
 def judge(board: Board, run: Run, node: Node, index: int | None) -> None:
-    """Decide on the instance at `index`, or on all, as far as they have no state yet."""
+    """Decide on the instance at `index`, or on all, as far as they are stateless or in doubt."""
     if not node.own.pending:
         return
     if not node.sized:
         changed = expansion.size(board, run, node)
-        for instance in changed or ():
-            proceed(board, run, instance)
         if changed is None:
+            for instance in _undecided(node, index):
+                _hold_back(board, run, instance)
             return
+        for instance in changed:
+            proceed(board, run, instance)
         index = None if node.sized else index
         board.to_judge.extend((run, other, None) for other in node.pairs if changed)
-    chosen = node.instances.values() if index is None else [node.instances.get(index)]
-    for instance in [each for each in chosen if each and not each.state and not each.live_attempt]:
-        verdict, reason = run.tasks.verdict(node, instance.index)
-        if verdict is Verdict.READY:
+    for instance in _undecided(node, index):
+        state, reason = _decision(board, run, node, instance)
+        if state is None:
+            _hold_back(board, run, instance)
+            continue
+        confirmed, instance.in_doubt = instance.in_doubt, False
+        if state is not TaskState.SCHEDULED:
+            _become(board, run, instance, state, reason)
+        elif confirmed:
+            admission.offer(board, Ticket(run, instance, instance.ticket))
+        else:
             _run_or_wait(board, run, node, instance)
-        elif verdict is not Verdict.WAIT:
-            _become(board, run, instance, verdict.value, reason)
+
+
+def _undecided(node: Node, index: int | None) -> list[Instance]:
+    chosen = node.instances.values() if index is None else [node.instances.get(index)]
+    return [
+        each for each in chosen if each and (each.in_doubt or not (each.state or each.live_attempt))
+    ]
+
+
+def _hold_back(board: Board, run: Run, instance: Instance) -> None:
+    """One that was scheduled waits for other tasks again. It keeps its try, and its resume."""
+    if instance.in_doubt:
+        instance.in_doubt, instance.ready_at = False, None
+        board.journal.change(run, instance, None, None)
+
+
+def _decision(
+    board: Board, run: Run, node: Node, instance: Instance
+) -> tuple[TaskState | None, str | None]:
+    """The state that an instance should have next, and why. None is to go on waiting."""
+    graph, name = run.tasks.graph, instance.task_id
+    if ending := node.unwanted.get(instance.index):
+        return ending
+    if run.row.stop and not node.task.is_teardown:
+        return TaskState.SKIPPED, run.row.stop_reason
+    verdict, reason = run.tasks.verdict(node, instance.index)
+    ruled_out = verdict in (Verdict.SKIP, Verdict.UPSTREAM_FAILED)
+    if ruled_out and node.task.is_teardown and node.sized and run.row.revision:
+        setups = graph.own_setups(name, instance.index)
+        followed = not run.tasks.skipped_by(name, instance.index)
+        if followed and teardowns.set_up_earlier(board.journal.read(), run.pk, instance.pk, setups):
+            return TaskState.SCHEDULED, None
+    return verdict.value, reason
 
 
 def _run_or_wait(board: Board, run: Run, node: Node, instance: Instance) -> None:

@@ -5,10 +5,13 @@ A refusal arrives as one of the errors in `spec.errors`. Only the current attemp
 
 from __future__ import annotations
 
+import os
 from datetime import datetime
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, Generic, Literal, TypeVar, get_args
 
-from flowctl.spec.dag import AssetRef, DagSpec
+from msgspec import field
+
+from flowctl.spec.dag import AssetRef, DagSpec, Data, Length
 from flowctl.spec.jobs import Message
 from flowctl.spec.records import AssetEventInfo, ConnectionInfo, RunInfo, StoredXCom, TaskInfo, XCom
 from flowctl.spec.states import RunState, TaskState
@@ -22,6 +25,20 @@ class Request(Message, Generic[Reply]):
 
 def reply_type(kind: type[Request[Any]]) -> Any:
     return get_args(kind.__orig_bases__[0])[0]  # type: ignore[attr-defined]
+
+
+def _new_token() -> str:
+    """Names one request to change a run, so that a repeat of it can be told from another."""
+    return os.urandom(16).hex()
+
+
+class Withheld(Data):
+    """In place of XComs that a clear has taken away."""
+
+    reason: str
+    # "pending": they are being made again. "gone": they will not come.
+    # "changed": nor will they, but the scheduler did not know that when it started this attempt.
+    kind: Literal["pending", "changed", "gone"]
 
 
 class Mask(Request[list[str] | None]):
@@ -75,7 +92,7 @@ class DeleteXCom(Request[None]):
     key: str
 
 
-class PullXComs(Request[list[StoredXCom]]):
+class PullXComs(Request[list[StoredXCom] | Withheld]):
     """None matches anything. Newest run first, then by task id and map index."""
 
     dag_id: str
@@ -87,24 +104,22 @@ class PullXComs(Request[list[StoredXCom]]):
     every_run: bool = False  # with include_prior_dates: the older values as well
 
 
-class PullItem(Request[str | None]):
+class GetItem(Request[tuple[int | None, ...]]):
+    """The `rules.mapping.Item` that this instance was made for."""
+
+    length: Length
+
+
+class PullElement(Request[str | Withheld | None]):
     """One element of an XCom in this run, so that a wide expansion does not copy it whole.
 
-    A mapped task's elements are its instances' values. Any other task's value must be a plain
-    JSON array, or the reply is None.
+    A mapped task's elements are its instances' values, by map index. Any other task's value must
+    be a plain JSON array, or the reply is None.
     """
 
     task_id: str
     key: str
     index: int
-    mapped: bool = False
-
-
-class PullLength(Request[int | None]):
-    """How many elements `PullItem` can give, or the length of a stored dict."""
-
-    task_id: str
-    key: str
     mapped: bool = False
 
 
@@ -138,6 +153,7 @@ class TriggerRun(Request[RunInfo]):
     note: str | None = None
     reset: bool = False
     fail_if_paused: bool = False
+    token: str = field(default_factory=_new_token)
 
 
 class FindRuns(Request[list[RunInfo]]):
@@ -164,11 +180,13 @@ class MarkTask(Request[None]):
 
     pk: int
     state: TaskState | None
+    token: str = field(default_factory=_new_token)
 
 
 class MarkRun(Request[None]):
     pk: int
     state: RunState
+    token: str = field(default_factory=_new_token)
 
 
 class FindAssetEvents(Request[list[AssetEventInfo]]):

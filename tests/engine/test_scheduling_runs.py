@@ -145,7 +145,9 @@ def test_fail_fast_stops_all_but_teardowns(bench):
     bench.define("a", "b", "c", clean, edges="b>c c>clean", fail_fast=True)
     bench.trigger()
     bench.end("a", "failed")
-    assert bench.states() == {"a": "failed", "b": "failed", "c": "skipped", "clean": "running"}
+    assert bench.states() == {"a": "failed", "b": "failed", "c": "skipped", "clean": None}
+    bench.end("b", "failed")
+    assert bench.names == ["clean"]
     bench.drain()
     assert (bench.states()["b"], bench.runs()[0].state) == ("failed", "failed")
 

@@ -162,7 +162,8 @@ def test_no_hot_query_scans_a_table(bench):
     job = next(iter(bench.running.values()))
     with bench.db.read() as conn:
         answers.read(conn, requests.PullXComs("d", job.run.run_id, ["a"], "return_value"), job)
-        answers.read(conn, requests.PullItem("a", "return_value", 1), job)
+        answers.read(conn, requests.PullElement("a", "return_value", 1), job)
+        answers.read(conn, requests.GetItem(mapped.expand), job)
         (
             attempts.held_by(conn, bench.id),
             attempts.launches(conn, [job.attempt_id]),

@@ -107,15 +107,18 @@ def mark_task(dag_id: str, run_id: str, task_id: str, state: str) -> Reply:
 @blueprint.route("/mark/<any(success, failed):state>", **_FORM)
 def mark_run(dag_id: str, run_id: str, state: str) -> Reply:
     def submit() -> Reply:
-        runs.mark(access.db(), access.actor(), dag_id, run_id, RunState(state), forms.text("note"))
-        return forms.done(f"Marked the run {state}.", links.run_url(dag_id, run_id))
+        note = forms.text("note")
+        run = runs.mark(access.db(), access.actor(), dag_id, run_id, RunState(state), note)
+        return forms.done(
+            runs.report(run, f"Marked the run {state}."), links.run_url(dag_id, run_id)
+        )
 
     return forms.sheet(
         "change",
         submit,
         lambda: Selected(runs.preview_mark(access.db(), dag_id, run_id, RunState(state))),
         title=f"Mark this run as {state}",
-        intro="Tasks that are running are stopped first.",
+        intro="Tasks that are running are stopped first. A teardown runs if its setup did.",
         effect="will be marked success" if state == RunState.SUCCESS else "will be cut short",
         button=f"Mark {state}",
     )
@@ -124,15 +127,15 @@ def mark_run(dag_id: str, run_id: str, state: str) -> Reply:
 @blueprint.route("/cancel", **_FORM)
 def cancel(dag_id: str, run_id: str) -> Reply:
     def submit() -> Reply:
-        runs.cancel(access.db(), access.actor(), dag_id, run_id)
-        return forms.done("Cancelled the run.", links.run_url(dag_id, run_id))
+        run = runs.cancel(access.db(), access.actor(), dag_id, run_id)
+        return forms.done(runs.report(run, "Cancelled the run."), links.run_url(dag_id, run_id))
 
     return forms.sheet(
         "change",
         submit,
         lambda: Selected(runs.preview_mark(access.db(), dag_id, run_id, RunState.FAILED)),
         title="Cancel this run?",
-        intro="Running tasks are stopped, those not begun are skipped, and the run fails.",
+        intro="Running tasks are stopped, the rest are skipped, teardowns run, and the run fails.",
         effect="will be cut short",
         button="Cancel run",
         is_final=True,
