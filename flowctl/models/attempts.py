@@ -248,7 +248,7 @@ def endings(conn: Conn, attempt_pks: Collection[int]) -> tuple[list[Ended], dict
                 continue
             change = None
             if row.attempt_pk == row.id:
-                state, skips = TaskState(row.state), json.loads(row.skips or "[]")
+                state, skips = row.state and TaskState(row.state), json.loads(row.skips or "[]")
                 change = TaskChange(
                     state=state, wake_at=row.wake_at, resume=row.resume, skips=skips
                 )
