@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from flowctl.authoring import context, link, serde, timezone
+from flowctl.authoring import context, inputs, link, serde, timezone
 from flowctl.authoring.exceptions import AirflowException, SerializationError
 from flowctl.config import settings
 from flowctl.rules.versions import Dialect
@@ -60,7 +60,7 @@ class Pull:
         self.one_task = task_ids is None or isinstance(task_ids, str)
         self.one_index = map_indexes is None or isinstance(map_indexes, int)
         self.tasks, self.indexes = _listed(task_ids, str), _listed(map_indexes, int)
-        self.rows: list[StoredXCom] = link.ask(
+        self.rows: list[StoredXCom] = inputs.pull(
             PullXComs(
                 dag_id=dag_id,
                 run_id=run_id,
