@@ -12,7 +12,8 @@ from flowctl.rules.graph import Graph
 from flowctl.rules.new_runs import ManualRun
 from flowctl.runner import log_store
 from flowctl.spec.errors import Conflict, Invalid
-from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, Stop, TaskState
+from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, TaskState
+from flowctl.spec.stops import Stop
 
 
 def get(conn: Conn, dag_id: str, run_id: str) -> Row:

@@ -17,7 +17,8 @@ from flowctl.rules import asset_conditions
 from flowctl.rules.waiting import Waits
 from flowctl.spec.dag import Schedule
 from flowctl.spec.records import task_name
-from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, Stop, TaskState
+from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, TaskState
+from flowctl.spec.stops import Stop
 
 _NO_SCHEDULER = "no scheduler is running (start one with `flowctl scheduler`)"
 # The task that best explains a run that has not ended: what is stuck, before what is working.

@@ -24,9 +24,9 @@ from flowctl.spec.states import (
     FINISHED_STATES,
     LIVE_STATES,
     RunState,
-    Stop,
     TaskState,
 )
+from flowctl.spec.stops import Stop
 
 _ti = task_instance.c
 _UNFINISHED = _ti.state.is_(None) | _ti.state.not_in(FINISHED_STATES)

@@ -9,7 +9,8 @@ import sqlalchemy as sa
 from flowctl.models.database import Conn, Row
 from flowctl.models.tables import attempt, task_instance
 from flowctl.rules.graph import Graph
-from flowctl.spec.states import FINISHED_STATES, Stop, TaskState
+from flowctl.spec.states import FINISHED_STATES, TaskState
+from flowctl.spec.stops import Stop
 
 _ti, _attempt = task_instance.c, attempt.c
 _BEGUN = {TaskState.RUNNING, TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE}

@@ -14,7 +14,8 @@ from flowctl.scheduler import tasks
 from flowctl.scheduler.board import Board
 from flowctl.scheduler.state import Run
 from flowctl.spec.progress import Look
-from flowctl.spec.states import FINISHED_STATES, RunState, RunType, Stop, TaskState
+from flowctl.spec.states import FINISHED_STATES, RunState, RunType, TaskState
+from flowctl.spec.stops import Stop
 
 
 def set_deadlines(board: Board, run: Run) -> None:
