@@ -20,6 +20,7 @@ from flowctl.authoring.exceptions import (
     AirflowTaskTimeout,
     TaskDeferred,
 )
+from flowctl.authoring.scope import dialect_for
 from flowctl.host import callbacks, failures, outputs, warming
 from flowctl.host.execution import Execution
 from flowctl.host.interrupts import Interrupts
@@ -157,7 +158,11 @@ class _Attempt:
         if isinstance(error, SystemExit):
             reason = f"the task called sys.exit: {reason.removeprefix('SystemExit: ')}"
         result = Result(state=TaskState.FAILED, reason=reason)
-        if isinstance(error, _FINAL):
+        is_retried = (
+            isinstance(error, AirflowSensorTimeout)
+            and dialect_for(self.ti.task).sensor_timeout_retries
+        )
+        if isinstance(error, _FINAL) and not is_retried:
             result.may_retry = False
         elif self.ti.task.retry_policy:
             self._apply_retry_policy(error, result)
