@@ -128,8 +128,9 @@ class VariableAccessor:
             raise AttributeError(key)
         return self.get(key)
 
-    def get(self, key: str, default: Any = _REQUIRED) -> Any:
-        return Variable.get(key, default, self._as_json)
+    def get(self, key: str, default: Any = _REQUIRED, *, default_var: Any = _REQUIRED) -> Any:
+        """Airflow 1.10 calls the fallback `default_var`."""
+        return Variable.get(key, default_var, self._as_json, default=default)
 
     def __repr__(self) -> str:
         return "<Variables>"
