@@ -24,7 +24,7 @@ from flowctl.authoring.connection import Connection
 from flowctl.authoring.dag import DAG
 from flowctl.config import discovery
 from flowctl.host import attempt, children, loading, shutdown, spawned
-from flowctl.models import dags, runs, schema
+from flowctl.models import dags, runs, schema, version_choices
 from flowctl.models.columns import now
 from flowctl.models.database import Database
 from flowctl.posix import streams
@@ -82,9 +82,10 @@ class Command:
 
     def _load(self, dag_id: str, path: str | None = None) -> DAG:
         if path:
-            version = file_version.choose(
-                Path(path), b"\n".join(loading.modules_in(Path(path)).values()), None
-            )[0]
+            source = b"\n".join(loading.modules_in(Path(path)).values())
+            with self.db.read() as conn:
+                stored = version_choices.of_dags(conn, [dag_id]).get(dag_id)
+            version = file_version.choose(Path(path), source, stored).version
         else:
             with self.db.read() as conn:
                 row = dags.get(conn, dag_id)
