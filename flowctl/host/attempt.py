@@ -9,7 +9,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Literal
 
-from flowctl.authoring import context_values, retry_policy, secrets, serde, timezone
+from flowctl.authoring import context_values, inputs, retry_policy, secrets, serde, timezone
 from flowctl.authoring.context import running
 from flowctl.authoring.exceptions import (
     AirflowFailException,
@@ -96,7 +96,8 @@ class _Attempt:
         try:
             try:
                 self.interrupts.armed = True
-                execution.prepare()
+                with inputs.preparing():
+                    execution.prepare()
                 self.prepared = True
                 rendered, label = outputs.rendered_fields(execution.operator), self._early_label()
                 if rendered or label:
@@ -138,6 +139,8 @@ class _Attempt:
                     resume=self._resume("poke" if error.poke else "reschedule"),
                     wake_at=timezone.plain_utc(error.reschedule_date),
                 )
+            case inputs.NotReady():
+                return error.result(self.job)
             case AirflowTaskTimeout():
                 self._on_kill()
         return self._failed(error)
