@@ -9,7 +9,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from flowctl.config import discovery, service_log, settings
 from flowctl.executors import choice
@@ -71,13 +71,22 @@ def _leave(scheduler: Scheduler, *, wait: bool = False) -> str:
     tasks = "1 running task" if count == 1 else f"{count} running tasks"
     if wait:
         log.info("Scheduling has stopped. Waiting for %s to finish.", tasks)
-        runner.leave(None)
-        return "Stopped."
+        while _any_can_finish(scheduler.db, runner.id):
+            if runner.leave(_IDLE_RUNNER_LEAVES_IN):
+                return "Stopped."
+        return _leave(scheduler)
     runner.leave(0)
     return (
         f"Stopped. {tasks} will go on under the runner (pid {runner.pid}), which stores "
         "each result and then exits. The next scheduler carries on from there."
     )
+
+
+def _any_can_finish(db: Database, runner_id: str) -> bool:
+    """A sensor that is between pokes cannot: only a scheduler gives it its slots back."""
+    with suppress(Unavailable), db.read() as conn:
+        return any(row.runner_id == runner_id and row.holds_slot for row in attempts.live(conn))
+    return True
 
 
 def _keep_up(scheduler: Scheduler) -> None:

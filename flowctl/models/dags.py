@@ -10,6 +10,7 @@ import msgspec
 import sqlalchemy as sa
 
 from flowctl.models import inbox
+from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Row
 from flowctl.models.tables import dag, dag_source, dag_version
 from flowctl.spec.dag import DagSpec, Schedule, TaskSpec
@@ -45,16 +46,31 @@ def spec(conn: Conn, version_pk: int, digest: str | None = None) -> DagSpec:
     """Shared with other callers, so never change it. Knowing the digest saves a query."""
     this = dag_version.c.id == version_pk
     digest = digest or conn.execute(sa.select(dag_version.c.digest).where(this)).scalar_one()
+    return _cached(str(digest)) or spec_of(versions(conn, [version_pk])[version_pk])
+
+
+def versions(conn: Conn, pks: Iterable[int]) -> dict[int, Row]:
+    """Rows for `spec_of`."""
+    query = sa.select(*dag_version.c["id", "digest", "spec"])
+    found = (conn.execute(query.where(dag_version.c.id.in_(batch))) for batch in batches(pks))
+    return {row.id: row for rows in found for row in rows}
+
+
+def spec_of(version: Row) -> DagSpec:
+    """Shared with other callers, so never change it."""
+    found = _cached(version.digest) or msgspec.json.decode(version.spec, type=DagSpec)
     with _specs_lock:
-        found = _specs.pop(digest, None)
-    if found is None:
-        row = conn.execute(sa.select(dag_version.c.digest, dag_version.c.spec).where(this)).one()
-        digest, found = row.digest, msgspec.json.decode(row.spec, type=DagSpec)
-    with _specs_lock:
-        _specs[str(digest)] = found
+        _specs[version.digest] = found
         if len(_specs) > _CACHED_SPECS:
             _specs.popitem(last=False)
     return found
+
+
+def _cached(digest: str) -> DagSpec | None:
+    with _specs_lock:
+        if digest in _specs:
+            _specs.move_to_end(digest)
+        return _specs.get(digest)
 
 
 def tasks(spec: DagSpec) -> dict[str, TaskSpec]:

@@ -92,4 +92,5 @@ def first_reschedule(conn: Conn, ti_pk: int, since_try: int) -> datetime | None:
         _attempt.try_number >= since_try,
         _attempt.state == TaskState.UP_FOR_RESCHEDULE,
     )
-    return conn.scalars(first).one()
+    moment: datetime | None = conn.scalar(first)
+    return moment

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
@@ -33,9 +34,18 @@ _MOVE = task_instance.update().where(_ti.id.in_(sa.bindparam("pks", expanding=Tr
 _START = task_instance.update().where(_ti.id == sa.bindparam("ti"), _WAS)
 _INSERT_ATTEMPT = attempt.insert()
 _INSTANCE = sa.select(
+    _ti.run_pk,
     *_ti["id", "task_id", "map_index", "state", "try_number", "max_tries", "attempt_pk", "reason"],
     *_ti["ready_at", "start_date", "wake_at", "resume", "skips"],
-).where(_ti.run_pk == sa.bindparam("run"))
+)
+_OF_RUN = _INSTANCE.where(_ti.run_pk == sa.bindparam("run"))
+_COUNT = sa.select(sa.func.count()).where(_ti.run_pk == _run.id).scalar_subquery()
+_SIZES = sa.select(
+    _run.id,
+    _run.dag_pk,
+    sa.case((_run.state == RunState.RUNNING, _COUNT), else_=0).label("instances"),
+)
+_SIZES_OF_SOME = _SIZES.where(_run.id.in_(sa.bindparam("pks", expanding=True)))
 _ACTIVE = runs.RUNS.where(_run.state.in_(ACTIVE_RUN_STATES))
 _SOME = runs.RUNS.where(_run.id.in_(sa.bindparam("pks", expanding=True)))
 
@@ -91,10 +101,30 @@ def explain_runs(conn: Conn, pks: Iterable[int], reason: str) -> None:
         conn.execute(dag_run.update().where(waiting).values(reason=reason, updated_at=now()))
 
 
-def complete_backfill(conn: Conn, pk: int) -> None:
-    active = sa.exists().where(_run.backfill_pk == pk, _run.state.in_(ACTIVE_RUN_STATES))
-    open_one = (backfill.c.id == pk) & backfill.c.completed_at.is_(None)
-    conn.execute(backfill.update().where(open_one, ~active).values(completed_at=now()))
+def explain_tasks(conn: Conn, pks: Iterable[int], reason: str | None) -> None:
+    for batch in batches(pks):
+        waiting = _ti.id.in_(batch) & (_ti.state == TaskState.SCHEDULED)
+        conn.execute(task_instance.update().where(waiting).values(reason=reason, updated_at=now()))
+
+
+def complete_backfills(conn: Conn, only: int | None = None) -> None:
+    """Those that have no active run left."""
+    active = sa.exists().where(_run.backfill_pk == backfill.c.id, _run.state.in_(ACTIVE_RUN_STATES))
+    done = backfill.update().where(backfill.c.completed_at.is_(None), ~active)
+    if only is not None:
+        done = done.where(backfill.c.id == only)
+    conn.execute(done.values(completed_at=now()))
+
+
+def sizes(conn: Conn, run_pks: Iterable[int]) -> list[Row]:
+    """Each run's `id` and `dag_pk`, and how many task `instances` loading it would read."""
+    found = (conn.execute(_SIZES_OF_SOME, {"pks": batch}) for batch in batches(run_pks))
+    return [row for rows in found for row in rows]
+
+
+def sizes_of_active(conn: Conn, dag_pks: Collection[int] | None) -> list[Row]:
+    query = _SIZES.where(_run.state.in_(ACTIVE_RUN_STATES))
+    return list(conn.execute(query if dag_pks is None else query.where(_run.dag_pk.in_(dag_pks))))
 
 
 def active_runs(conn: Conn, dag_pk: int | None = None) -> list[Row]:
@@ -106,13 +136,23 @@ def some_runs(conn: Conn, pks: Iterable[int]) -> dict[int, Row]:
 
 
 def instances(conn: Conn, run_pk: int, task_id: str | None = None) -> list[Instance]:
-    query = _INSTANCE if task_id is None else _INSTANCE.where(_ti.task_id == task_id)
-    return [
-        Instance(
-            pk, task, index, state and TaskState(state), *more, json.loads(skips) if skips else []
-        )  # type: ignore[call-arg]
-        for pk, task, index, state, *more, skips in conn.execute(query, {"run": run_pk})
-    ]
+    query = _OF_RUN if task_id is None else _OF_RUN.where(_ti.task_id == task_id)
+    return [instance(row) for row in conn.execute(query, {"run": run_pk})]
+
+
+def instance_rows(conn: Conn, run_pks: Iterable[int]) -> dict[int, list[Row]]:
+    """By run, for `instance`."""
+    found = defaultdict(list)
+    for batch in batches(run_pks):
+        for row in conn.execute(_INSTANCE.where(_ti.run_pk.in_(batch))):
+            found[row.run_pk].append(row)
+    return found
+
+
+def instance(row: Row) -> Instance:
+    _, pk, task, index, state, *more, skips = row
+    ruled_out = json.loads(skips) if skips else []
+    return Instance(pk, task, index, state and TaskState(state), *more, ruled_out)  # type: ignore[call-arg]
 
 
 def failed_since(conn: Conn, run_pk: int, moment: datetime) -> str | None:
@@ -133,8 +173,11 @@ def backfill_of(conn: Conn, pk: int) -> Row | None:
     return conn.execute(sa.select(backfill).where(backfill.c.id == pk)).first()
 
 
-def open_backfills(conn: Conn) -> list[int]:
-    return list(conn.scalars(sa.select(backfill.c.id).where(backfill.c.completed_at.is_(None))))
+def deferred_in(conn: Conn, pool_names: Collection[str]) -> list[Row]:
+    query = sa.select(*_ti["attempt_pk", "pool", "pool_slots"])
+    return list(
+        conn.execute(query.where(_ti.state == TaskState.DEFERRED, _ti.pool.in_(pool_names)))
+    )
 
 
 def previous_run(conn: Conn, dag_pk: int, before: datetime, *, scheduled: bool) -> Row | None:

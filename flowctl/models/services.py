@@ -5,14 +5,16 @@ from __future__ import annotations
 import json
 import os
 import socket
+from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sa
 
 from flowctl.config import settings
 from flowctl.models import callbacks
 from flowctl.models.columns import MYSQL, Clock, now
-from flowctl.models.database import Conn, Row
+from flowctl.models.database import Conn, Database, Row
 from flowctl.models.tables import leader, runner
 from flowctl.spec.errors import Invalid
 
@@ -53,11 +55,16 @@ def last_progress(lease: Row) -> datetime | None:
     return datetime.fromtimestamp(lease.renewed, UTC) if lease.renewed else None
 
 
+def lock_lease(conn: Conn) -> bool:
+    """False if the leader is in a transaction. On SQLite, that has been waited for."""
+    return conn.scalar(sa.select(leader.c.id).with_for_update(skip_locked=True)) is not None
+
+
 def take_lease(
     conn: Conn, seen: Row, holder: str, seconds: float, backfills_only: bool
 ) -> int | None:
     """The new term. None if the lease has changed since it was `seen`, or its holder is writing."""
-    if conn.scalar(sa.select(leader.c.id).with_for_update(skip_locked=True)) is None:
+    if not lock_lease(conn):
         return None
     values = {
         "term": seen.term + 1,
@@ -90,6 +97,16 @@ def renew_lease(conn: Conn, term: int, holder: str, seconds: float) -> bool:
     mine = (leader.c.term == term) & (leader.c.holder == holder)
     values = {"renewed": Clock(), "expires": Clock() + seconds if seconds else 0}
     return bool(conn.execute(leader.update().where(mine).values(values)).rowcount)
+
+
+def before_each_statement(db: Database, call: Callable[[Conn], None]) -> None:
+    sa.event.listen(db.engine, "before_execute", lambda conn, *_: call(conn))
+
+
+def may_write(conn: Conn) -> bool:
+    """Whether one statement can be sent as things stand. SQLite's must hold the writers' lock."""
+    driver: Any = conn.connection.dbapi_connection
+    return conn.dialect.name != "sqlite" or bool(driver.in_transaction)
 
 
 def register(

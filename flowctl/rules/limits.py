@@ -17,6 +17,7 @@ class Limit(NamedTuple):
     capacity: float
     need: int
     reason: str  # why work waits on it
+    reserved: str = ""  # the same, when it has room that is kept for larger work
 
 
 class _Entry(NamedTuple, Generic[T]):
@@ -24,24 +25,45 @@ class _Entry(NamedTuple, Generic[T]):
     serial: int
     item: T
     limits: Sequence[Limit]
+    resumed: bool
+
+    def precedes(self, other: _Entry[T]) -> bool:
+        return self < other if self.resumed == other.resumed else self.serial < other.serial
+
+
+class _Place(NamedTuple):
+    """Where work is parked."""
+
+    limit: Limit
+    resumed: bool
+    held_back: bool = False  # it fitted, but the room was reserved
 
 
 class Slots(Generic[T]):
-    """Waiting work is parked at the first limit that is full, and looked at when that one frees."""
+    """Waiting work is parked at the first limit that is full, and looked at when that one frees.
+
+    Work that needs several slots of a limit, and lacks nothing else, reserves them as they free.
+    Resumed work may come back without end, as a sensor does. So it goes first come, first served,
+    and takes turns with new work, which may be what it waits for.
+    """
 
     def __init__(self, overall: Limit) -> None:
         self._overall = overall
         self._used: Counter[Hashable] = Counter()
         self._held: dict[int, Sequence[tuple[Hashable, int]]] = {}
-        self._fresh: list[_Entry[T]] = []
-        self._parked: dict[Hashable, dict[Limit, list[_Entry[T]]]] = defaultdict(dict)
-        self._open: set[Limit] = set()
+        self._offered: tuple[list[_Entry[T]], list[_Entry[T]]] = [], []  # new, and resumed
+        self._parked: dict[Hashable, dict[_Place, list[_Entry[T]]]] = defaultdict(dict)
+        self._open: set[_Place] = set()
+        self._overtaken: set[int] = set()  # the serials of new work whose turn it is
         self._serials = itertools.count()
 
-    def offer(self, item: T, order: tuple[int, ...], limits: Sequence[Limit]) -> None:
-        """The lowest `order` goes first."""
-        entry = _Entry(order, next(self._serials), item, (*limits, self._overall))
-        heapq.heappush(self._fresh, entry)
+    def offer(
+        self, item: T, order: tuple[int, ...], limits: Sequence[Limit], *, resumed: bool = False
+    ) -> None:
+        """Of new work, the lowest `order` goes first."""
+        limits = (*limits, self._overall)
+        entry = _Entry(() if resumed else order, next(self._serials), item, limits, resumed)
+        heapq.heappush(self._offered[resumed], entry)
 
     def hold(self, holder: int, uses: Sequence[tuple[Hashable, int]]) -> None:
         self.release(holder)
@@ -59,42 +81,85 @@ class Slots(Generic[T]):
     def _fits(self, limit: Limit) -> bool:
         return self._used[limit.key] + limit.need <= limit.capacity
 
-    def admit(self, wanted: Callable[[T], bool]) -> Iterator[tuple[T, Limit | None]]:
-        """Yields work that may start, which the caller must `hold`, and work newly blocked."""
-        while queue := self._next_queue():
+    def admit(self, wanted: Callable[[T], bool]) -> Iterator[tuple[T, str | None]]:
+        """Yields work that may start, which the caller must `hold`, and work newly blocked.
+
+        The latter comes with the reason.
+        """
+        while queue := self._next_queue(wanted):
             entry = heapq.heappop(queue)
-            if wanted(entry.item):
-                blocker = next((limit for limit in entry.limits if not self._fits(limit)), None)
-                if blocker:
-                    heapq.heappush(self._parked[blocker.key].setdefault(blocker, []), entry)
-                yield entry.item, blocker
+            if not wanted(entry.item):
+                self._overtaken.discard(entry.serial)
+            elif full := next((each for each in entry.limits if not self._fits(each)), None):
+                self._park(entry, _Place(full, entry.resumed))
+                yield entry.item, full.reason
+            elif reserved := self._reserved(entry, wanted):
+                self._park(entry, place := _Place(reserved, entry.resumed, held_back=True))
+                self._open.add(place)  # a reservation can end with no release
+                yield entry.item, reserved.reserved
+            else:
+                self._overtaken.discard(entry.serial)
+                yield entry.item, None
 
-    def _next_queue(self) -> list[_Entry[T]]:
-        best = self._fresh
-        if not self._fits(self._overall):  # nothing can start, so only new work needs a reason
-            return best
-        for limit in list(self._open):
-            queue = self._parked[limit.key][limit]
+    def _park(self, entry: _Entry[T], place: _Place) -> None:
+        heapq.heappush(self._parked[place.limit.key].setdefault(place, []), entry)
+
+    def _next_queue(self, wanted: Callable[[T], bool]) -> list[_Entry[T]]:
+        best = list(self._offered)
+        # While nothing can start, only work that has just been offered needs a reason.
+        for place in list(self._open) if self._fits(self._overall) else ():
+            queue = self._parked[place.limit.key][place]
             if not queue:
-                self._drop(limit)
-            elif not self._fits(limit):
-                self._open.discard(limit)
-            elif not best or queue[0] < best[0]:
-                best = queue
-        return best
+                self._drop(place)
+            elif not self._fits(place.limit):
+                self._open.discard(place)
+            elif place.held_back and self._is_reserved(place.limit, queue[0], wanted):
+                continue
+            elif not best[place.resumed] or queue[0] < best[place.resumed][0]:
+                best[place.resumed] = queue
+        new, resumed = best
+        if new and resumed and new[0].serial not in self._overtaken:
+            self._overtaken.add(new[0].serial)
+            return resumed
+        return new or resumed
 
-    def _drop(self, limit: Limit) -> None:
-        self._open.discard(limit)
-        del self._parked[limit.key][limit]
-        if not self._parked[limit.key]:
-            del self._parked[limit.key]
+    def _reserved(self, entry: _Entry[T], wanted: Callable[[T], bool]) -> Limit | None:
+        return next((each for each in entry.limits if self._is_reserved(each, entry, wanted)), None)
+
+    def _is_reserved(self, limit: Limit, entry: _Entry[T], wanted: Callable[[T], bool]) -> bool:
+        """Whether the room that `entry` would take is needed by larger work ahead of it."""
+        if not limit.need:
+            return False
+        for place, queue in self._parked.get(limit.key, {}).items():
+            large = place.limit
+            if large.need > large.capacity or self._fits(large):
+                continue
+            while queue and queue[0].precedes(entry):
+                first = queue[0]
+                others = (each for each in first.limits if each.key != large.key)
+                if not wanted(first.item):
+                    heapq.heappop(queue)
+                elif full := next((each for each in others if not self._fits(each)), None):
+                    self._park(heapq.heappop(queue), _Place(full, first.resumed))
+                else:
+                    return True
+        return False
+
+    def _drop(self, place: _Place) -> None:
+        self._open.discard(place)
+        del self._parked[place.limit.key][place]
+        if not self._parked[place.limit.key]:
+            del self._parked[place.limit.key]
 
     def prune(self, wanted: Callable[[T], bool]) -> None:
         """Forget work that is no longer wanted, from limits that may never free."""
-        for limit, queue in [each for queues in self._parked.values() for each in queues.items()]:
+        serials: set[int] = set()
+        for place, queue in [each for queues in self._parked.values() for each in queues.items()]:
             queue[:] = sorted(entry for entry in queue if wanted(entry.item))
+            serials.update(entry.serial for entry in queue)
             if not queue:
-                self._drop(limit)
+                self._drop(place)
+        self._overtaken &= serials
 
 
 def overall(parallelism: int) -> Limit:
@@ -112,7 +177,11 @@ def of_pool(name: str, slots: int | None, need: int) -> Limit:
         reason = f"pool `{name}` has fewer than {need} of its {slots} slots free"
     else:
         reason = f"pool `{name}` is full ({slots} of {slots})"
-    return Limit(("pool", name), math.inf if slots == -1 else slots or 0, need, reason)
+    reserved = (
+        f"pool `{name}` has no slot to spare: free ones are reserved for any task that needs "
+        "several and has a higher priority, or is ahead in the queue"
+    )
+    return Limit(("pool", name), math.inf if slots == -1 else slots or 0, need, reason, reserved)
 
 
 def counted(key: Hashable, setting: str, most: int) -> Limit:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowctl.models import runs
+from flowctl.models import pokes, runs
 from flowctl.rules import limits
 from flowctl.rules.limits import Limit
 from flowctl.rules.run_graph import Instance
@@ -28,12 +28,12 @@ def offer(board: Board, ticket: Ticket) -> None:
     if name not in run.limits:
         run.limits[name] = _limits(board, run, run.tasks.nodes[name].task)
     order = -run.tasks.graph.priorities[name], run.serial, instance.index
-    board.slots.offer(ticket, order, run.limits[name])
+    poking = bool(instance.live_attempt)  # as a running task, it goes on in a paused DAG
+    own = [_PAUSED] if is_paused(run) and not poking else run.limits[name]
+    board.slots.offer(ticket, order, own, resumed=poking or bool(instance.resume))
 
 
 def _limits(board: Board, run: Run, task: TaskSpec) -> list[Limit]:
-    if is_paused(run):
-        return [_PAUSED]
     spec, pool = board.spec(run.dag), board.pools.get(task.pool)
     of_dag, of_run = ("dag", run.dag.pk), ("run", run.pk)
     shared = of_run if dialect(spec.airflow_version).active_tasks_per_run else of_dag
@@ -49,21 +49,37 @@ def _limits(board: Board, run: Run, task: TaskSpec) -> list[Limit]:
 
 
 def admit(board: Board) -> None:
-    for ticket, blocker in board.slots.admit(Ticket.valid):
-        run, instance = ticket.run, ticket.instance
-        board.journal.culprit = run.dag.pk
-        if blocker is None:
+    journal = board.journal
+    for (run, instance, _), reason in board.slots.admit(Ticket.valid):
+        if instance.live_attempt:
+            journal.culprit = run.dag.pk
+            _admit_poke(board, run, instance, reason)
+        elif reason is None:
+            journal.culprit = run.dag.pk
             _start(board, run, instance)
-        elif instance.reason != blocker.reason:
-            board.journal.change(run, instance, instance.state, blocker.reason)
+        elif instance.reason != reason:
+            journal.explain(run, instance, reason)
+
+
+def _admit_poke(board: Board, run: Run, instance: Instance, blocker: str | None) -> None:
+    pk, reason = instance.live_attempt, blocker and f"its next poke is due, but {blocker}"
+    if instance.reason != reason:
+        instance.reason = reason
+        pokes.explain(board.journal.write(run), instance.pk, pk, reason)
+    if blocker is None:
+        pokes.grant(board.journal.write(run), pk)
+        del run.next_pokes[pk]
+        _hold(board, run, instance)
+
+
+def _hold(board: Board, run: Run, instance: Instance) -> None:
+    task = run.tasks.nodes[instance.task_id].task
+    uses = limits.uses(run.dag.pk, run.pk, task.task_id, task.pool, task.pool_slots)
+    board.slots.hold(instance.live_attempt, uses)
 
 
 def _start(board: Board, run: Run, instance: Instance) -> None:
-    task, local, pk = (
-        run.tasks.nodes[instance.task_id].task,
-        board.executor.local,
-        next(board.serials),
-    )
+    local, pk = board.executor.local, next(board.serials)
     if not instance.resume:
         instance.try_number += 1
         instance.start_date = board.now
@@ -87,7 +103,7 @@ def _start(board: Board, run: Run, instance: Instance) -> None:
     board.journal.change(run, instance, TaskState.RUNNING if local else TaskState.QUEUED, reason)
     board.journal.start(run, instance, attempt)
     board.live.add(pk)
-    board.slots.hold(pk, limits.uses(run.dag.pk, run.pk, task.task_id, task.pool, task.pool_slots))
+    _hold(board, run, instance)
     board.launches.append(launch)
 
 

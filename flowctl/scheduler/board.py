@@ -15,7 +15,7 @@ from flowctl.rules.graph import Graph
 from flowctl.rules.limits import Slots
 from flowctl.rules.run_graph import Node
 from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.state import Dag, Run, Ticket
+from flowctl.scheduler.state import Dag, Run, Ticket, Unloaded
 from flowctl.scheduler.timers import Timers
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.jobs import Message
@@ -39,8 +39,10 @@ class Board:
     live: set[int] = field(default_factory=set)  # attempts
     watched: dict[int, Run] = field(default_factory=dict)  # attempts that deferred their task
     unread: set[str] = field(default_factory=set)  # files that changed while no scheduler ran
+    quarantined: dict[int, datetime] = field(default_factory=dict)  # DAGs set aside, and until when
 
-    to_reload: set[int] = field(default_factory=set)  # runs
+    to_reload: set[int] = field(default_factory=set)  # runs, which become `unloaded`
+    unloaded: dict[int, Unloaded] = field(default_factory=dict)
     unsure: set[int] = field(default_factory=set)  # attempts to ask the database about
     to_judge: deque[tuple[Run, Node, int | None]] = field(default_factory=deque)
     to_close: dict[Run, None] = field(default_factory=dict)
@@ -64,16 +66,21 @@ class Board:
         )
         return dag.newest
 
-    def graph(self, dag: Dag, version_pk: int) -> Graph:
+    def spec_of(self, dag: Dag, version_pk: int) -> DagSpec:
         newest = version_pk == dag.row.version_pk
-        return _graph(
-            _Same(self.spec(dag) if newest else dags.spec(self.journal.read(), version_pk))
-        )
+        return self.spec(dag) if newest else dags.spec(self.journal.read(), version_pk)
+
+    def has_work(self) -> bool:
+        to_read = self.to_reload, self.unloaded, self.unsure
+        return any((*to_read, self.to_judge, self.to_close, self.to_halt, self.to_review))
 
     def review(self, dag: Dag) -> None:
         self.to_review[dag] = None
 
     def forget_run(self, pk: int) -> None:
+        if unloaded := self.unloaded.pop(pk, None):
+            unloaded.dag.unloaded.discard(pk)
+            self.review(unloaded.dag)
         if run := self.runs.pop(pk, None):
             run.dropped = True
             del run.lane.running[pk]
@@ -96,6 +103,10 @@ class _Same:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Same) and other.spec is self.spec
+
+
+def graph_of(spec: DagSpec) -> Graph:
+    return _graph(_Same(spec))
 
 
 @functools.lru_cache(maxsize=128)

@@ -5,21 +5,33 @@ from __future__ import annotations
 import itertools
 import logging
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable
 from datetime import datetime, timedelta
+from functools import partial
 
 from flowctl.config import settings
 from flowctl.executors.base import Executor
 from flowctl.models import attempts, dags, inbox, scheduling
 from flowctl.models.columns import now
-from flowctl.models.database import Database, Deadlock, Duplicate, Row
+from flowctl.models.database import Database, Deadlock, Dropped, Duplicate
 from flowctl.rules import limits
-from flowctl.scheduler import admission, endings, lanes, past, planner, runs, sweep, tasks
+from flowctl.scheduler import (
+    admission,
+    endings,
+    lanes,
+    loading,
+    planner,
+    pokes,
+    pools,
+    runs,
+    sweep,
+    tasks,
+)
 from flowctl.scheduler.board import Board
 from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.state import Dag, Run, Ticket
-from flowctl.spec.errors import Unavailable
+from flowctl.scheduler.state import Run, Ticket
+from flowctl.spec.errors import DatabaseFault, Unavailable, first_line
 from flowctl.spec.jobs import Message
 from flowctl.spec.progress import (
     FolderRead,
@@ -35,10 +47,14 @@ log = logging.getLogger(__name__)
 
 _BUDGET = 0.02  # seconds of deciding before a commit, so that a backlog delays nobody for long
 _QUARANTINE = timedelta(seconds=60)
+_MOST_FAULTS = 4  # of the database, for one DAG between two sweeps, before that DAG is blamed
 
 
 class Engine:
-    """If a step fails, all that is remembered is dropped and read again."""
+    """Turns news and the passing of time into decisions, a step and a transaction at a time.
+
+    After a step that fails, the DAGs that it touched are read again. After an outage, all are.
+    """
 
     def __init__(
         self,
@@ -60,7 +76,9 @@ class Engine:
         self._board: Board | None = None
         self._heard: deque[Message] = deque()
         self._watched: set[int] = set()  # what the runner may still be watching after a failed step
+        self._doubted: set[int] | None = None  # the DAGs to read again, if a step has failed
         self._quarantined: dict[int, datetime] = {}
+        self._faults: Counter[int] = Counter()
         self._to_sweep: list[Run] = []
         self._next_sweep = clock()
         self._mail = True
@@ -81,7 +99,8 @@ class Engine:
     def forget(self) -> None:
         if self._board:
             self._watched.update(self._board.watched)
-        self._board, self._to_sweep = None, []
+            self._discard_unsent(self._board)
+        self._board, self._doubted, self._to_sweep = None, None, []
 
     def use(self, executor: Executor) -> None:
         self._executor = executor
@@ -90,32 +109,72 @@ class Engine:
     def next_step(self) -> datetime:
         """When there is something to do, unless news comes first."""
         board = self._board
-        if not board or self._heard or self._mail or self._to_sweep or _has_work(board):
+        if not board or self._heard or self._mail or self._to_sweep or board.has_work():
             return self._clock()
         deadlines = [self._next_sweep, board.timers.next(), *self._quarantined.values()]
         return min(filter(None, deadlines))
 
     def step(self) -> bool:
-        """Returns whether it was committed. Raises Unavailable if the database is away."""
+        """Returns whether it was committed. Raises if the database is away, or at fault."""
+        self._end_quarantines()
         fresh = self._board is None
         board = self._board = self._board or self._new_board()
         try:
             with board.journal.step(self._clock()):
-                if fresh:
-                    self._rebuild(board)
+                if fresh or self._doubted is not None:
+                    loading.survey(board, None if fresh else self._doubted)
+                self._take_in(board)
                 self._decide(board)
-        except (scheduling.Stale, Deadlock, Duplicate):
-            self.forget()
-        except Unavailable:
-            self.forget()
-            raise
         except Exception as error:
+            self._recover(board, error)
+            if fresh:
+                self.forget()
+            return False
+        self._doubted = None
+        self._send(board)
+        return True
+
+    # After a step that failed
+
+    def _recover(self, board: Board, error: Exception) -> None:
+        culprit = board.journal.culprit
+        self._discard_unsent(board)
+        self._doubt(board.journal.touched)
+        if isinstance(error, scheduling.Stale | Deadlock | Duplicate):
+            return
+        if isinstance(error, Dropped | DatabaseFault) and culprit is not None:
+            self._faults[culprit] += 1
+            if self._faults[culprit] < _MOST_FAULTS:
+                return
+        elif isinstance(error, Unavailable | DatabaseFault):
             self.forget()
-            self._quarantine(board.journal.culprit, error)
-        else:
-            self._send(board)
-            return True
-        return False
+            raise error
+        log.error("Scheduling failed", exc_info=error)
+        if culprit is None or culprit in self._quarantined:
+            self.forget()
+            raise Unavailable(f"Scheduling failed: {error!r}") from error
+        self._quarantine(culprit, error)
+
+    def _doubt(self, dag_pks: Iterable[int]) -> None:
+        self._doubted, self._mail = {*(self._doubted or ()), *dag_pks}, True
+
+    def _discard_unsent(self, board: Board) -> None:
+        self._watched.update(
+            order.attempt_id for order in board.orders if isinstance(order, ForgetTrigger)
+        )
+        board.orders, board.launches, board.stored, board.reports = [], [], [], []
+
+    def _quarantine(self, dag_pk: int, error: Exception) -> None:
+        """Set one DAG aside for a while, so that the others go on."""
+        self._quarantined[dag_pk] = self._clock() + _QUARANTINE
+        cause = f"Scheduling it failed with {type(error).__name__}: {first_line(error)}"
+        self._db.transact(lambda conn: dags.set_error(conn, dag_pk, cause))
+
+    def _end_quarantines(self) -> None:
+        for pk in [pk for pk, until in self._quarantined.items() if until <= self._clock()]:
+            self._db.transact(partial(dags.set_error, pk=pk, error=None))
+            del self._quarantined[pk]
+            self._doubt([pk])
 
     # Reading
 
@@ -124,97 +183,53 @@ class Engine:
         board = Board(
             journal, self._executor, slots, self._clock, self._serials, self._backfills_only
         )
-        board.unread = self._unread
+        board.unread, board.quarantined = self._unread, self._quarantined
+        self._mail, self._next_sweep = True, self._clock() + self._sweep_interval()
         return board
 
-    def _rebuild(self, board: Board) -> None:
-        conn = board.journal.read()
-        self._mail = True
-        self._next_sweep = board.now + self._sweep_interval()
-        board.pools = scheduling.pools(conn)
-        for row in dags.with_digests(conn):
-            self._take_dag(board, row.id, row)
-        runs.hold_attempts(board, attempts.live(conn))
-        for row in scheduling.active_runs(conn):
-            runs.take(board, row.id, row)
-        for pk in scheduling.open_backfills(conn):
-            scheduling.complete_backfill(board.journal.write(), pk)
-        board.orders += map(ForgetTrigger, self._watched - board.watched.keys())
-
-    def _take_dag(self, board: Board, pk: int, row: Row | None) -> None:
-        dag = board.dags.get(pk)
-        board.journal.culprit = pk
-        if row is None or pk in self._quarantined:
-            if dag:
-                for run_pk in _runs_of(dag):
-                    runs.take(board, run_pk, None)
-                dag.alarm = None
-                board.to_review.pop(dag, None)
-                del board.dags[pk]
-            return
-        if dag is None:
-            dag = board.dags[pk] = Dag(row, dags.schedule(row), dags.last_tick(row))
-            dag.shown = row.next_run_after and (row.next_logical_date, row.next_run_after)
-        before, dag.row, dag.has_events = dag.row, row, True
-        if before.is_paused:  # pruning may have moved it past the ticks that a backfill ran
-            dag.last = dags.last_tick(row)
-        if row.digest != before.digest:
-            dag.newest, dag.schedule = None, dags.schedule(row)
-        switched = (row.is_paused, row.is_stale) != (before.is_paused, before.is_stale)
-        custom = dag.schedule.timetable.kind == "custom" and row.digest != before.digest
-        if switched or custom or row.schedule != before.schedule:
-            dag.planned = False
-        if switched or (row.version_pk, row.path) != (before.version_pk, before.path):
-            board.to_reload.update(pk for lane in dag.lanes.values() for pk in lane.running)
-        for lane in dag.lanes.values():
-            lane.backfill = None
-        board.review(dag)
+    def _take_in(self, board: Board) -> None:
+        if self._mail:
+            self._read_inbox(board)
+        if board.to_reload:
+            loading.note_reloads(board)
+        deadline = time.monotonic() + _BUDGET
+        while board.unloaded:
+            loading.load_batch(board)
+            if time.monotonic() >= deadline:
+                break
+        if board.unsure:
+            self._read_attempts(board)
+        while self._heard:
+            self._take_message(board, self._heard.popleft())
+        board.journal.culprit = None
+        pools.hold_for_unloaded(board)
 
     def _read_inbox(self, board: Board) -> None:
-        conn = board.journal.read()
-        ids, named = inbox.peek(conn)
+        ids, named = inbox.peek(board.journal.read())
         self._mail = len(ids) >= inbox.MOST_AT_ONCE
         if not ids:
             return
-        if changed := named["dag"]:
-            rows = {row.id: row for row in dags.with_digests(conn, changed)}
-            for pk in changed:
-                if pk in self._quarantined:
-                    self._quarantined[pk] = board.now
-                self._take_dag(board, pk, rows.get(pk))
+        if named["dag"]:
+            self._quarantined |= dict.fromkeys(named["dag"] & self._quarantined.keys(), board.now)
+            loading.read_dags(board, named["dag"])
         if named["pools"]:
-            board.pools = scheduling.pools(conn)
-            board.to_reload.update(board.runs)
+            pools.read(board)
         if named["run"]:
             board.to_reload |= named["run"]
             board.unsure |= board.live  # a run that was deleted took its attempts' rows with it
             board.orders.append(Look())
         board.unsure |= named["attempt"]
-        self._reload(board)
-        board.journal.culprit = None
         inbox.consume(board.journal.write(), ids)
 
-    def _reload(self, board: Board) -> None:
-        conn = board.journal.read()
-        pks, board.to_reload = board.to_reload, set()
-        rows = scheduling.some_runs(conn, pks)
-        if unknown := {row.dag_pk for row in rows.values()} - board.dags.keys():
-            for row in dags.with_digests(conn, unknown):
-                self._take_dag(board, row.id, row)
-        for pk in sorted(pks):
-            runs.take(board, pk, rows.get(pk))
-        if pks - rows.keys():  # a deleted run no longer says whose past it was
-            for dag in board.dags.values():
-                past.release(board, dag)
-        pks, board.unsure = board.unsure, set()
-        ended, live = attempts.endings(conn, pks)
+    def _read_attempts(self, board: Board) -> None:
+        ended, live = attempts.endings(board.journal.read(), board.unsure)
         for each in ended:
             tasks.take_in(board, each)
-        for pk in pks:
-            if pk not in live:
-                tasks.forget_attempt(board, pk)
-            elif not live[pk]:
-                board.slots.release(pk)
+        board.journal.culprit = None
+        for pk in board.unsure - live.keys():
+            tasks.forget_attempt(board, pk)
+        pokes.take_in(board, [pk for pk, holds_slot in live.items() if not holds_slot])
+        board.unsure.clear()
 
     def _take_message(self, board: Board, message: Message) -> None:
         if isinstance(message, Succeeded):
@@ -222,8 +237,7 @@ class Engine:
         elif isinstance(message, News):
             for ended in message.ended:
                 tasks.take_in(board, ended)
-            for pk in message.released:
-                board.slots.release(pk)
+            board.unsure.update(message.released)
         elif isinstance(message, TicksFound):
             for dag in board.dags.values():
                 if dag.asked == message.serial:
@@ -238,20 +252,20 @@ class Engine:
 
     def _decide(self, board: Board) -> None:
         journal = board.journal
-        if self._mail:
-            self._read_inbox(board)
-        if board.to_reload or board.unsure:
-            self._reload(board)
-        while self._heard:
-            self._take_message(board, self._heard.popleft())
+        deadline = time.monotonic() + _BUDGET
+
+        def is_spent() -> bool:
+            return journal.is_full or time.monotonic() >= deadline
+
         for timer in board.timers.due(board.now):
             journal.culprit = timer.dag_pk
             timer.action()
-        deadline = time.monotonic() + _BUDGET
-        while self._work_once(board) and time.monotonic() < deadline:
+            if is_spent() and board.timers.is_due(board.now):
+                return  # nothing may start in a run whose timeout is among those that are left
+        while self._work_once(board) and not is_spent():
             pass
         admission.admit(board)
-        if not _has_work(board):
+        if not board.has_work():
             self._sweep(board)
 
     def _work_once(self, board: Board) -> bool:
@@ -272,9 +286,10 @@ class Engine:
                 tasks.judge(board, run, node, index)
         elif board.to_review:
             del board.to_review[dag := next(iter(board.to_review))]
-            board.journal.culprit = dag.pk
-            planner.review(board, dag)
-            lanes.review(board, dag)
+            if not dag.unloaded:  # or else once its last run is loaded
+                board.journal.culprit = dag.pk
+                planner.review(board, dag)
+                lanes.review(board, dag)
         else:
             return False
         return True
@@ -291,16 +306,10 @@ class Engine:
                     "Disagreement in run %s of %s: %s.", run.info.run_id, run.info.dag_id, found
                 )
                 board.to_reload.add(run.pk)
-        for pk in [pk for pk, until in self._quarantined.items() if until <= board.now]:
-            del self._quarantined[pk]
-            dags.set_error(board.journal.write(), pk, None)
-            inbox.post(board.journal.write(), "dag", [pk])
-            board.to_reload.update(
-                row.id for row in scheduling.active_runs(board.journal.read(), pk)
-            )
         if board.now >= self._next_sweep and not self._to_sweep:
             self._next_sweep = board.now + self._sweep_interval()
             self._to_sweep = list(board.runs.values())
+            self._faults.clear()
             board.timers.prune()
             board.slots.prune(Ticket.valid)
             board.unsure |= board.live
@@ -312,7 +321,9 @@ class Engine:
     # After the commit
 
     def _send(self, board: Board) -> None:
-        self._watched.clear()
+        if self._watched and not board.unloaded:
+            board.orders += map(ForgetTrigger, self._watched - board.watched.keys())
+            self._watched.clear()
         for order in board.orders:
             self._executor.runner.send(order)
         launches, stored, reports = board.launches, board.stored, board.reports
@@ -323,23 +334,3 @@ class Engine:
             self._executor.runner.send(Stored(stored))
         for report in reports:
             log.info("%s", report)
-
-    def _quarantine(self, dag_pk: int | None, error: Exception) -> None:
-        """Set one DAG aside for a while, so that the others go on."""
-        log.error("Scheduling failed", exc_info=error)
-        if dag_pk is None or dag_pk in self._quarantined:
-            raise Unavailable(f"Scheduling failed: {error!r}") from error
-        self._quarantined[dag_pk] = self._clock() + _QUARANTINE
-        cause = (
-            f"Scheduling it failed with {type(error).__name__}: {str(error).partition(chr(10))[0]}"
-        )
-        self._db.transact(lambda conn: dags.set_error(conn, dag_pk, cause))
-
-
-def _has_work(board: Board) -> bool:
-    agenda = board.to_judge, board.to_close, board.to_halt, board.to_review
-    return any(agenda) or bool(board.to_reload or board.unsure)
-
-
-def _runs_of(dag: Dag) -> list[int]:
-    return [pk for lane in dag.lanes.values() for pk in (*lane.running, *lane.waiting, *lane.early)]

@@ -15,6 +15,8 @@ from flowctl.rules.run_graph import Instance
 from flowctl.scheduler.state import Run
 from flowctl.spec.states import FINISHED_STATES, TaskState
 
+_MOST_RUNS = 32  # in one step, since each takes statements of its own
+
 
 @dataclass
 class _Pending:
@@ -32,17 +34,38 @@ class Journal:
         self._writing = self._checked = False
         self._locked: set[Run] = set()
         self.now = datetime.min
-        self.culprit: int | None = None  # the DAG that is being worked on
+        self._explained: dict[Instance, Run] = {}  # outlives a step that fails
+        self._culprit: int | None = None
+        self.touched: set[int] = set()  # the DAGs that the step has worked on
+
+    @property
+    def culprit(self) -> int | None:
+        """The DAG that is being worked on. Set it before changing what is remembered of one."""
+        return self._culprit
+
+    @culprit.setter
+    def culprit(self, dag_pk: int | None) -> None:
+        self._culprit = dag_pk
+        if dag_pk is not None:
+            self.touched.add(dag_pk)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._pending) >= _MOST_RUNS
 
     @contextmanager
     def step(self, now: datetime) -> Iterator[None]:
         self.now, self.culprit = now, None
         self._conn, self._writing, self._checked = None, False, False
         self._locked.clear()
+        self._pending.clear()
+        self.touched = set()
         with self._stack:
             yield
             self.flush()
             self.culprit = None
+            self._write_reasons()
+        self._explained.clear()
 
     def read(self) -> Conn:
         """Sees nothing that is still pending."""
@@ -74,6 +97,20 @@ class Journal:
     ) -> None:
         self._pending[run].was.setdefault(instance, instance.state)
         instance.state, instance.reason = state, reason
+
+    def explain(self, run: Run, instance: Instance, reason: str) -> None:
+        """Say why a scheduled task waits. One statement serves any number of runs."""
+        instance.reason = reason
+        if run not in self._pending or instance not in self._pending[run].was:
+            self._explained[instance] = run
+
+    def _write_reasons(self) -> None:
+        alike = defaultdict(list)
+        for instance, run in self._explained.items():
+            if instance.state is TaskState.SCHEDULED and not run.dropped:
+                alike[instance.reason].append(instance.pk)
+        for reason, pks in alike.items():
+            scheduling.explain_tasks(self.write(), pks, reason)
 
     def start(self, run: Run, instance: Instance, attempt: dict[str, Any]) -> None:
         """After the `change` that makes it running or queued."""

@@ -15,7 +15,7 @@ _AT_ONCE = 16  # then other DAGs have their turn
 def review(board: Board, dag: Dag) -> None:
     for backfill_pk, lane in list(dag.lanes.items()):
         if backfill_pk and not (lane or lane.early):
-            scheduling.complete_backfill(board.journal.write(), backfill_pk)
+            scheduling.complete_backfills(board.journal.write(), backfill_pk)
             del dag.lanes[backfill_pk]
         elif lane.waiting:
             if backfill_pk and lane.backfill is None:

@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from flowctl.models import attempts, runs, scheduling
 from flowctl.models.database import Row
 from flowctl.rules import limits
-from flowctl.rules.run_graph import RunGraph
+from flowctl.rules.run_graph import Instance, RunGraph
 from flowctl.scheduler import endings, past, tasks
-from flowctl.scheduler.board import Board
+from flowctl.scheduler.board import Board, graph_of
 from flowctl.scheduler.state import Dag, Lane, Run, Waiting
+from flowctl.spec.dag import DagSpec
 from flowctl.spec.jobs import DagFile
 from flowctl.spec.progress import Reconcile
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState, RunType
+
+
+class Contents(NamedTuple):
+    """What loading a run takes besides its row."""
+
+    live: Sequence[Row]  # attempts
+    instances: list[Instance]
+    spec: DagSpec
 
 
 def hold_attempts(board: Board, live: Sequence[Row]) -> None:
@@ -23,11 +33,13 @@ def hold_attempts(board: Board, live: Sequence[Row]) -> None:
         board.live.add(row.id)
         uses = limits.uses(row.dag_pk, row.run_pk, row.task_id, row.pool, row.pool_slots)
         board.slots.hold(row.id, uses if row.holds_slot else ())
+        if not row.holds_slot:  # it may want its slots back
+            board.unsure.add(row.id)
     if own := [row.id for row in live if row.runner_id == board.executor.runner.id]:
         board.orders.append(Reconcile(own))
 
 
-def take(board: Board, pk: int, row: Row | None) -> None:
+def take(board: Board, pk: int, row: Row | None, contents: Contents | None = None) -> None:
     """Replace what is remembered of a run. No row means that it has been deleted."""
     before = board.runs.get(pk)
     watched = [each for each, run in board.watched.items() if run is before] if before else []
@@ -45,7 +57,8 @@ def take(board: Board, pk: int, row: Row | None) -> None:
         board.review(dag)
         in_scope = row.backfill_pk or row.triggered_by == "operator" or not board.backfills_only
         if row.state == RunState.RUNNING and in_scope:
-            load(board, dag, lane, row, before.serial if before else None)
+            contents = contents or _read(board, dag, row)
+            _load(board, dag, lane, row, contents, before.serial if before else None)
         elif row.state in ACTIVE_RUN_STATES and in_scope:
             _queue(board, dag, lane, row)
     for attempt_pk in watched:
@@ -61,9 +74,11 @@ def _queue(board: Board, dag: Dag, lane: Lane, row: Row) -> None:
     board.queued[row.id] = dag, row.backfill_pk
 
     def join() -> None:
-        lane.early.pop(row.id, None)
+        if not lane.waiting:  # so that a new leader does not write again what is stored
+            lane.reason = row.reason
+        if lane.early.pop(row.id, None) or row.reason != lane.reason:
+            lane.unexplained.add(row.id)
         lane.waiting[row.id] = entry
-        lane.unexplained.add(row.id)
         heapq.heappush(lane.heap, entry)
         board.review(dag)
 
@@ -83,26 +98,33 @@ def start(board: Board, dag: Dag, lane: Lane, pk: int) -> None:
     row = runs.by_pk(conn, pk)
     if row is None or row.state != RunState.QUEUED:  # the inbox will say what happened
         return
-    untouched = not row.revision and row.start_date is None
-    if untouched and row.version_pk != dag.row.version_pk:
+    if not _is_touched(row) and row.version_pk != dag.row.version_pk:
         runs.move_to_version(board.journal.write(), row, dag.row.version_pk)
         row = runs.by_pk(conn, pk) or row
-    run = load(board, dag, lane, row, None)
+    run = _load(board, dag, lane, row, _read(board, dag, row), None)
     board.journal.change_run(run, state=RunState.RUNNING, start_date=board.now, reason=None)
     board.reports.append(f"Run {row.run_id} of {row.dag_id} has started.")
 
 
-def load(board: Board, dag: Dag, lane: Lane, row: Row, serial: int | None) -> Run:
+def _is_touched(row: Row) -> bool:
+    return bool(row.revision or row.start_date)
+
+
+def _read(board: Board, dag: Dag, row: Row) -> Contents:
     conn = board.journal.read()
-    # In this order, an attempt that ends between the two reads is still waited for, and heard of.
-    touched = row.revision or row.start_date
-    live = attempts.live(conn, row.id) if touched else []
-    instances = scheduling.instances(conn, row.id)
+    live = attempts.live(conn, row.id) if _is_touched(row) else []  # first, as in `load_batch`
+    return Contents(live, scheduling.instances(conn, row.id), board.spec_of(dag, row.version_pk))
+
+
+def _load(
+    board: Board, dag: Dag, lane: Lane, row: Row, contents: Contents, serial: int | None
+) -> Run:
+    live, instances, spec = contents
     hold_attempts(board, live)
     live_by_task = {each.ti_pk: each.id for each in live}
     for instance in instances:
         instance.live_attempt = live_by_task.get(instance.pk, 0)
-    graph, info = board.graph(dag, row.version_pk), runs.run_info(row)
+    graph, info = graph_of(spec), runs.run_info(row)
     if info.state is RunState.QUEUED:
         info.state, info.start_date = RunState.RUNNING, board.now
     file = DagFile(dag.row.path, board.spec(dag).airflow_version)
@@ -114,7 +136,7 @@ def load(board: Board, dag: Dag, lane: Lane, row: Row, serial: int | None) -> Ru
     board.to_judge.extend((run, node, None) for node in run.tasks.nodes.values())
     if not run.tasks.unfinished:
         board.to_close[run] = None
-    if graph.spec.fail_fast and touched:
+    if graph.spec.fail_fast and _is_touched(row):
         board.to_halt[run] = None
     endings.set_deadlines(board, run)
     return run

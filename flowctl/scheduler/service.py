@@ -15,13 +15,15 @@ from flowctl.models.database import Database
 from flowctl.posix import presence
 from flowctl.runner.local import LocalRunner
 from flowctl.scheduler.engine import Engine
+from flowctl.scheduler.lease import Lease
 from flowctl.scheduler.recovery import Recovery
-from flowctl.spec.errors import Unavailable
+from flowctl.spec.errors import DatabaseFault, Unavailable
 
 log = logging.getLogger(__name__)
 
 _RETRY_EVERY = 0.5
 ROUND_EVERY = 1.0
+_PASSING = (Unavailable, DatabaseFault, OSError)  # the last when no process or file can be made
 
 
 class Scheduler:
@@ -30,7 +32,7 @@ class Scheduler:
     ) -> None:
         """With `backfills_only` it stands in for a real scheduler, and gives way to any."""
         self.db, self.executor, self.backfills_only = db, executor, backfills_only
-        self.lease = services.lease_seconds("leader_lease")
+        self.lease = Lease(db, backfills_only=backfills_only)
         self.leading = False
         self.stopping = False
         self.bell, self._ringer = os.pipe()
@@ -59,37 +61,28 @@ class Scheduler:
         try:
             while not self.stopping:
                 try:
-                    if term := self._campaign():
-                        _Leadership(self, term).run()
+                    if self._campaign():
+                        _Leadership(self).run()
                         continue
-                except (Unavailable, OSError) as error:
+                except _PASSING as error:
                     self.say_once(logging.ERROR, f"{error}. Trying again until it is back.")
                 self.pause()
         finally:
-            with suppress(Unavailable):
+            with suppress(*_PASSING):
                 self._stop_standing_by()
             presence.withdraw(self.name)
             os.close(lock)
 
-    def _campaign(self) -> int | None:
+    def _campaign(self) -> bool:
         with self.db.read() as conn:
             seen = services.lease(conn)
-        dead = seen.holder == self.name or presence.is_alive(seen.holder or "") is False
-        if not (seen.expired or dead or (seen.backfills_only and not self.backfills_only)):
+        if self.lease.take(seen, self.name):
+            self._stop_standing_by()
+            return True
+        if not seen.expired:
             self.say_once(logging.INFO, f"Standing by: pid {seen.pid} on {seen.hostname} leads.")
             self._stand_by()
-            return None
-        if seen.expired:
-            with self.db.read() as conn:
-                services.evict(conn, seen, self.lease / 2)
-        term = self.db.transact(
-            lambda conn: services.take_lease(conn, seen, self.name, self.lease, self.backfills_only)
-        )
-        if term and dead and seen.holder != self.name:
-            presence.withdraw(seen.holder)
-        if term:
-            self._stop_standing_by()
-        return term
+        return False
 
     def _stand_by(self) -> None:
         """A runner on another machine has to know that this one might give it up for lost."""
@@ -106,18 +99,26 @@ class Scheduler:
 class _Leadership:
     """One term of leading."""
 
-    def __init__(self, scheduler: Scheduler, term: int) -> None:
-        self._scheduler, self._db, self._term = scheduler, scheduler.db, term
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler, self._db, self._lease = scheduler, scheduler.db, scheduler.lease
+        self._term = term = self._lease.term
         self._recovery = Recovery(self._db)
         self._listener: wake.Listener | None = None
-        self._next_round = self._next_renewal = self._next_look = 0.0
-        self._lost = False
-        with self._db.read() as conn:
-            known = {} if scheduler.backfills_only else dag_files.known(conn)
-        unread = [path for path, file in known.items() if file.footprint.files_changed()]
-        self._start_runner()
+        self._next_round = self._next_look = 0.0
         only = scheduler.backfills_only
+        unread = [] if only else self._changed_files()
+        self._start_runner()
         self._engine = Engine(self._db, term, self._executor, backfills_only=only, unread=unread)
+
+    def _changed_files(self) -> list[str]:
+        with self._db.read() as conn:
+            known = dag_files.known(conn)
+        changed = []
+        for path, file in known.items():
+            self._lease.keep()  # on a network disk, this loop can be long
+            if file.footprint.files_changed():
+                changed.append(path)
+        return changed
 
     def _start_runner(self) -> None:
         scheduler = self._scheduler
@@ -134,10 +135,10 @@ class _Leadership:
         scheduler.say_once(logging.INFO, f"Scheduling, with {scheduler.executor.__name__}.")
         scheduler.leading = True
         try:
-            while not (scheduler.stopping or self._lost):
+            while self._lease.term and not scheduler.stopping:
                 try:
                     self._turn()
-                except (Unavailable, OSError) as error:  # or no process or file could be made
+                except _PASSING as error:
                     scheduler.say_once(logging.ERROR, f"{error}. Trying again until it is back.")
                     self._disconnect()
                     scheduler.pause()
@@ -145,13 +146,13 @@ class _Leadership:
             scheduler.leading = False
             self._disconnect()
             self._executor.close()
-            if self._lost:
+            if self._lease.term:
+                with suppress(*_PASSING):
+                    self._lease.give_up()
+            else:
                 scheduler.say_once(logging.WARNING, "Another scheduler has taken the lead.")
                 self._runner.leave(0)
                 scheduler.runner = None
-            else:
-                with suppress(Unavailable):
-                    self._renew(0)
 
     def _disconnect(self) -> None:
         self._engine.forget()
@@ -159,25 +160,15 @@ class _Leadership:
             self._listener.close()
             self._listener = None
 
-    def _renew(self, seconds: float) -> None:
-        name = self._scheduler.name
-        self._lost = not self._db.transact(
-            lambda conn: services.renew_lease(conn, self._term, name, seconds)
-        )
-
     def _turn(self) -> None:
-        moment, engine = time.monotonic(), self._engine
-        if self._listener is None or moment >= self._next_renewal:
-            self._renew(self._scheduler.lease)
-            self._next_renewal = moment + self._scheduler.lease / 3
-            if self._lost:
-                return
+        moment, engine, lease = time.monotonic(), self._engine, self._lease
+        if not (lease.keep() if self._listener else lease.renew()):
+            return
         if self._listener is None:
             self._connect()
         assert self._listener
         if self._runner.gone:
-            self._renew(self._scheduler.lease)  # a runner also leaves when the term is over
-            if self._lost:
+            if not lease.renew():  # a runner also leaves when the term is over
                 return
             self._replace_runner()
         if moment >= self._next_round:
@@ -186,9 +177,9 @@ class _Leadership:
         if moment >= self._next_look:
             self._next_look = moment + self._listener.poll
             engine.check_inbox()
-        if not engine.step():
-            self._next_renewal = 0  # the term may be why it failed
-        self._wait(self._listener, min(self._next_round, self._next_renewal, self._next_look))
+        if not (engine.step() or lease.renew()):  # the term may be why it failed
+            return
+        self._wait(self._listener, min(self._next_round, lease.next_renewal, self._next_look))
         engine.hear(self._runner.hear())
 
     def _connect(self) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from flowctl.models import dags
 from flowctl.models.database import Row
 from flowctl.rules.limits import Limit
 from flowctl.rules.run_graph import Instance, Node, RunGraph
@@ -43,7 +44,7 @@ class Lane:
 class Dag:
     row: Row  # with the digest of its newest spec
     schedule: Schedule
-    last: Tick | None
+    last: Tick | None = None
     upcoming: Tick | None = None
     planned: bool = False  # `upcoming` is up to date
     shown: tuple[datetime, datetime] | None = None  # its logical date and time, as stored
@@ -55,10 +56,31 @@ class Dag:
     lanes: dict[int | None, Lane] = field(default_factory=lambda: {None: Lane()})
     # Tasks that wait for an earlier run, by that run and the task there that holds them.
     past_waits: dict[tuple[int, str], set[tuple[Run, Node]]] = field(default_factory=dict)
+    unloaded: set[int] = field(default_factory=set)  # runs; until they are read, lanes miscount
 
     @property
     def pk(self) -> int:
         return int(self.row.id)
+
+    def run_pks(self) -> set[int]:
+        lanes = self.lanes.values()
+        return self.unloaded.union(*({*each.running, *each.waiting, *each.early} for each in lanes))
+
+    def forget_plan(self) -> None:
+        """Go back to what its row says of its schedule."""
+        self.last = dags.last_tick(self.row)
+        self.shown = self.row.next_run_after and (
+            self.row.next_logical_date,
+            self.row.next_run_after,
+        )
+        self.planned, self.held_back, self.asked, self.alarm = False, False, 0, None
+
+
+class Unloaded(NamedTuple):
+    """A run that has yet to be read, or read again."""
+
+    dag: Dag
+    rows: int  # how many that takes
 
 
 @dataclass(eq=False)
@@ -71,7 +93,8 @@ class Run:
     tasks: RunGraph
     serial: int  # among tasks of one priority, those of the run that started first go first
     limits: dict[str, list[Limit]] = field(default_factory=dict)
-    dropped: bool = False  # it has ended, or has been read again
+    next_pokes: dict[int, datetime] = field(default_factory=dict)  # of attempts that hold no slot
+    dropped: bool = False  # it has ended, or is to be read again
 
     @property
     def pk(self) -> int:

@@ -32,8 +32,12 @@ class Timers:
             heapq.heappop(self._heap)
         return self._heap[0].moment if self._heap else None
 
+    def is_due(self, now: datetime) -> bool:
+        moment = self.next()
+        return moment is not None and moment <= now
+
     def due(self, now: datetime) -> Iterator[Timer]:
-        while (moment := self.next()) and moment <= now:
+        while self.is_due(now):
             yield heapq.heappop(self._heap)
 
     def prune(self) -> None:

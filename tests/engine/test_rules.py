@@ -126,7 +126,7 @@ def test_no_limit_is_passed_and_no_work_that_fits_is_left_waiting(work, parallel
         needs[n] = Counter({"all": 1, ("pool", pool): size, dag: 1})
         own = [limits.of_pool(pool, room["pool", pool], size), limits.counted(dag, dag, room[dag])]
         slots.offer(n, (priority,), own)
-    waiting, running = set(needs), []
+    waiting, running, told = set(needs), [], {}
 
     def fits(extra):
         used = sum((needs[n] for n in running), extra)
@@ -134,13 +134,17 @@ def test_no_limit_is_passed_and_no_work_that_fits_is_left_waiting(work, parallel
 
     while True:
         for n, blocker in slots.admit(lambda _: True):
+            told[n] = blocker
             if blocker is None:
-                assert not any(fits(needs[m]) for m in waiting if work[m][0] < work[n][0])
+                ahead = [m for m in waiting if work[m][0] < work[n][0] and fits(needs[m])]
+                assert all(told[m] and "reserved" in told[m] for m in ahead)
                 slots.hold(n, list(needs[n].items()))
                 waiting.remove(n)
                 running.append(n)
         assert fits(Counter())
-        assert not any(fits(needs[n]) for n in waiting)
+        large = [work[n] for n in waiting if 1 < work[n][2] <= room["pool", work[n][1]]]
+        reserved = {pool for _, pool, _, _ in large}
+        assert not any(fits(needs[n]) for n in waiting if work[n][1] not in reserved)
         if not running:
             break
         slots.release(running.pop(random.randrange(len(running))))
