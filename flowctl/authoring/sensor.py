@@ -27,7 +27,7 @@ from flowctl.authoring.exceptions import (
 from flowctl.authoring.triggers import BaseTrigger
 from flowctl.config import settings
 from flowctl.spec.errors import Unavailable
-from flowctl.spec.requests import ReleaseSlot
+from flowctl.spec.requests import GetFirstReschedule, ReleaseSlot
 
 Seconds = float | timedelta
 SensorClass = TypeVar("SensorClass", bound=type)
@@ -59,9 +59,31 @@ def is_deferrable(given: bool | None) -> bool:
 
 
 def release_slot(reason: str) -> None:
-    """Stop counting this task against pools and limits while its process waits."""
+    link.ask(ReleaseSlot(reason=reason))
+
+
+def sleep_without_slots(operator: BaseOperator, seconds: float, reason: str) -> str | None:
+    """Sleep outside pools and limits, and return once the task has its slots back.
+
+    If too many tasks wait like this it returns why, at once, and the task must leave its process.
+    """
+    began = time.monotonic()
     with contextlib.suppress(Unavailable):  # called from a user's unit test, it holds none
-        link.ask(ReleaseSlot(reason=reason))
+        request = ReleaseSlot(reason=reason, seconds=seconds, may_leave=_may_leave(operator))
+        if refusal := link.ask(request):
+            return refusal
+    time.sleep(max(0, seconds - (time.monotonic() - began)))  # only a runner waits by itself
+    return None
+
+
+def _is_built_in(operator: BaseOperator, *steps: str) -> bool:
+    return all(getattr(type(operator), step).__module__.startswith("flowctl.") for step in steps)
+
+
+def _may_leave(operator: BaseOperator) -> bool:
+    """A new process would repeat a user's own `execute`, and lack what `pre_execute` set up."""
+    marked = getattr(operator, "_poke_mode_only", False)
+    return not marked and _is_built_in(operator, "execute", "pre_execute")
 
 
 class BaseSensorOperator(BaseOperator, SkipMixin):
@@ -114,6 +136,7 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
         started, pokes = datetime.now(UTC), 0
         if self._may_have_left() and (ti := context.get("ti")) and ti.reschedule_count:
             started, pokes = ti.start_date, ti.reschedule_count
+        started = self._start_in_earlier_try(context) or started
         while not (answer := self._guarded_poke(context)):
             pokes += 1
             waited = time.time() - started.timestamp()
@@ -127,6 +150,16 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
                 raise AirflowRescheduleException(_from_now(delay), reason=reason)
             self._pause(context, delay, reason)
         return answer.xcom_value if isinstance(answer, PokeReturnValue) else None
+
+    def _start_in_earlier_try(self, context: Context) -> datetime | None:
+        """Where `timeout` counts across retries: when the wait began, since the last clear."""
+        ti = context.get("ti")
+        if not (self.reschedule and ti and self.has_dag()):
+            return None
+        first_try = ti.max_tries - (self.retries or 0) + 1
+        if ti.try_number <= first_try or not self.dag.dialect.sensor_timeout_spans_retries:
+            return None
+        return link.ask(GetFirstReschedule(since_try=first_try))
 
     def _guarded_poke(self, context: Context) -> bool | PokeReturnValue:
         try:
@@ -182,27 +215,27 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
 
 
 class ResidentSensor(BaseSensorOperator):
-    """Keeps its process between pokes, since it may hold state, but gives up its slot."""
+    """Keeps its process between pokes, since it may hold state, but gives up its slots."""
 
-    _released_for: str | None = None
+    _logged_reason: str | None = None
+
+    def _may_have_left(self) -> bool:
+        return True
 
     def _pause(self, context: Context, seconds: float, reason: str) -> None:
-        if reason != self._released_for:
-            self._released_for = reason
+        if reason != self._logged_reason:
+            self._logged_reason = reason
             self.log.info("Now %s.", reason)
-            release_slot(reason)
-        time.sleep(seconds)
+        if refusal := sleep_without_slots(self, seconds, reason):
+            self.log.info("It is rescheduled, to poke again in a new process: %s.", refusal)
+            raise AirflowRescheduleException(_from_now(seconds), poke=True, reason=reason)
 
 
 class StatelessSensor(ResidentSensor):
     """Gives up its process as well, unless a user's code has a part in the poke."""
 
     def _is_stateless(self) -> bool:
-        steps = ("poke", "execute", "pre_execute")
-        return all(getattr(type(self), step).__module__.startswith("flowctl.") for step in steps)
-
-    def _may_have_left(self) -> bool:
-        return True
+        return _may_leave(self) and _is_built_in(self, "poke")
 
     def _pause(self, context: Context, seconds: float, reason: str) -> None:
         if seconds >= _SHORTEST_ABSENCE and "ti" in context and self._is_stateless():
@@ -231,5 +264,6 @@ def poke_mode_only(cls: SensorClass) -> SensorClass:
         if mode != "poke":
             raise ValueError(f"{cls.__name__} works only in poke mode, not {mode!r}.")
 
+    cls._poke_mode_only = True  # type: ignore[attr-defined]
     cls.mode = property(lambda sensor: "poke", refuse_others)  # type: ignore[assignment]
     return cls
