@@ -24,6 +24,7 @@ from flowctl.authoring.exceptions import (
     TaskDeferralError,
     TaskDeferralTimeout,
 )
+from flowctl.authoring.sensor_timeout import give_up
 from flowctl.authoring.triggers import BaseTrigger
 from flowctl.config import settings
 from flowctl.spec.errors import Unavailable
@@ -142,8 +143,8 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
             waited = time.time() - started.timestamp()
             subject = self.waiting_for(context)
             if waited > self.timeout:
-                ending = AirflowSkipException if self.soft_fail else AirflowSensorTimeout
-                raise ending(f"Gave up waiting for {subject}: the timeout is {self.timeout:g} s.")
+                words = f"Gave up waiting for {subject}: the timeout is {self.timeout:g} s."
+                give_up(self, context, words)
             reason = f"waiting for {subject}"
             delay = self._delay(context, pokes, waited)
             if self.reschedule:
