@@ -19,7 +19,8 @@ _PAUSED = Limit("paused", 0, 1, "the DAG is paused")
 
 
 def is_paused(run: Run) -> bool:
-    return bool(run.dag.row.is_paused) and run.row.backfill_pk is None
+    """A pause holds back neither a backfill, nor the teardowns of a run that was stopped."""
+    return bool(run.dag.row.is_paused) and run.row.backfill_pk is None and not run.row.stop
 
 
 def offer(board: Board, ticket: Ticket) -> None:
