@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from flowctl.config import discovery, settings
-from flowctl.models import connections, database, pools, schema, variables
+from flowctl.models import connections, database, pools, schema, scratch, variables
 from flowctl.models.database import Database
 from flowctl.runner import oneshot
 from flowctl.spec.errors import Unavailable
@@ -91,11 +91,13 @@ def _as_dags_folder(folder: Path) -> AbstractContextManager[None]:
 
 
 def _existing_database(stack: ExitStack, note: Callable[[str], None]) -> Database | None:
-    """A check neither makes a database nor migrates one."""
+    """A check neither makes a database nor migrates one, and a top level writes to a copy."""
     db = database.configured()
     stack.callback(db.close)
     try:
-        return db if schema.revision(db) == schema.REVISIONS[-1] else None
+        if schema.revision(db) != schema.REVISIONS[-1]:
+            return None
+        return stack.enter_context(scratch.copy_of(db))
     except Unavailable as error:
         note(f"Checking without the database, so what it holds counts as missing. {error}")
         return None

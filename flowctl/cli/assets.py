@@ -12,7 +12,7 @@ from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.cli.runs import show_new
 from flowctl.models import asset_lists
-from flowctl.models.database import Row
+from flowctl.models.database import Database, Row
 from flowctl.rules.masking import Masker
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec.errors import Invalid, NotFound, suggestion
@@ -26,18 +26,17 @@ _NAMING = (
 )
 
 
-def _every(alias: bool) -> list[Row]:
-    session.refresh()
+def _every(db: Database, alias: bool) -> list[Row]:
     where = {"is_alias": True} if alias else {"is_whole": True}
-    with session.database().read() as conn:
+    with db.read() as conn:
         return asset_lists.ASSETS.rows(conn, where, ["name"])
 
 
-def _one(name: str | None, uri: str | None, alias: bool = False) -> Row:
+def _one(db: Database, name: str | None, uri: str | None, alias: bool = False) -> Row:
     wanted = name or uri
     if not wanted:
         raise click.UsageError("Give --name or --uri.")
-    every = _every(alias)
+    every = _every(db, alias)
     found = [row for row in every if name in (None, row.name) and uri in (None, row.uri)]
     if not found:
         hint = suggestion(wanted, (row.name if name else row.uri for row in every))
@@ -52,8 +51,8 @@ def _record(row: Row) -> dict[str, Any]:
     return {"name": row.name, "uri": row.uri, "group": row.group, "extra": extra}
 
 
-def _dags(asset: Row, role: str) -> list[str]:
-    with session.database().read() as conn:
+def _dags(db: Database, asset: Row, role: str) -> list[str]:
+    with db.read() as conn:
         return sorted(
             {use.dag_id for use in asset_lists.uses(conn, [asset.id]) if use.role == role}
         )
@@ -65,19 +64,20 @@ def _dags(asset: Row, role: str) -> list[str]:
 @out.option
 def list_assets(alias: bool, columns: str | None, output: str) -> None:
     names = out.columns(columns, _FIELDS) if columns else _FIELDS
-    out.show(({name: _record(row)[name] for name in names} for row in _every(alias)), output)
+    rows = _every(session.definitions(), alias)
+    out.show(({name: _record(row)[name] for name in names} for row in rows), output)
 
 
 @click.command()
 @_alias_option
 @out.with_options(_NAMING)
 def details(alias: bool, name: str | None, uri: str | None, output: str) -> None:
-    asset = _one(name, uri, alias)
+    asset = _one(db := session.definitions(), name, uri, alias)
     with session.database().read() as conn:
         last = asset_lists.last_events(conn, [asset.id]).get(asset.id)
     more = {
-        "producing_dags": _dags(asset, "outlet"),
-        "scheduled_dags": _dags(asset, "schedule"),
+        "producing_dags": _dags(db, asset, "outlet"),
+        "scheduled_dags": _dags(db, asset, "schedule"),
         "last_updated": last and last.created_at,
     }
     out.show_one(_record(asset) | more, output)
@@ -86,8 +86,9 @@ def details(alias: bool, name: str | None, uri: str | None, output: str) -> None
 @click.command()
 @out.with_options(_NAMING)
 def materialize(name: str | None, uri: str | None, output: str) -> None:
-    asset = _one(name, uri)
-    producers = _dags(asset, "outlet")
+    session.refresh()
+    asset = _one(db := session.database(), name, uri)
+    producers = _dags(db, asset, "outlet")
     if not producers:
         raise Invalid(f"No DAG has the asset {asset.name!r} among its outlets.")
     if len(producers) > 1:

@@ -14,6 +14,7 @@ from flowctl.cli import dates, session
 from flowctl.cli import output as out
 from flowctl.cli.backfill_progress import scheduler_is_alive, see_through
 from flowctl.cli.backfills import show
+from flowctl.models import dags
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 
 _STARTING = (
@@ -81,7 +82,8 @@ def _start(
     if name is None or dag_id not in (None, name):
         raise click.UsageError("Name one DAG.")
     db, say = session.database(), out.reporter(output)
-    names = session.dag_ids(name, treat_dag_id_as_regex)
+    # With no scheduler, it runs this shell's files itself.
+    names = session.dag_ids(name, treat_dag_id_as_regex, switching=not dry_run)
     plans = [backfills.plan(db, _request(each, **options)) for each in names]
     if dry_run:
         out.show((record for plan in plans for record in _records(plan)), output)
@@ -140,7 +142,8 @@ def _request(
         raise click.UsageError(
             f"--reprocess-behavior {reprocess_behavior} contradicts another flag."
         )
-    known = (task.task_id for task in session.spec(dag_id).tasks)
+    with session.database().read() as conn:
+        known = [task.task_id for task in dags.spec(conn, dags.get(conn, dag_id).version_pk).tasks]
     return Request(
         dag_id=dag_id,
         start=start,

@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from flowctl.actions import backfills, health, wording
 from flowctl.actions.backfills import Progress
@@ -76,7 +76,10 @@ def _follow(row: Row) -> Progress:
         return progress
     service_log.set_up("WARNING")
     moved, explained = time.monotonic(), ""
-    with standing_in(session.database()), _meter(progress) as show:
+    # A shell with another dags folder would run other files, or none.
+    has_the_files = session.live_folder().may_store(switching=True)
+    stand_in = standing_in(session.database()) if has_the_files else nullcontext()
+    with stand_in, _meter(progress) as show:
         while progress.running or progress.state == "running":
             time.sleep(_POLL)
             with suppress(Unavailable):  # the backfill outlasts an outage

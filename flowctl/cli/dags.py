@@ -13,13 +13,13 @@ from typing import Any
 import click
 
 from flowctl.actions import wording
+from flowctl.cli import dag_lookup, session
 from flowctl.cli import output as out
-from flowctl.cli import session
 from flowctl.config import discovery
 from flowctl.models import dags, listings
 from flowctl.models.database import Conn, Row
 from flowctl.spec.dag import DagSpec, Schedule
-from flowctl.spec.errors import Invalid
+from flowctl.spec.errors import Conflict, Invalid
 
 
 class _Dag:
@@ -109,14 +109,14 @@ def list_dags(
     if subdir and not session.inside_dags_folder(subdir):
         _list_elsewhere(subdir, names if columns else _LISTED, output)
         return
-    session.refresh()
-    with session.database().read() as conn:
+    db = session.definitions()
+    with db.read() as conn:
         found = [
             _Dag(conn, r) for r in _below(subdir, listings.DAGS.rows(conn, {"is_stale": False}))
         ]
         records = [{name: _FIELDS[name](dag) for name in names} for dag in found]
     out.show(records, output, as_text=True)
-    if broken := session.broken_files():
+    if broken := dag_lookup.broken_files(db):
         out.note(broken)
     if with_report:
         ctx.invoke(report, subdir=subdir)
@@ -139,8 +139,8 @@ def _list_elsewhere(subdir: Path, names: list[str], output: str) -> None:
 @session.dag_argument
 @out.option
 def details(dag_id: str, output: str) -> None:
-    session.dag(dag_id)
-    with session.database().read() as conn:
+    dag_lookup.get(db := session.definitions(dag_id), dag_id)
+    with db.read() as conn:
         dag = _Dag(conn, listings.DAGS.rows(conn, {"dag_id": dag_id})[0])
         out.show_one({name: read(dag) for name, read in _FIELDS.items()}, output, as_text=True)
 
@@ -153,8 +153,7 @@ def list_import_errors(subdir: Path | None, output: str) -> None:
     if subdir and not session.inside_dags_folder(subdir):
         found = [(str(p), read.error) for p, read in session.read_elsewhere(subdir).items()]
     else:
-        session.refresh()
-        with session.database().read() as conn:
+        with session.definitions().read() as conn:
             rows = _below(subdir, listings.FILES.rows(conn, {"failed": True}))
         found = [(row.path, row.error) for row in rows]
     bundle = {"bundle_name": listings.BUNDLE} if output in ("json", "yaml") else {}
@@ -168,9 +167,8 @@ def list_import_errors(subdir: Path | None, output: str) -> None:
 @session.subdir_hint
 @out.option
 def report(output: str) -> None:
-    session.refresh()
     specs = defaultdict(list)
-    with session.database().read() as conn:
+    with session.definitions().read() as conn:
         for row in listings.DAGS.rows(conn, {"is_stale": False}):
             specs[row.path].append(dags.spec(conn, row.version_pk))
         files = listings.FILES.rows(conn, order_by=["-parse_seconds"])
@@ -193,10 +191,13 @@ def reserialize() -> None:
     """Read every file again, whether or not it has changed."""
     from flowctl.runner import oneshot
 
-    oneshot.refresh(session.database(), force=True)
-    with session.database().read() as conn:
+    db, live = session.database(), session.live_folder()
+    if not live.may_store(switching=True):
+        raise Conflict(f"Nothing was read. {live.why_not()}")
+    oneshot.refresh(db, force=True, retire=not live.scheduler_leads)
+    with db.read() as conn:
         number = listings.DAGS.count(conn, {"is_stale": False})
-    out.say(f"Read {wording.count(number, 'DAG')}. {session.broken_files()}".strip())
+    out.say(f"Read {wording.count(number, 'DAG')}. {dag_lookup.broken_files(db)}".strip())
 
 
 @click.command()

@@ -130,9 +130,8 @@ def show(dag_id: str, save: Path | None, imgcat: bool, subdir: Path | None) -> N
 @session.subdir_hint
 def show_dependencies(save: Path | None, imgcat: bool) -> None:
     """Draw each asset between the DAGs that update it and those that are scheduled on it."""
-    session.refresh()
     graph = _new_graph("DAG dependencies")
-    with session.database().read() as conn:
+    with session.definitions().read() as conn:
         for asset in asset_lists.ASSETS.rows(conn, {"is_whole": True, "is_active": True}):
             node = f"asset {asset.id}"
             graph.add_node(node, label=_label(asset.name), shape="ellipse")

@@ -8,8 +8,8 @@ import click
 
 from flowctl.actions import backlog, wording
 from flowctl.actions import dags as actions
+from flowctl.cli import dag_lookup, session
 from flowctl.cli import output as out
-from flowctl.cli import session
 from flowctl.models import dags
 
 _SWITCHING = (
@@ -82,8 +82,8 @@ def next_execution(dag_id: str, number: int, field: str | None, table: bool, out
     """Print the logical dates of the next scheduled runs, or None once there are no more."""
     if table and field:
         raise click.UsageError("Give --table or --field, not both.")
-    dag = session.dag(dag_id)
-    ticks = actions.coming(session.database(), dag, number)
+    dag = dag_lookup.get(db := session.definitions(dag_id), dag_id)
+    ticks = actions.coming(db, dag, number)
     if dag.is_paused:
         out.note("The DAG is paused.")
     if len(ticks) < number:

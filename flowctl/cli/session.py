@@ -7,12 +7,14 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 from click.shell_completion import CompletionItem
 
 from flowctl.actions import Actor, wording
-from flowctl.cli import dates
+from flowctl.cli import dag_lookup, dates
+from flowctl.cli import output as out
 from flowctl.config import discovery, settings
 from flowctl.models import audit, dags, listings, runs, schema
 from flowctl.models.database import Database, Row
@@ -20,6 +22,9 @@ from flowctl.models.paging import Between, Like
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.errors import FlowctlError, Invalid, NotFound, suggestion
 from flowctl.spec.jobs import Parsed
+
+if TYPE_CHECKING:
+    from flowctl.runner.live_folder import LiveFolder
 
 
 def database() -> Database:
@@ -50,11 +55,60 @@ def from_environment(kind: str, name: str) -> str | None:
     return next((os.environ[each] for each in names if each in os.environ), None)
 
 
-def refresh(dag_id: str | None = None) -> None:
-    """Read the DAG files that changed, so that no command needs a scheduler."""
+def live_folder() -> LiveFolder:
+    from flowctl.runner.live_folder import look
+
+    return look(database())
+
+
+def _note_once(text: str) -> None:
+    root = click.get_current_context().find_root()
+    if not root.meta.get(text):
+        root.meta[text] = True
+        out.note(text)
+
+
+def refresh(dag_id: str | None = None, *, switching: bool = False) -> None:
+    """For a command that acts: store the DAG files that changed, so that it needs no scheduler.
+
+    A shell with another dags folder stores nothing, and acts on the DAGs as they are stored.
+    """
     from flowctl.runner import oneshot
 
-    oneshot.refresh(database(), dag_id)
+    live = live_folder()
+    if live.may_store(switching or bool(dag_id and not dag_lookup.find(database(), dag_id))):
+        oneshot.refresh(database(), dag_id, retire=not live.scheduler_leads)
+    else:
+        _note_once(f"{live.why_not()} The DAGs are taken as they are stored.")
+
+
+def definitions(dag_id: str | None = None) -> Database:
+    """For a command that only looks: a database whose DAGs are as their files are now.
+
+    Where a scheduler keeps the real one, files that differ from it are read into a copy.
+    """
+    from flowctl.runner import oneshot
+
+    db, live = database(), live_folder()
+    if live.may_store() and not live.scheduler_leads:
+        oneshot.refresh(db, dag_id)
+        return db
+    if not (live.is_ours and live.has_files):
+        _note_once(live.why_not())
+    if not (live.has_files and oneshot.is_behind(db, dag_id)):
+        return db
+    oneshot.refresh(copy := _scratch_copy(), dag_id)
+    if dag_id and not (
+        live.is_ours or dag_lookup.is_defined(copy, dag_id) or dag_lookup.fault_of(copy, dag_id)
+    ):
+        return db  # only the scheduler's folder may have it
+    return copy
+
+
+def _scratch_copy() -> Database:
+    from flowctl.models import scratch
+
+    return click.get_current_context().find_root().with_resource(scratch.copy_of(database()))
 
 
 def read_elsewhere(subdir: Path) -> dict[Path, Parsed]:
@@ -62,41 +116,19 @@ def read_elsewhere(subdir: Path) -> dict[Path, Parsed]:
     from flowctl.runner import oneshot
 
     paths = discovery.dag_files(subdir) if subdir.is_dir() else [subdir]
-    return oneshot.parse_files(paths, db=database())
+    return oneshot.parse_files(paths, db=_scratch_copy())
 
 
 def dag(dag_id: str, *, fresh: bool = True) -> Row:
-    """A command that only reads history has no need for a `fresh` reading of the file."""
-    with database().read() as conn:
-        if not fresh and (row := dags.find(conn, dag_id)):
-            return row
+    """For a command that acts. One that only reads history needs no `fresh` reading of the file."""
+    if not fresh:
+        return dag_lookup.find(database(), dag_id) or dag_lookup.get(definitions(dag_id), dag_id)
     refresh(dag_id)
-    with database().read() as conn:
-        try:
-            return dags.get(conn, dag_id)
-        except NotFound as error:
-            raise NotFound(f"{error} {broken_files()}".strip()) from None
-
-
-def dag_or_fault(dag_id: str) -> Row | str:
-    """A DAG that has never been read may be in a broken file, which a sentence then names."""
-    try:
-        return dag(dag_id)
-    except NotFound:
-        with database().read() as conn:
-            broken = listings.FILES.rows(conn, {"failed": True})
-        quoted = re.compile(f"[\"' ]{re.escape(dag_id)}[\"'(]".encode(errors="replace"))
-        for file in broken:
-            path = discovery.real_path(file.path)
-            if path.stem == dag_id or (
-                os.access(path, os.R_OK) and quoted.search(path.read_bytes())
-            ):
-                return f"DAG {dag_id} cannot be read: {file.error}"
-        raise
+    return dag_lookup.get(database(), dag_id)
 
 
 def locate(dag_id: str, subdir: Path | None = None) -> tuple[str | None, DagSpec]:
-    """What the DAG's file defines now, and that file if it is outside the dags folder."""
+    """What the DAG's file defines now, and that file unless the database has it as it is."""
     if subdir and not inside_dags_folder(subdir):
         read = read_elsewhere(subdir)
         found = {each.dag_id: (str(path), each) for path in read for each in read[path].dags}
@@ -104,33 +136,25 @@ def locate(dag_id: str, subdir: Path | None = None) -> tuple[str | None, DagSpec
             errors = "".join(f"\n{parsed.error}" for parsed in read.values() if parsed.error)
             raise NotFound(f"{subdir} has no DAG {dag_id!r}.{suggestion(dag_id, found)}{errors}")
         return found[dag_id]
-    row = dag_or_fault(dag_id)
-    if isinstance(row, str):
-        raise NotFound(row)
-    with database().read() as conn:
-        if row.is_stale:
-            file = listings.FILES.first(conn, {"path": row.path})
-            cause = file.error if file and file.error else f"{row.path} no longer defines it."
-            raise NotFound(f"DAG {dag_id} cannot be read: {cause}")
-        return None, dags.spec(conn, row.version_pk)
+    db = definitions(dag_id)
+    if not dag_lookup.is_defined(db, dag_id) and (fault := dag_lookup.fault_of(db, dag_id)):
+        raise NotFound(fault)
+    row = dag_lookup.get(db, dag_id)
+    if row.is_stale:
+        raise NotFound(f"DAG {dag_id} cannot be read: {row.path} no longer defines it.")
+    path = None if db is database() else str(discovery.real_path(row.path))
+    with db.read() as conn:
+        return path, dags.spec(conn, row.version_pk)
 
 
 def spec(dag_id: str, subdir: Path | None = None) -> DagSpec:
     return locate(dag_id, subdir)[1]
 
 
-def broken_files() -> str:
-    with database().read() as conn:
-        paths = [row.path for row in listings.FILES.rows(conn, {"failed": True})]
-    if not paths:
-        return ""
-    return f"{wording.some(paths)} could not be read: see `flowctl dags list-import-errors`."
-
-
-def dag_ids(text: str, is_regex: bool) -> list[str]:
+def dag_ids(text: str, is_regex: bool, *, switching: bool = False) -> list[str]:
+    refresh(None if is_regex else text, switching=switching)
     if not is_regex:
-        return [dag(text).dag_id]
-    refresh()
+        return [dag_lookup.get(database(), text).dag_id]
     with database().read() as conn:
         known = [row.dag_id for row in listings.DAGS.rows(conn, {"is_stale": False})]
     return matching(text, known, "DAG")

@@ -7,9 +7,10 @@ import click
 from flowctl.actions import runs, tasks
 from flowctl.actions.relatives import must_have
 from flowctl.actions.why import Why
+from flowctl.cli import dag_lookup, session
 from flowctl.cli import output as out
-from flowctl.cli import session
-from flowctl.models import listings
+from flowctl.config import discovery
+from flowctl.models import dags, listings
 from flowctl.models.database import Conn, Row
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 
@@ -30,7 +31,7 @@ def why(
     output: str,
 ) -> None:
     """Say why a DAG has no run, or why a run or a task is waiting or failed."""
-    dag, named = session.dag_or_fault(dag_id), run_id or run_argument
+    dag, named = _dag_or_sentence(dag_id), run_id or run_argument
     if isinstance(dag, str):
         sentences, run = [dag], None
     else:
@@ -50,6 +51,21 @@ def why(
         out.show([about | {"reason": " ".join(sentences)}], output)
     else:
         out.say("\n".join(sentences))
+
+
+def _dag_or_sentence(dag_id: str) -> Row | str:
+    """The DAG as the scheduler has it, since that decides what runs."""
+    live = session.database()
+    found = dag_lookup.get_or_fault(db := session.definitions(dag_id), dag_id)
+    if db is live:
+        return found
+    with live.read() as conn:
+        if stored := dags.find(conn, dag_id):
+            return stored
+    if isinstance(found, str):
+        return found
+    file = discovery.real_path(found.path)
+    return f"DAG {dag_id} is in {file}, which the scheduler has not read."
 
 
 def _about_task(conn: Conn, run: Row, task_id: str, map_index: int) -> str:

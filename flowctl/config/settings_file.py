@@ -51,4 +51,5 @@ def spelling(value: str, option: Option | None) -> str:
     """The text whose `meaning` is this value."""
     text = value.replace("%", "%%") if "%%" in value else value
     quote = "'" if '"' in text else '"'
-    return text if meaning(text, option) == value else f"{quote}{text}{quote}"
+    is_plain = option is None or meaning(text.strip(), option) == value
+    return text if is_plain else f"{quote}{text}{quote}"

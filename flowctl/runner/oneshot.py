@@ -13,11 +13,13 @@ from typing import Any
 from flowctl.config import discovery, settings
 from flowctl.models import dag_files, dags
 from flowctl.models.columns import now
-from flowctl.models.database import Database, Row
+from flowctl.models.dag_files import KnownFile
+from flowctl.models.database import Conn, Database, Row
 from flowctl.runner.clerk import Clerk
 from flowctl.runner.desk import Desk
 from flowctl.runner.folder import Folder, with_changed_variables
 from flowctl.runner.hosts import Hosts
+from flowctl.runner.live_folder import was_read_here
 from flowctl.runner.parser import Parser, Read
 from flowctl.runner.watcher import store
 from flowctl.spec.errors import Invalid
@@ -58,28 +60,59 @@ def parse_files(
     return {path: read.parsed for path, read in zip(paths, reads, strict=True)}
 
 
-def refresh(db: Database, dag_id: str | None = None, *, force: bool = False) -> None:
+def is_behind(db: Database, dag_id: str | None = None) -> bool:
+    """Whether `refresh` would have anything to do."""
+    with db.read() as conn:
+        if file := _file_of(conn, dag_id):
+            return _has_changed(conn, file)
+        return any(_changes(conn, dag_files.known(conn)))
+
+
+def _file_of(conn: Conn, dag_id: str | None) -> KnownFile | None:
+    row = dags.find(conn, dag_id) if dag_id else None
+    return dag_files.known(conn, row.path).get(row.path) if row and not row.is_stale else None
+
+
+def _has_changed(conn: Conn, file: KnownFile) -> bool:
+    return (
+        not was_read_here(file)
+        or file.footprint.files_changed()
+        or file.footprint.expired(now())
+        or bool(with_changed_variables(conn, {file.path: file}))
+    )
+
+
+def _changes(conn: Conn, known: dict[str, KnownFile]) -> tuple[list[str], set[str]]:
+    """The files to read, and those that are gone."""
+    changed, gone = Folder().scan(known, now())
+    changed += with_changed_variables(conn, known)
+    changed += [path for path, file in known.items() if not was_read_here(file)]
+    return [path for path in changed if path not in gone], gone
+
+
+def refresh(
+    db: Database, dag_id: str | None = None, *, force: bool = False, retire: bool = True
+) -> None:
     """Read and store the files that changed, or with `force` every file.
 
-    With `dag_id`, stop as soon as that DAG is current.
+    With `dag_id`, stop as soon as that DAG is current. Without `retire`, a file that exists keeps
+    its DAGs even if this process's settings rule it out.
     """
     with db.read() as conn:
-        row = dags.find(conn, dag_id) if dag_id else None
-        known = dag_files.known(conn, row.path) if row and not row.is_stale else {}
-        stale = with_changed_variables(conn, known)
-    for file in known.values():
-        if stale or file.footprint.files_changed() or file.footprint.expired(now()):
-            if not discovery.real_path(file.path).exists():
-                break
-            _read_and_store(db, [ParseJob(file.path, file.airflow_version)])
+        file = _file_of(conn, dag_id)
+        if file and not _has_changed(conn, file):
+            return
+    if file and discovery.real_path(file.path).exists():
+        _read_and_store(db, [ParseJob(file.path, file.airflow_version)])
         if _is_current(db, dag_id):
             return
     with db.read() as conn:
         known = dag_files.known(conn)
-        changed, gone = Folder().scan(known, now())
-        changed += [path for path in with_changed_variables(conn, known) if path not in gone]
+        changed, gone = _changes(conn, known)
     if force:
         changed += sorted(known.keys() - gone)
+    if not retire:
+        gone = {path for path in gone if not discovery.real_path(path).exists()}
     if gone:
         db.transact(lambda conn: dag_files.forget(conn, gone))
     jobs = [
