@@ -22,6 +22,7 @@ from flowctl.authoring.policies import Policies
 from flowctl.config import discovery, settings
 from flowctl.host import bytecode, faults
 from flowctl.rules import versions
+from flowctl.spec.airflow_version import AirflowVersion
 from flowctl.spec.errors import Invalid
 
 MAX_FILE_BYTES = 64 * 2**20
@@ -69,7 +70,9 @@ def building() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-def load(path: Path, airflow_version: int, reading: scope.Reading | None = None) -> Loaded:
+def load(
+    path: Path, airflow_version: AirflowVersion, reading: scope.Reading | None = None
+) -> Loaded:
     """Never raises for a fault of the user's. The DAGs have not been validated."""
     loaded, reading = Loaded(str(path)), reading or scope.Reading(str(path))
     with building(), scope.read(reading), loaded.catching():
