@@ -42,6 +42,8 @@ def _as_data(report: Report) -> dict[str, object]:
         "warnings": report.warnings,
         "airflow_version": report.parsed.airflow_version,
         "version_reason": report.parsed.version_reason,
+        "version_is_guess": report.parsed.version_is_guess,
+        "version_doubt": report.parsed.version_doubt or None,
         "missing": report.missing,
         "dags": [
             {
@@ -60,7 +62,10 @@ def _show(report: Report) -> None:
     click.echo(f"{click.style(word.ljust(5), fg=colour)} {_near(report.file)}")
     lines = [f"DAG {dag.dag_id}: {_counted(len(dag.tasks), 'task')}" for dag in parsed.dags]
     if parsed.version_reason:
-        lines.append(f"Airflow {parsed.airflow_version}: {parsed.version_reason}")
+        guessed = " (guessed)" if parsed.version_is_guess else ""
+        lines.append(f"Airflow {parsed.airflow_version}: {parsed.version_reason}{guessed}")
+    if parsed.version_doubt:
+        lines.append(f"{click.style('doubt:', fg='yellow')} {parsed.version_doubt}")
     lines += [f"{click.style('warning:', fg='yellow')} {text}" for text in report.warnings]
     if report.error:
         lines.append(f"{click.style('error:', fg='red')} {report.error}")

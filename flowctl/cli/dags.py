@@ -16,10 +16,11 @@ from flowctl.actions import wording
 from flowctl.cli import dag_lookup, session
 from flowctl.cli import output as out
 from flowctl.config import discovery
-from flowctl.models import dags, listings
+from flowctl.models import dag_files, dags, listings
 from flowctl.models.database import Conn, Row
 from flowctl.spec.dag import DagSpec, Schedule
 from flowctl.spec.errors import Conflict, Invalid
+from flowctl.spec.footprint import Footprint, Sharing
 
 
 class _Dag:
@@ -35,6 +36,11 @@ class _Dag:
     @cached_property
     def schedule(self) -> Schedule:
         return dags.schedule(self.row)
+
+    @cached_property
+    def sharing(self) -> Sharing:
+        known = dag_files.known(self._conn, self.row.path).get(self.row.path)
+        return (known.footprint if known else Footprint()).sharing()
 
     def in_words(self) -> str:
         from flowctl.rules import timetables
@@ -78,6 +84,8 @@ _FIELDS: dict[str, Callable[[_Dag], Any]] = {
     "next_dagrun_run_after": lambda dag: dag.row.next_run_after,
     "next_dagrun_create_after": lambda dag: dag.row.next_run_after,
     "airflow_version": lambda dag: dag.spec.airflow_version,
+    "top_level": lambda dag: dag.sharing.choice,
+    "top_level_reason": lambda dag: dag.sharing.reason,
     "version_number": lambda dag: dag.row.version_number,
 }
 _LISTED = ["dag_id", "fileloc", "owners", "is_paused"]

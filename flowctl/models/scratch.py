@@ -11,21 +11,22 @@ import sqlalchemy as sa
 
 from flowctl.models import tables as t
 from flowctl.models.columns import batches
-from flowctl.models.database import Database
+from flowctl.models.database import Conn, Database
 
-# What a reading replaces, and what a top level may ask for. No history.
-_COPIED = (
-    t.dag_file,
-    t.dag,
-    t.dag_version,
+# What a reading replaces, and what a top level may ask for. Each query sees later commits, so a
+# table comes before those that it refers to.
+_WHOLE = (
     t.dag_tag,
-    t.asset,
     t.asset_use,
+    t.asset,
+    t.dag_file,
     t.pool,
     t.variable,
     t.connection,
     t.key_check,
 )
+# No history, but whether a DAG has ever run decides which Airflow its file follows.
+_A_RUN = sa.select(t.dag_run.c.id).where(t.dag_run.c.dag_pk == t.dag.c.id).limit(1)
 
 
 @contextmanager
@@ -34,32 +35,25 @@ def copy_of(db: Database) -> Iterator[Database]:
         tempfile.TemporaryDirectory(prefix="flowctl-scratch-") as folder,
         closing(Database(f"sqlite:///{folder}/flowctl.db")) as copy,
     ):
-        with db.read() as source, copy.write() as conn:
-            t.metadata.create_all(conn)
-            for table, rows in _rows(source).items():
-                if rows:
-                    conn.execute(table.insert(), rows)
+        with db.read() as source, copy.read() as conn:
+            conn.exec_driver_sql("PRAGMA foreign_keys = OFF")  # a run's backfill is left out
+            with copy.transaction(conn):
+                t.metadata.create_all(conn)
+                for table in _WHOLE:
+                    _copy(source, conn, table)
+                dags = _copy(source, conn, t.dag)
+                runs = source.scalars(sa.select(_A_RUN.scalar_subquery()).select_from(t.dag)).all()
+                for batch in batches(row["version_pk"] for row in dags):
+                    _copy(source, conn, t.dag_version, t.dag_version.c.id.in_(batch))
+                for batch in batches(filter(None, runs)):
+                    _copy(source, conn, t.dag_run, t.dag_run.c.id.in_(batch))
         yield copy
 
 
-def _rows(conn: sa.Connection) -> dict[sa.Table, list[Any]]:
-    """Each statement sees later commits, so rows are matched to those that were read before."""
-    rows = {
-        table: list(conn.execute(table.select()).mappings())
-        for table in _COPIED
-        if table is not t.dag_version
-    }
-    newest = [row["version_pk"] for row in rows[t.dag]]
-    rows[t.dag_version] = [
-        row
-        for batch in batches(newest)
-        for row in conn.execute(
-            t.dag_version.select().where(t.dag_version.c.id.in_(batch))
-        ).mappings()
-    ]
-    dags, assets = ({row["id"] for row in rows[table]} for table in (t.dag, t.asset))
-    rows[t.dag_tag] = [row for row in rows[t.dag_tag] if row["dag_pk"] in dags]
-    rows[t.asset_use] = [
-        row for row in rows[t.asset_use] if row["dag_pk"] in dags and row["asset_pk"] in assets
-    ]
-    return {table: rows[table] for table in _COPIED}
+def _copy(
+    source: Conn, target: Conn, table: sa.Table, *where: sa.ColumnElement[bool]
+) -> list[dict[str, Any]]:
+    rows = [row._asdict() for row in source.execute(table.select().where(*where))]
+    if rows:
+        target.execute(table.insert(), rows)
+    return rows

@@ -17,11 +17,13 @@ from flowctl.models.dag_files import KnownFile
 from flowctl.models.database import Conn, Database, Row
 from flowctl.runner.clerk import Clerk
 from flowctl.runner.desk import Desk
+from flowctl.runner.file_reader import FileReader
 from flowctl.runner.folder import Folder, with_changed_variables
 from flowctl.runner.hosts import Hosts
 from flowctl.runner.live_folder import was_read_here
 from flowctl.runner.parser import Parser, Read
 from flowctl.runner.watcher import store
+from flowctl.spec.airflow_version import Choice
 from flowctl.spec.errors import Invalid
 from flowctl.spec.jobs import DagFile, Parsed, ParseJob, TicksJob
 from flowctl.spec.records import Tick
@@ -42,20 +44,23 @@ async def _hosts(db: Database | None) -> AsyncIterator[tuple[Desk, Hosts]]:
 
 async def _read(db: Database | None, jobs: Iterable[ParseJob]) -> list[Read]:
     async with _hosts(db) as (desk, hosts):
-        parser = Parser(desk, hosts)
-        return await asyncio.gather(*[await parser.start(job) for job in jobs])
+        clerk = Clerk(db, writes=False, patient=False) if db else None
+        files = FileReader(Parser(desk, hosts), clerk)
+        try:
+            return await asyncio.gather(*[await files.start(job) for job in jobs])
+        finally:
+            if clerk:
+                clerk.close()
 
 
 def parse_files(
-    paths: Sequence[Path], check: bool = False, db: Database | None = None
+    paths: Sequence[Path],
+    check: bool = False,
+    db: Database | None = None,
+    version: Choice | None = None,
 ) -> dict[Path, Parsed]:
     """Read files and store nothing. With `db`, their top levels can read its Variables."""
-    known = {}
-    if db:
-        with db.read() as conn:
-            known = dag_files.known(conn)
-    names = [discovery.stored_path(path) for path in paths]
-    jobs = [ParseJob(n, known[n].airflow_version if n in known else None, check) for n in names]
+    jobs = [ParseJob(discovery.stored_path(path), check=check, stored=version) for path in paths]
     reads = asyncio.run(_read(db, jobs)) if jobs else []
     return {path: read.parsed for path, read in zip(paths, reads, strict=True)}
 
@@ -103,7 +108,7 @@ def refresh(
         if file and not _has_changed(conn, file):
             return
     if file and discovery.real_path(file.path).exists():
-        _read_and_store(db, [ParseJob(file.path, file.airflow_version)])
+        _read_and_store(db, [ParseJob(file.path)])
         if _is_current(db, dag_id):
             return
     with db.read() as conn:
@@ -115,10 +120,7 @@ def refresh(
         gone = {path for path in gone if not discovery.real_path(path).exists()}
     if gone:
         db.transact(lambda conn: dag_files.forget(conn, gone))
-    jobs = [
-        ParseJob(path, known[path].airflow_version if path in known else None)
-        for path in dict.fromkeys(changed)
-    ]
+    jobs = [ParseJob(path) for path in dict.fromkeys(changed)]
     if dag_id:  # the file that spells the id out is the likely one, and another may hang
         likely = [job for job in jobs if _mentions(job.path, dag_id)]
         _read_and_store(db, likely)
