@@ -11,16 +11,15 @@ from typing import Literal, NamedTuple
 
 from flowctl.actions import health, wording
 from flowctl.actions.relatives import Node, Relatives, must_have
-from flowctl.models import dags, listings, services
+from flowctl.models import dags, runs, services
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
-from flowctl.models.paging import Between
 from flowctl.rules import new_runs, timetables
 from flowctl.rules.versions import dialect
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.errors import Conflict, Invalid
 from flowctl.spec.records import Tick
-from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
+from flowctl.spec.states import ACTIVE_RUN_STATES, RunState, RunType
 
 MAX_RUNS = 100_000
 REPROCESS = ("none", "failed", "completed")
@@ -111,6 +110,7 @@ def _tasks(spec: DagSpec, request: Request) -> list[str] | None:
 def _check(dag: Row, spec: DagSpec, request: Request, only_tasks: list[str] | None) -> None:
     if dag.is_stale:
         raise Conflict(f"DAG {dag.dag_id!r} cannot run: {dag.path} is gone or has an import error.")
+    new_runs.check_allowed(spec, RunType.BACKFILL)
     if request.start > request.end:
         raise Invalid("The end date is before the start date.", "to_date")
     if request.start > now():
@@ -157,13 +157,9 @@ def _ticks(db: Database, dag: Row, spec: DagSpec, start: datetime, end: datetime
 def steps(
     conn: Conn, dag: Row, request: Request, only_tasks: list[str] | None, ticks: list[Tick]
 ) -> list[Step]:
-    if not ticks:
-        return []
-    dates = [tick.start for tick in ticks]
-    where = {"dag_pk": dag.id, "logical_date": Between(min(dates), max(dates))}
-    existing = {run.logical_date: run for run in listings.RUNS.rows(conn, where, ["logical_date"])}
+    existing = runs.standing_for(conn, dag.id, ticks)
     idle = dag.is_paused or not health.scheduler_is_alive(services.lease(conn))
-    return [_step(tick, existing.get(tick.start), request, only_tasks, idle) for tick in ticks]
+    return [_step(tick, existing.get(tick), request, only_tasks, idle) for tick in ticks]
 
 
 def _step(

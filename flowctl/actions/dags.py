@@ -6,7 +6,7 @@ from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from flowctl.actions import backlog, wording
-from flowctl.models import audit, changes, dags, listings
+from flowctl.models import audit, changes, dags, listings, runs
 from flowctl.models.audit import Actor
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
@@ -47,9 +47,8 @@ def owed(db: Database, dag_id: str) -> Owed:
         ticks, more = backlog.owed(schedule, dags.last_tick(row), now())
         precision = "about" if more else ""
     with db.read() as conn:
-        where = {"dag_pk": row.id, "logical_date": [tick.start for tick in ticks]}
-        made = {run.logical_date for run in listings.RUNS.rows(conn, where)}
-    missing = [tick.start for tick in ticks if tick.start not in made]
+        made = runs.standing_for(conn, row.id, ticks)
+    missing = [tick.start for tick in ticks if tick not in made]
     return Owed(len(missing) + more, precision, missing[0] if missing else row.next_logical_date)
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from flowctl.actions import backlog, wording
 from flowctl.config import settings
-from flowctl.models import audit, changes, dags, inbox, listings, retention
+from flowctl.models import audit, changes, dags, inbox, listings, retention, runs
 from flowctl.models.audit import Actor
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Database, Row
@@ -154,7 +154,7 @@ class _Pruner:
             tick = backlog.upcoming(self.spec.schedule, self._passed, now())
             if tick is None:
                 return
-            if listings.RUNS.first(conn, {"dag_pk": self._dag.id, "logical_date": tick.start}):
+            if runs.standing_for(conn, self._dag.id, [tick]):
                 self._passed = tick
             else:
                 self._following = tick

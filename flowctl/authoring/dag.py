@@ -72,6 +72,7 @@ class DAG(Graph, Runs, Trials, LoggingMixin):
         tags: Iterable[str] | None = None,
         owner_links: Mapping[str, str] | None = None,
         auto_register: bool = True,
+        allowed_run_types: str | Iterable[str] | None = None,
         # Older names of the arguments above.
         schedule_interval: Any = NOTSET,
         timetable: Any = None,
@@ -114,6 +115,7 @@ class DAG(Graph, Runs, Trials, LoggingMixin):
         )
         self.dagrun_timeout = arguments.duration(me, "dagrun_timeout", dagrun_timeout)
         self.fail_fast = fail_fast or fail_stop
+        self.allowed_run_types = frozenset(as_list(allowed_run_types)) or None
         self.is_paused_upon_creation = is_paused_upon_creation
         self.on_success_callback = on_success_callback
         self.on_failure_callback = on_failure_callback
@@ -139,7 +141,7 @@ class DAG(Graph, Runs, Trials, LoggingMixin):
         """The start date's zone is the DAG's, and is the one that its cron expression means."""
         start = start_date or self.default_args.get("start_date")
         aware = timezone.coerce_datetime(local_moment(me, "start_date", start)) if start else None
-        self.timezone: Any = (aware and aware.timezone) or timezone.default_timezone()
+        self.timezone: Any = aware.tzinfo if aware else timezone.default_timezone()
         for name in self.default_args.keys() & {"start_date", "end_date"}:
             self.default_args[name] = moment(me, name, self.default_args[name], self.timezone)
         self._earliest = moment(me, "start_date", start_date, self.timezone)

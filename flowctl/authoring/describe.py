@@ -19,8 +19,8 @@ from flowctl.authoring.params import ParamsDict
 from flowctl.authoring.scope import warn
 from flowctl.authoring.task_group import MappedTaskGroup, TaskGroup
 from flowctl.authoring.task_settings import configured
-from flowctl.authoring.timetables.periodic import zone_name
 from flowctl.authoring.timezone import plain_utc
+from flowctl.authoring.zones import zone_name
 from flowctl.config import settings
 from flowctl.spec.dag import (
     AssetRef,
@@ -34,6 +34,7 @@ from flowctl.spec.dag import (
     TimetableSpec,
 )
 from flowctl.spec.errors import suggestion
+from flowctl.spec.states import ASSET_MATERIALIZATION, OPERATOR_TRIGGERED, RunType
 
 if TYPE_CHECKING:
     from flowctl.authoring.base_operator import BaseOperator
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 
 _WEIGHT_RULES = ("downstream", "upstream", "absolute")
 _TASK_EVENTS = ("success", "failure", "retry", "skipped")
+_RUN_TYPES = (*RunType, OPERATOR_TRIGGERED, ASSET_MATERIALIZATION)
 _LEAST_WEIGHT = -(2**31)
 
 
@@ -69,6 +71,7 @@ def describe(dag: DAG) -> DagSpec:
             schedule=schedule,
             groups=[_group(group) for group in dag.task_group_dict.values()],
             paused_at_creation=None if paused is None else bool(paused),
+            allowed_run_types=_run_types(me, dag, schedule),
             max_active_runs=min(
                 max_active_runs, dag.timetable.active_runs_limit or max_active_runs
             ),
@@ -119,6 +122,22 @@ def _schedule(dag: DAG) -> Schedule:
     )
 
 
+def _run_types(me: str, dag: DAG, schedule: Schedule) -> list[str]:
+    """The schedule is held to them here, so that the scheduler need not look."""
+    given = as_list(dag.allowed_run_types)
+    names = {str(getattr(each, "value", each)).replace("dataset", "asset") for each in given}
+    for name in sorted(names.difference(_RUN_TYPES)):
+        raise ValueError(f"{me}: there is no run type {name!r}. They are: {', '.join(_RUN_TYPES)}.")
+    by_assets = schedule.assets and not schedule.timetable.wait_for_assets
+    by_time = schedule.timetable.kind != "never" and dag.timetable.can_be_scheduled
+    needed = RunType.ASSET_TRIGGERED if by_assets else RunType.SCHEDULED if by_time else None
+    if names and needed and needed not in names:
+        raise ValueError(f"{me} has a schedule, so allowed_run_types must have '{needed}'.")
+    if names and RunType.SCHEDULED not in names:
+        schedule.timetable.kind = "never"
+    return sorted(names)
+
+
 def _group(group: TaskGroup) -> GroupSpec:
     return GroupSpec(
         group_id=group.group_id or "",
@@ -149,6 +168,7 @@ def _task(task: BaseOperator, schedule: Schedule) -> TaskSpec:
             task.depends_on_past and task.ignore_first_depends_on_past
         ),
         wait_for_downstream=bool(task.wait_for_downstream),
+        skip_waits_for_past=bool(task.wait_for_past_depends_before_skipping),
         is_setup=bool(task.is_setup),
         is_teardown=bool(task.is_teardown),
         on_failure_fail_dagrun=bool(task.on_failure_fail_dagrun),

@@ -20,7 +20,7 @@ from pathlib import Path, PurePath
 from typing import Any
 from uuid import UUID
 
-from flowctl.authoring import timezone
+from flowctl.authoring import timezone, zones
 from flowctl.authoring.exceptions import DeserializationError, SerializationError
 
 MAX_DEPTH = 100
@@ -123,7 +123,7 @@ def _scalar(value: object) -> dict[str, object] | None:
         case date() if value != value:  # pandas' NaT passes for a date, and could not be read back
             return None
         case datetime():
-            return _tagged("datetime", [value.isoformat(), getattr(value.tzinfo, "key", None)])
+            return _tagged("datetime", [value.isoformat(), zones.iana_name(value.tzinfo)])
         case date():
             return _tagged("date", value.isoformat())
         case time():

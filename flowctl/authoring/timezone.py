@@ -8,6 +8,7 @@ from typing import Any, cast, overload
 import pendulum
 from pendulum import DateTime, FixedTimezone, Timezone
 
+from flowctl.authoring import zones
 from flowctl.config import settings
 
 utc = pendulum.UTC
@@ -79,7 +80,13 @@ def coerce_datetime(v: dt.datetime | None, tz: dt.tzinfo | None = None) -> DateT
     if v.tzinfo is dt.UTC:  # every date from the platform; far cheaper than `pendulum.instance`
         return DateTime(v.year, v.month, v.day, v.hour, v.minute, v.second, v.microsecond, utc)
     aware = v if v.tzinfo else make_aware(v, tz)
-    return aware if isinstance(aware, DateTime) else pendulum.instance(aware)
+    zone = cast(dt.tzinfo, aware.tzinfo)
+    if isinstance(aware, DateTime) and isinstance(zone, Timezone | FixedTimezone):
+        return aware
+    if hasattr(zone, "localize"):  # pytz: its offset is wrong unless `localize` gave it
+        return pendulum.instance(dt.datetime.combine(aware.date(), aware.timetz()))
+    # `pendulum.instance` would keep only the offset of any other library's zone.
+    return coerce_datetime(plain_utc(aware)).astimezone(zones.as_pendulum(zone))
 
 
 @overload

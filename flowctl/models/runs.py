@@ -17,7 +17,7 @@ from flowctl.models.tables import dag, dag_run, task_instance
 from flowctl.rules import new_runs
 from flowctl.spec.dag import DagSpec, TaskSpec
 from flowctl.spec.errors import Conflict, NotFound, suggestion
-from flowctl.spec.records import RunInfo, TaskInfo
+from flowctl.spec.records import RunInfo, TaskInfo, Tick
 from flowctl.spec.requests import FindRuns, FindTasks
 from flowctl.spec.states import FINISHED_STATES, LIVE_STATES, RunState, RunType, TaskState
 
@@ -29,6 +29,8 @@ TASKS = (
     .join(dag_run, dag_run.c.id == task_instance.c.run_pk)
     .join(dag, dag.c.id == dag_run.c.dag_pk)
 )
+# Of two runs that share a date, the scheduled one is the later: a trigger refuses a used date.
+NEWEST_FIRST = dag_run.c.sort_date.desc(), dag_run.c.id.desc()
 _INSERT_TASKS = task_instance.insert()
 
 
@@ -106,8 +108,28 @@ def clashing(conn: Conn, dag_pk: int, run: RunInfo) -> Row | None:
     mine = RUNS.where(dag_run.c.dag_pk == dag_pk)
     found = conn.execute(mine.where(dag_run.c.run_id == run.run_id)).first()
     if not found and run.logical_date:
-        found = conn.execute(mine.where(dag_run.c.logical_date == run.logical_date)).first()
+        found = conn.execute(mine.where(_on_dates([run.logical_date]))).first()
     return found
+
+
+def is_made(conn: Conn, dag_pk: int, run: RunInfo, tick: Tick) -> bool:
+    """Whether the run for a tick exists, or another stands for it."""
+    other = clashing(conn, dag_pk, run)
+    return other is not None and (
+        other.run_id == run.run_id or new_runs.stands_for(run_info(other), tick)
+    )
+
+
+def standing_for(conn: Conn, dag_pk: int, ticks: Iterable[Tick]) -> dict[Tick, Row]:
+    """The run that does each tick's work, for those that have one."""
+    by_date = {tick.start: tick for tick in ticks}
+    mine = RUNS.where(dag_run.c.dag_pk == dag_pk)
+    return {
+        tick: row
+        for dates in batches(by_date)
+        for row in conn.execute(mine.where(dag_run.c.logical_date.in_(dates)))
+        if new_runs.stands_for(run_info(row), tick := by_date[row.logical_date])
+    }
 
 
 def create(
@@ -145,6 +167,7 @@ def trigger(conn: Conn, dag_row: Row, request: new_runs.ManualRun) -> Row:
             "no longer defines it. See `flowctl dags list-import-errors`."
         )
     spec = dags.spec(conn, dag_row.version_pk)
+    new_runs.check_allowed(spec, request.run_type)
     run = new_runs.manual(spec, request, now())
     if other := clashing(conn, dag_row.id, run):
         raise RunExists(other, other.run_id == run.run_id)
@@ -205,13 +228,25 @@ def move_to_version(conn: Conn, run: Row, version_pk: int) -> DagSpec:
     return spec
 
 
+def _on_dates(dates: list[datetime]) -> sa.ColumnElement[bool]:
+    """One run of a DAG for each date. Where a manual run shares its date, it is the other one."""
+    other = dag_run.alias()
+    shared = sa.exists().where(
+        other.c.dag_pk == dag_run.c.dag_pk,
+        other.c.logical_date == dag_run.c.logical_date,
+        other.c.run_type != RunType.MANUAL,
+    )
+    return dag_run.c.logical_date.in_(dates) & ((dag_run.c.run_type != RunType.MANUAL) | ~shared)
+
+
 def _in_runs(
     query: sa.Select[Any], run_ids: list[str] | None, logical_dates: list[datetime] | None
 ) -> sa.Select[Any]:
     if run_ids is not None:
         query = query.where(dag_run.c.run_id.in_(run_ids))
     if logical_dates is not None:
-        query = query.where(dag_run.c.logical_date.in_(logical_dates))
+        dated = dag_run.c.logical_date.in_(logical_dates) if run_ids else _on_dates(logical_dates)
+        query = query.where(dated)
     return query
 
 
@@ -225,7 +260,7 @@ def find(conn: Conn, wanted: FindRuns) -> list[RunInfo]:
         query = query.where(dag_run.c.sort_date < wanted.before)
     if wanted.since:
         query = query.where(dag_run.c.sort_date >= wanted.since)
-    query = query.order_by(dag_run.c.sort_date.desc()).limit(wanted.limit)
+    query = query.order_by(*NEWEST_FIRST).limit(wanted.limit)
     return [run_info(row) for row in conn.execute(query)]
 
 

@@ -12,7 +12,11 @@ from flowctl.authoring.arguments import as_list, duration
 from flowctl.authoring.base_operator import BaseOperator
 from flowctl.authoring.branching import BranchMixIn, SkipMixin
 from flowctl.authoring.context import Context
-from flowctl.authoring.exceptions import AirflowException, ParamValidationError
+from flowctl.authoring.exceptions import (
+    AirflowException,
+    AirflowFailException,
+    ParamValidationError,
+)
 from flowctl.authoring.scope import warn
 from flowctl.authoring.timezone import utcnow
 from flowctl.operators.polling import PollingTrigger
@@ -21,6 +25,10 @@ from flowctl.spec.requests import GetVariable, SetVariable
 Answer = dict[str, Any]
 
 _POLL_SECONDS = 1.0
+_UNCHECKED = (
+    "flowctl cannot tell who answers, so it refuses an approval that has assigned_users. Without "
+    "that argument, anyone who may set Variables can answer."
+)
 
 
 class HITLTriggerEventError(AirflowException): ...
@@ -75,7 +83,7 @@ class HITLOperator(BaseOperator):
         self.notifiers = as_list(notifiers)
         self.assigned_users = as_list(assigned_users) or None
         if assigned_users:
-            warn("assigned_users has no effect: anyone who may set Variables can answer.")
+            warn(f"{me} will fail: {_UNCHECKED}")
         self.response_timeout = duration(me, "response_timeout", response_timeout)
         if self.response_timeout is None:  # Airflow 3.1 limited the wait with execution_timeout
             self.response_timeout, self.execution_timeout = self.execution_timeout, None
@@ -84,7 +92,12 @@ class HITLOperator(BaseOperator):
             if default is None:  # the answer supplies it, so a run must not need it
                 del self.params[name]
 
+    def _refuse_if_assigned(self) -> None:
+        if self.assigned_users:
+            raise AirflowFailException(_UNCHECKED)
+
     def execute(self, context: Context) -> Any:
+        self._refuse_if_assigned()
         self.log.info("%s\n%s", self.subject, self.body or "")
         for notifier in self.notifiers:
             notifier(context)
@@ -114,6 +127,7 @@ class HITLOperator(BaseOperator):
         self.defer(trigger=trigger, method_name="_woken", kwargs={"until": until})
 
     def _woken(self, context: Context, event: Mapping[str, Any], until: datetime | None) -> Any:
+        self._refuse_if_assigned()  # they may have been assigned while it waited
         if (text := event["text"]) is None:
             if not self.defaults:
                 raise HITLTimeoutError(f"Nobody answered within {self.response_timeout}.")

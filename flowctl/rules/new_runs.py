@@ -14,7 +14,7 @@ from flowctl.rules.versions import dialect
 from flowctl.spec.dag import MAX_ID_LENGTH, DagSpec, Data, TaskSpec
 from flowctl.spec.errors import Invalid
 from flowctl.spec.records import AssetEventInfo, RunInfo, Tick
-from flowctl.spec.states import RunState, RunType
+from flowctl.spec.states import ASSET_MATERIALIZATION, OPERATOR_TRIGGERED, RunState, RunType
 
 MAX_CONF_BYTES = 1_000_000
 MAX_CONF_DEPTH = 64
@@ -31,6 +31,14 @@ class ManualRun(Data):
     note: str | None = None
     triggered_by: str = "cli"
     user: str | None = None
+    materializes: bool = False  # it was asked for as an update of an asset
+
+    @property
+    def run_type(self) -> str:
+        """As `allowed_run_types` names it."""
+        if self.materializes:
+            return ASSET_MATERIALIZATION
+        return OPERATOR_TRIGGERED if self.triggered_by == "operator" else RunType.MANUAL
 
 
 def _run_id(prefix: str, spec: DagSpec, logical_date: datetime | None, run_after: datetime) -> str:
@@ -51,6 +59,25 @@ def for_tick(spec: DagSpec, tick: Tick, run_type: RunType = RunType.SCHEDULED) -
         data_interval_end=tick.end,
         run_after=tick.run_after,
     )
+
+
+def stands_for(run: RunInfo, tick: Tick) -> bool:
+    """Whether the run does the tick's work. One started by hand may cover another interval."""
+    covered = run.data_interval_start, run.data_interval_end
+    by_schedule = run.run_type in (RunType.SCHEDULED, RunType.BACKFILL)
+    return run.logical_date == tick.start and (by_schedule or covered == (tick.start, tick.end))
+
+
+def is_allowed(spec: DagSpec, run_type: str) -> bool:
+    return not spec.allowed_run_types or run_type in spec.allowed_run_types
+
+
+def check_allowed(spec: DagSpec, run_type: str) -> None:
+    if not is_allowed(spec, run_type):
+        raise Invalid(
+            f"DAG {spec.dag_id!r} does not allow {run_type} runs: its allowed_run_types are "
+            f"{', '.join(spec.allowed_run_types)}."
+        )
 
 
 def for_events(spec: DagSpec, events: Sequence[AssetEventInfo], now: datetime) -> RunInfo:

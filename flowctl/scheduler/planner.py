@@ -58,7 +58,7 @@ def _follow_timetable(board: Board, dag: Dag) -> bool:
         dag.held_back = True
         return False
     run = new_runs.for_tick(board.spec(dag), tick)
-    if not stored_runs.clashing(board.journal.read(), dag.pk, run):
+    if not stored_runs.is_made(board.journal.read(), dag.pk, run, tick):
         _create(board, dag, run, events, "timetable")
     dag.last = tick
     _plan(board, dag, moved=True)

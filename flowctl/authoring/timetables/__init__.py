@@ -14,7 +14,6 @@ from flowctl.authoring.timetables.periodic import (
     DeltaMixin,
     DeltaTriggerTimetable,
     MultipleCronTriggerTimetable,
-    zone_name,
 )
 from flowctl.authoring.timetables.schedule import describe, from_schedule
 from flowctl.authoring.timetables.simple import (
@@ -45,5 +44,4 @@ __all__ = [
     "Timetable",
     "describe",
     "from_schedule",
-    "zone_name",
 ]

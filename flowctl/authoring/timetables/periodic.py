@@ -17,24 +17,13 @@ from pendulum import DateTime
 from flowctl.authoring.exceptions import AirflowTimetableInvalid
 from flowctl.authoring.timetables.base import BuiltIn
 from flowctl.authoring.timezone import convert_to_utc as in_utc
+from flowctl.authoring.zones import zone_name
 from flowctl.rules import cron as cron_rules
 from flowctl.rules.timetables import Delta, Every, Intervals, Moments, Rule, Steps, encode_delta
 from flowctl.spec.dag import TimetableSpec
 from flowctl.spec.errors import Invalid
 
 _SOME_DAY = datetime(2001, 1, 1, tzinfo=UTC)
-
-
-def zone_name(zone: str | tzinfo) -> str:
-    """The form that `rules.cron.zone` reads, from pendulum, zoneinfo, pytz or dateutil."""
-    if isinstance(zone, str):
-        return zone
-    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
-        return str(name)
-    if path := getattr(zone, "_filename", None):
-        return str(path).rpartition("zoneinfo/")[2]
-    offset = _SOME_DAY.replace(tzinfo=zone).strftime("%z")
-    return "UTC" if offset == "+0000" else f"{offset[:3]}:{offset[3:5]}"
 
 
 class _Stepping(BuiltIn):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from enum import StrEnum
 
+from flowctl.spec import states
 from flowctl.spec.states import (
     ACTIVE_RUN_STATES,
     FAILED_STATES,
@@ -48,7 +49,8 @@ class DagRunType(StrEnum):
     BACKFILL_JOB = RunType.BACKFILL.value
     ASSET_TRIGGERED = RunType.ASSET_TRIGGERED.value
     DATASET_TRIGGERED = "dataset_triggered"
-    OPERATOR_TRIGGERED = "operator_triggered"
+    OPERATOR_TRIGGERED = states.OPERATOR_TRIGGERED
+    ASSET_MATERIALIZATION = states.ASSET_MATERIALIZATION
 
     def generate_run_id(self, logical_date: datetime | None = None, *, suffix: str = "") -> str:
         return f"{self}__{logical_date.isoformat() if logical_date else suffix}"

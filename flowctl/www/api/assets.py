@@ -148,7 +148,7 @@ def materialize_asset(asset_id: int, body: Args) -> object:
         raise NotFound(f"No DAG updates asset {asset_id}.")
     if len(makers) > 1:
         raise Conflict(f"Several DAGs update asset {asset_id}: {', '.join(makers)}.")
-    return runs.trigger_dag_run(makers[0], body)
+    return runs.trigger(makers[0], body, materializes=True)
 
 
 def _queued(query: Args, dag_id: str | None, asset_id: int | None) -> list[QueuedEvent]:

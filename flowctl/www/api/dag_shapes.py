@@ -12,9 +12,9 @@ from flowctl.config import discovery
 from flowctl.models import dags
 from flowctl.models.database import Conn, Row
 from flowctl.models.listings import BUNDLE
-from flowctl.rules import timetables
+from flowctl.rules import new_runs, timetables
 from flowctl.spec.dag import AssetCondition, DagSpec
-from flowctl.spec.states import RunState
+from flowctl.spec.states import RunState, RunType
 from flowctl.www.api.lookups import DagVersion
 
 
@@ -51,10 +51,10 @@ class Dag(msgspec.Struct, kw_only=True):
     next_dagrun_data_interval_start: datetime | None
     next_dagrun_data_interval_end: datetime | None
     next_dagrun_run_after: datetime | None
+    allowed_run_types: list[str] | None
     bundle_name: str = BUNDLE
     bundle_version: None = None
     last_expired: None = None
-    allowed_run_types: None = None
     timetable_partitioned: bool = False
 
 
@@ -123,7 +123,8 @@ def summary(row: Row, spec: DagSpec) -> Dag:
         timetable_summary=None if timetable.summary == "None" else timetable.summary,
         timetable_description=timetables.in_words(spec.schedule),
         timetable_periodic=periodic,
-        is_backfillable=periodic,
+        is_backfillable=periodic and new_runs.is_allowed(spec, RunType.BACKFILL),
+        allowed_run_types=spec.allowed_run_types or None,
         max_active_tasks=spec.max_active_tasks,
         max_active_runs=spec.max_active_runs,
         max_consecutive_failed_dag_runs=spec.max_consecutive_failed_dag_runs,

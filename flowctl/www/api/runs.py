@@ -165,6 +165,10 @@ def get_list_dag_runs_batch(dag_id: str, body: Args) -> object:
 @routes.post(f"{DAG}/dagRuns", DagRun, body=TRIGGER)
 def trigger_dag_run(dag_id: str, body: Args) -> object:
     """Start a run. A run id or a logical date that is taken gets 409."""
+    return trigger(dag_id, body)
+
+
+def trigger(dag_id: str, body: Args, *, materializes: bool = False) -> object:
     start, end = body.get("data_interval_start"), body.get("data_interval_end")
     if (start is None) != (end is None):
         absent = "data_interval_end" if start else "data_interval_start"
@@ -176,6 +180,7 @@ def trigger_dag_run(dag_id: str, body: Args) -> object:
         run_after=body.get("run_after"),
         conf=json.dumps(body.get("conf") or {}),
         note=body.get("note"),
+        materializes=materializes,
     )
     try:
         return RUNS.shown(runs.trigger(access.db(), access.actor(), dag_id, request))

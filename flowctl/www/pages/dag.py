@@ -10,7 +10,7 @@ from flask.typing import ResponseReturnValue as Reply
 from flowctl.actions import dags as dag_actions
 from flowctl.actions import wording
 from flowctl.actions.concealing import Concealer
-from flowctl.models import dags, listings, runs
+from flowctl.models import dag_files, dags, listings, runs
 from flowctl.models.database import Conn, Row
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.www import access
@@ -28,6 +28,7 @@ def render(conn: Conn, template: str, dag: Row, **context: Any) -> str:
     return render_template(
         f"dag/{template}.html",
         dag=dag,
+        file=listings.FILES.first(conn, {"path": dag.path}),
         dag_tags=listings.tags(conn, [dag.id])[dag.id],
         dag_trouble=viewer.why(conn).dag(dag) if trouble else None,
         **context,
@@ -65,10 +66,9 @@ def details(dag_id: str) -> Reply:
             name: (param, param.default and concealer.json(param.default, name))
             for name, param in spec.params.items()
         }
-        file = listings.FILES.first(conn, {"path": dag.path})
-        return render(
-            conn, "details", dag, spec=spec, file=file, params=params, why=viewer.why(conn).dag(dag)
-        )
+        known = dag_files.known(conn, dag.path).get(dag.path)
+        sharing, why = known and known.footprint.sharing(), viewer.why(conn).dag(dag)
+        return render(conn, "details", dag, spec=spec, params=params, sharing=sharing, why=why)
 
 
 @blueprint.post("/switch")
