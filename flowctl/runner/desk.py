@@ -94,7 +94,6 @@ class Desk:
         """Answer requests until something else arrives."""
         while isinstance(message := await process.receive(), r.Request):
             if isinstance(message, r.ReleaseSlot) and caller and caller.fenced:
-                process.send(Answer(), process.serial)
                 return message
             process.send(await self._answer(process, message, caller or Caller()), process.serial)
         return message
