@@ -20,7 +20,7 @@ from flowctl.authoring.exceptions import (
 )
 from flowctl.authoring.notset import NOTSET, ArgNotSet
 from flowctl.authoring.scope import warn
-from flowctl.authoring.sensor import Seconds, as_seconds, is_deferrable, release_slot
+from flowctl.authoring.sensor import Seconds, as_seconds, is_deferrable, sleep_without_slots
 from flowctl.authoring.state_store import TaskStateStore
 from flowctl.authoring.timezone import plain_utc, utcnow
 from flowctl.operators.links import TriggerDagRunLink
@@ -176,17 +176,20 @@ class TriggerDagRunOperator(BaseOperator):
     def _wait(self, run: RunInfo) -> None:
         endings = [*self.allowed_states, *self.failed_states]
         if self.deferrable:
-            trigger = DagStateTrigger(run.dag_id, endings, [run.run_id], None, self.poke_interval)
-            trigger.reason = f"waiting for run {run.run_id} of DAG {run.dag_id}"
-            self.defer(trigger=trigger, method_name="execute_complete")
-        started, announced = time.monotonic(), None
+            self._defer_until(run, endings)
+        started = time.monotonic()
         while run.state not in endings:
-            if run.state != announced:
-                announced = run.state
-                release_slot(f"waiting for {run_in_words(run)}")
-            time.sleep(polling_delay(time.monotonic() - started, self.poke_interval))
+            delay = polling_delay(time.monotonic() - started, self.poke_interval)
+            if refusal := sleep_without_slots(self, delay, f"waiting for {run_in_words(run)}"):
+                self.log.info("It is deferred, to go on in a new process: %s.", refusal)
+                self._defer_until(run, endings)
             run = find_run(run.dag_id, run.run_id)
         self._judge(run.state)
+
+    def _defer_until(self, run: RunInfo, endings: Collection[str]) -> None:
+        trigger = DagStateTrigger(run.dag_id, endings, [run.run_id], None, self.poke_interval)
+        trigger.reason = f"waiting for run {run.run_id} of DAG {run.dag_id}"
+        self.defer(trigger=trigger, method_name="execute_complete")
 
     def execute_complete(self, context: Context, event: tuple[str, dict[str, Any]]) -> None:
         outcome = event[1]
