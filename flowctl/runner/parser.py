@@ -11,7 +11,6 @@ import psutil
 
 from flowctl.config import discovery, settings
 from flowctl.posix import family
-from flowctl.rules.versions import configured_version
 from flowctl.runner.desk import Desk
 from flowctl.runner.hosts import Hosts
 from flowctl.runner.process import Process
@@ -84,10 +83,9 @@ class Parser:
                 await asyncio.to_thread(family.stop, [process.pid])
         else:
             process.drain()
-            version = configured_version() or job.stored_version or 2
             place = _last_place(process.output.decode(errors="replace"), real)
             error = f"{job.path}{place}: {watchdog.cause or process.fate()}"
-            parsed = Parsed(airflow_version=version, error=error)
+            parsed = Parsed(error=error)
             footprint = Footprint(files={real: before}, volatile="an error")
         hide = process.masker.text
         parsed.error = parsed.error and hide(parsed.error)
