@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
+from flowctl.config import withheld
 from flowctl.posix import family
 from flowctl.rules.masking import Masker
 from flowctl.runner.channel import Channel
@@ -65,7 +66,7 @@ class Process:
         # -P keeps the working folder out of sys.path; -u keeps prints in order with children's.
         command = [sys.executable, "-P", "-u", "-m", "flowctl.host", *map(str, passed)]
         try:
-            self._started = subprocess.Popen(
+            self._started = withheld.start(
                 command,
                 pass_fds=passed,
                 stdin=subprocess.DEVNULL,
