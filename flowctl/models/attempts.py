@@ -128,11 +128,6 @@ def write_as(conn: Conn, job: AttemptJob, **values: Any) -> None:
         raise Conflict("This attempt has ended, or was cleared or marked, so it cannot write.")
 
 
-def release_slot(conn: Conn, job: AttemptJob, reason: str) -> None:
-    conn.execute(_UPDATE_LIVE_TASK, {"ti": job.ti.pk, "attempt": job.attempt_id, "reason": reason})
-    conn.execute(_UPDATE_LIVE, {"attempt": job.attempt_id, "holds_slot": False})
-
-
 def finish(
     conn: Conn,
     job: AttemptJob,

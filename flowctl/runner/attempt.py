@@ -22,6 +22,7 @@ from flowctl.posix import family
 from flowctl.rules import masking
 from flowctl.runner.desk import Caller
 from flowctl.runner.office import Office
+from flowctl.runner.pauses import Pauses
 from flowctl.runner.process import Process
 from flowctl.runner.watchdog import Watchdog
 from flowctl.spec import hosting
@@ -63,6 +64,7 @@ class Attempt:
         self._loop = asyncio.get_running_loop()
         self._log = office.log_for(self.job.ti)
         self._caller = Caller(self.job, fenced=True)
+        self._pauses = Pauses(office, self.job)
         self._process: Process | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._map_label: str | None = None
@@ -131,7 +133,7 @@ class Attempt:
                     reason = f"it failed, and then its on_retry_callback took over {limit:g} s"
                     self._stop_after(limit, reason, signal.SIGTERM)
                 elif isinstance(message, ReleaseSlot):
-                    await self._release_slot(process.masker.text(message.reason))
+                    self._pauses.begin(process, message)
                 elif isinstance(message, hosting.Running) and watchdog:
                     watchdog.cancel()
                     self._start_clock()
@@ -145,6 +147,7 @@ class Attempt:
                     )
                     return result
         finally:
+            self._pauses.cancel()
             if watchdog:
                 watchdog.cancel()
 
@@ -176,16 +179,6 @@ class Attempt:
         if self._timer:
             self._timer.cancel()
         self._timer = self._loop.call_later(seconds, self.stop, reason, number)
-
-    async def _release_slot(self, reason: str) -> None:
-        job = self.job
-
-        def release(conn: Conn) -> News:
-            attempts.release_slot(conn, job, reason)
-            return News(released=[job.attempt_id])
-
-        await self._office.record(job.attempt_id, release)
-        self._office.on_slot_released(job.attempt_id)
 
     def progress(self) -> Callable[[Conn], None] | None:
         """Work that stores what is worth showing of an attempt that is still running."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 
 from flowctl.models import inbox
@@ -11,6 +11,7 @@ from flowctl.models.database import Conn
 from flowctl.runner.desk import Desk
 from flowctl.runner.hosts import Hosts
 from flowctl.runner.log_writer import LogWriter
+from flowctl.runner.pauses import Grants
 from flowctl.spec.progress import News, Succeeded
 from flowctl.spec.records import TaskInfo
 
@@ -27,7 +28,12 @@ class Office:
     tell: Callable[[News | Succeeded], None] | None = None
     on_callbacks_due: Callable[[], None] = lambda: None
     on_slot_released: Callable[[int], None] = lambda attempt_pk: None
+    # Returns once a worker has room for an attempt that released its slot.
+    regain_slot: Callable[[int], Awaitable[None]] = lambda attempt_pk: asyncio.sleep(0)
     _handed_over: dict[int, asyncio.Future[bool]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.grants = Grants(self.desk)
 
     async def hand_over(self, success: Succeeded) -> bool:
         """Let the scheduler commit a result with the next task's start. False unless it has."""

@@ -26,6 +26,9 @@ class Worker:
         self._closing = asyncio.Event()
         self._slots: dict[int, asyncio.Event] = {}  # each is set when its attempt lets go of it
         self._taken: set[int] = set()
+        # A sensor's later pokes come with no delivery, so the broker's own count is not enough.
+        self._room = asyncio.Semaphore(concurrency)
+        self._working: set[int] = set()
 
     @property
     def running(self) -> int:
@@ -43,7 +46,8 @@ class Worker:
     async def _serve_as(self, runner_id: str, lock: int) -> None:
         runner = Runner(self._db, runner_id, lock, logs_in_database=True, leased=True)
         self._runner = runner
-        runner.office.on_slot_released = self._free
+        runner.office.on_slot_released = self._vacate
+        runner.office.regain_slot = self._occupy
         await runner.office.desk.write(
             lambda conn: services.register(
                 conn, runner_id, os.getpid(), self._queues, self._concurrency
@@ -84,8 +88,21 @@ class Worker:
         if free := self._slots.pop(attempt_pk, None):
             free.set()
 
+    async def _occupy(self, attempt_pk: int) -> None:
+        await self._room.acquire()
+        self._working.add(attempt_pk)
+
+    def _vacate(self, attempt_pk: int) -> None:
+        self._free(attempt_pk)
+        if attempt_pk in self._working:
+            self._working.remove(attempt_pk)
+            self._room.release()
+
     async def _carry(self, runner: Runner, attempt_pk: int) -> None:
         try:
+            await self._occupy(attempt_pk)
+            if self._closing.is_set():
+                return
             launch = await runner.write_if_known(lambda conn: self._claim(conn, runner, attempt_pk))
             # One that is claimed too late is given back when the runner finishes.
             if launch and not (self._closing.is_set() or runner.given_up.is_set()):
@@ -94,7 +111,7 @@ class Worker:
             log.error("Attempt %d was not run here: %s", attempt_pk, error)
         finally:
             self._taken.discard(attempt_pk)
-            self._free(attempt_pk)
+            self._vacate(attempt_pk)
 
     def _claim(self, conn: Conn, runner: Runner, attempt_pk: int) -> Launch | None:
         launch = attempts.claim(conn, attempt_pk, runner.office.runner_id)
