@@ -64,7 +64,7 @@ class _Facts:
     def last_success(self) -> DagRun | None:
         return self.run.get_previous_dagrun(RunState.SUCCESS)
 
-    def of_last_success(self, name: str) -> datetime | None:
+    def of_last_success(self, name: str) -> Any:
         return self.moment(getattr(self.last_success, name, None))
 
     @cached_property

@@ -32,6 +32,9 @@ _DAGS = {
     "clear": Entry("changes:clear_run", "Have a whole run go again."),
     "backfill": Entry("backfill:run", "Run a DAG for a range of dates, and wait."),
     "test": Entry("trials:test_dag", "Run a DAG here, recording nothing."),
+    "set-airflow-version": Entry(
+        "airflow_versions:set_airflow_version", "Switch the Airflow that a DAG follows."
+    ),
     "delete-run": Entry("runs:delete", "Delete a run and its logs."),
     "delete": Entry("dags:delete", "Delete a DAG's history and logs."),
 }

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from flowctl import compat
-from flowctl.authoring import file_version
+from flowctl.authoring import version_signs
 from flowctl.authoring.dag import DAG
 from flowctl.host.checks import templated_texts
 from flowctl.rules import evidence
@@ -27,7 +27,7 @@ _IN_TEMPLATES = {
 def find(source: bytes, dags: Sequence[DAG]) -> dict[str, list[str]]:
     """Providers are listed only if missing. A name that is computed in a task cannot be seen."""
     needs: dict[str, list[str]] = {}
-    found = {*_in_code(file_version.syntax_tree(source)), *_in_tasks(dags)}
+    found = {*_in_code(version_signs.syntax_tree(source)), *_in_tasks(dags)}
     for kind, name in sorted(found):
         if kind != _SET_HERE and (_SET_HERE, name) not in found and "{{" not in name:
             needs.setdefault(kind, []).append(name)

@@ -5,26 +5,32 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import replace
 
-from flowctl.config import discovery, settings
-from flowctl.models import assets, dags, inbox
+from flowctl.config import settings
+from flowctl.models import assets, audit, dags, inbox, version_choices
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Row
 from flowctl.models.tables import dag, dag_file, dag_source, dag_tag, dag_version
-from flowctl.spec.dag import MAX_ID_LENGTH, DagSpec
+from flowctl.rules import handover
+from flowctl.spec.airflow_version import AirflowVersion, Choice, major
+from flowctl.spec.dag import MAX_ID_LENGTH, DagSpec, Schedule
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import Parsed
 
+_LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+_LONGEST_VERSION = 16
+_STATEMENT = audit.Actor("a statement", "file")
 _COUNT = sa.select(sa.func.count()).select_from(dag_file)
 
 
 class KnownFile(msgspec.Struct):
     path: str
-    airflow_version: int
     failed: bool
     footprint: Footprint
 
@@ -38,12 +44,19 @@ def _digest(text: str) -> str:
 
 
 def known(conn: Conn, only: str | None = None) -> dict[str, KnownFile]:
-    query = sa.select(*dag_file.c["path", "airflow_version", "error", "footprint"])
+    query = sa.select(*dag_file.c["path", "configured_version", "error", "footprint"])
     rows = conn.execute(query if only is None else query.where(dag_file.c.path == only))
-    return {
-        path: KnownFile(path, version, bool(error), msgspec.json.decode(footprint, type=Footprint))
-        for path, version, error, footprint in rows
-    }
+    found, configured = {}, _configured_version()
+    for row in rows:
+        footprint = msgspec.json.decode(row.footprint, type=Footprint)
+        if row.configured_version != configured:
+            footprint.expires = _LONG_AGO
+        found[row.path] = KnownFile(row.path, bool(row.error), footprint)
+    return found
+
+
+def _configured_version() -> str:
+    return settings.current().get("core", "airflow_version")[:_LONGEST_VERSION]
 
 
 def count(conn: Conn) -> int:
@@ -52,21 +65,40 @@ def count(conn: Conn) -> int:
 
 def store(conn: Conn, path: str, parsed: Parsed, footprint: Footprint, seconds: float) -> list[str]:
     """Record one reading of a file. Returns the other files that hold a DAG id that it wants."""
+    held = version_choices.of_reading(conn, path, parsed)
+    settled = held if held and held.is_settled else None
+    is_binding = parsed.version_basis != "stated"
+    if is_binding and settled and settled.version != parsed.airflow_version:
+        read_again(conn, path)  # a command or a first run came between reading and storing
+        return []
     errors, rivals, kept = [parsed.error] if parsed.error else [], [], set()
+    choices = version_choices.of_dags(conn, (spec.dag_id for spec in parsed.dags))
     for spec in parsed.dags:
-        row = dags.find(conn, spec.dag_id)
-        if row and row.path != path and not row.is_stale and discovery.real_path(row.path).exists():
+        row, own = dags.find(conn, spec.dag_id), choices.get(spec.dag_id)
+        if row and version_choices.is_held_elsewhere(row, path):
             rivals.append(row.path)
             errors.append(
                 f"{path}:{spec.line}: the DAG id {spec.dag_id!r} is already used by {row.path}, "
                 "which keeps it. Rename one of them."
             )
+        elif is_binding and own and own.is_settled and own.version != spec.airflow_version:
+            errors.append(
+                f"{path}:{spec.line}: DAG {spec.dag_id!r} follows Airflow {own.version}, and this "
+                f"file Airflow {spec.airflow_version}. Give it a file of its own, or run "
+                f"`flowctl dags set-airflow-version {spec.dag_id} {spec.airflow_version}`."
+            )
         else:
-            kept.add(_store_dag(conn, path, spec, parsed.source, row))
+            kept.add(_store_dag(conn, path, spec, parsed, row))
     _retire(conn, set(conn.scalars(_live_in([path]))) - kept)
+    choice = Choice(
+        parsed.airflow_version, parsed.version_reason, bool(settled), parsed.version_basis
+    )
+    if is_binding and settled and settled.basis == "set":
+        choice = settled
+    version_choices.store(conn, list(kept), choice)
     values = {
-        "airflow_version": parsed.airflow_version,
-        "version_reason": parsed.version_reason,
+        "configured_version": _configured_version(),
+        "version_reason": ". ".join(filter(None, [parsed.version_reason, parsed.version_doubt])),
         "error": "\n".join(errors) or None,
         "traceback": parsed.traceback,
         "warnings": json.dumps(parsed.warnings),
@@ -86,6 +118,23 @@ def forget(conn: Conn, paths: Iterable[str]) -> None:
         conn.execute(dag_file.delete().where(dag_file.c.path.in_(batch)))
 
 
+def read_again(conn: Conn, path: str) -> None:
+    """Have the scheduler, or else the next command, read a file whatever its state."""
+    conn.execute(dag_file.delete().where(dag_file.c.path == path))
+
+
+def failing(conn: Conn) -> list[str]:
+    return list(conn.scalars(sa.select(dag_file.c.path).where(dag_file.c.error.is_not(None))))
+
+
+def schedule_after(row: Row, before: AirflowVersion, spec: DagSpec) -> Schedule:
+    """What a DAG's row holds once `spec` replaces one that followed the version `before`."""
+    old = dags.schedule(row)
+    if major(before) == major(spec.airflow_version) or not row.last_tick:
+        return replace(spec.schedule, handover=old.handover)
+    return replace(spec.schedule, handover=handover.at_switch(old, spec.schedule, now()))
+
+
 def _live_in(paths: list[str]) -> sa.Select[Any]:
     return sa.select(dag.c.id).where(dag.c.path.in_(paths), ~dag.c.is_stale)
 
@@ -96,8 +145,8 @@ def _retire(conn: Conn, pks: set[int]) -> None:
         inbox.post(conn, "dag", batch)
 
 
-def _store_dag(conn: Conn, path: str, spec: DagSpec, source: str, row: Row | None) -> int:
-    text = _json(spec)
+def _store_dag(conn: Conn, path: str, spec: DagSpec, parsed: Parsed, row: Row | None) -> int:
+    text, source = _json(spec), parsed.source
     summary = {
         "path": path,
         "is_stale": False,
@@ -119,9 +168,21 @@ def _store_dag(conn: Conn, path: str, spec: DagSpec, source: str, row: Row | Non
         columns = dag_version.c["id", "number", "shape", "digest"]
         newest = conn.execute(sa.select(*columns).where(dag_version.c.id == row.version_pk)).one()
     shape, digest = _shape(spec, source), _digest(text)
-    if newest and newest.shape == shape:
-        if row and newest.digest == digest and row.path == path and not row.is_stale:
+    is_switch = False
+    if row and newest:
+        is_unchanged = newest.digest == digest
+        if is_unchanged and newest.shape == shape and row.path == path and not row.is_stale:
             return pk
+        before = (
+            spec if is_unchanged else dags.spec(conn, newest.id, newest.digest)
+        ).airflow_version
+        summary["schedule"] = _json(schedule_after(row, before, spec))
+        is_switch = before != spec.airflow_version
+        if is_switch and parsed.version_basis == "stated":
+            change = {"before": before, "after": spec.airflow_version}
+            audit.record(conn, _STATEMENT, "set_airflow_version", spec.dag_id, None, None, **change)
+    # A switch makes a new version, so that the runs under way end as they began.
+    if newest and newest.shape == shape and not is_switch:
         version_pk = newest.id
         this = dag_version.c.id == version_pk
         conn.execute(dag_version.update().where(this), {"spec": text, "digest": digest})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -25,7 +25,22 @@ _REMOVED_IMPORTS = re.compile(
     )\b""",
     re.VERBOSE,
 )
-_AIRFLOW_3_IMPORTS = re.compile(r"(?:flowctl|airflow\.sdk|airflow\.providers\.standard)\b")
+_REFUSED_IMPORTS = re.compile(
+    r"""airflow\.(?:
+        (?:contrib\.)?(?:operators|sensors|hooks)\.[A-Z]\w*
+        | (?:operators|sensors|hooks)\.\w+_plugin
+        | operators\.(?:sensors|dagrun_operator\.DagRunOrder) | contrib\.(?:kubernetes|executors)
+        | bin | conf | www_rbac | executors\.get_default_executor | lineage\.datasets | utils\.tests
+    )\b""",
+    re.VERBOSE,
+)
+_SDK_IMPORT = re.compile(r"airflow\.sdk\b")
+_CORE_IMPORT = re.compile(r"airflow\b(?!\.providers\b)")
+_FLOWCTL_IMPORT = re.compile(
+    r"flowctl(?:\.[\w*]+)?"
+)  # of the package itself, not of a module in it
+_FLOWCTL_DAG = re.compile(r"flowctl\.(?:DAG|dag|asset)")
+_TAKES_CONTEXT = re.compile(r"\w*Python\w*Operator|ShortCircuitOperator")
 _DAG_ARGUMENTS = frozenset(
     {"schedule_interval", "timetable", "concurrency", "fail_stop", "default_view", "orientation"}
 )
@@ -54,7 +69,9 @@ class Sign(NamedTuple):
 @dataclass
 class Evidence:
     removed: Sign | None = None  # the first use of something that Airflow 3 removed
-    modern: Sign | None = None  # the first import that is Airflow 3's, or flowctl's
+    refused_by_2: Sign | None = None  # the first use of something that only 1.10 took
+    sdk: Sign | None = None  # the first import of `airflow.sdk`
+    native: Sign | None = None  # an import that shows it to be written against flowctl itself
     imports: list[str] = field(default_factory=list)  # dotted; a relative one starts with dots
     template_files: list[str] = field(default_factory=list)
     supplied: set[str] = field(default_factory=set)  # names that the file gives a value itself
@@ -86,19 +103,54 @@ def in_code(tree: ast.Module) -> Evidence:
         if isinstance(node, ast.Try | ast.If) and _is_guard(node)
         for inner in ast.walk(node)
     }
-    removed, modern = list(_removed_in(nodes, found.supplied)), []
+    imports: list[Sign] = []
+    from_airflow: dict[str, str] = {}  # what the file calls each of Airflow's own classes
     for node in nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
-            for name in imported_names(node):
+            for alias, name in zip(node.names, imported_names(node), strict=True):
                 found.imports.append(name)
-                if id(node) not in guarded and _REMOVED_IMPORTS.match(name):
-                    removed.append(Sign(node.lineno, name))
-                if id(node) not in guarded and (match := _AIRFLOW_3_IMPORTS.match(name)):
-                    modern.append(Sign(node.lineno, match[0]))
+                if id(node) not in guarded:
+                    imports.append(Sign(node.lineno, name))
+                    if _CORE_IMPORT.match(name):
+                        from_airflow[alias.asname or alias.name.partition(".")[0]] = alias.name
         elif (text := _string(node)) and len(text) < 256 and _TEMPLATE_FILE.fullmatch(text):
             found.template_files.append(text)
-    found.removed, found.modern = min(removed, default=None), min(modern, default=None)
+
+    def first(pattern: re.Pattern[str], others: Iterable[Sign] = ()) -> Sign | None:
+        return min([*others, *(sign for sign in imports if pattern.match(sign.what))], default=None)
+
+    calls = [node for node in nodes if isinstance(node, ast.Call) and id(node) not in guarded]
+    found.removed = first(_REMOVED_IMPORTS, _removed_in(nodes, found.supplied))
+    found.refused_by_2 = first(_REFUSED_IMPORTS, _refused_arguments(calls, from_airflow))
+    if sdk := first(_SDK_IMPORT):
+        found.sdk = Sign(sdk.line, "airflow.sdk")
+    # An Airflow file may borrow an operator or a function from flowctl, and is Airflow's still.
+    native = _FLOWCTL_DAG if from_airflow else _FLOWCTL_IMPORT
+    lines = [sign.line for sign in imports if native.fullmatch(sign.what)]
+    found.native = Sign(min(lines), "flowctl") if lines else None
     return found
+
+
+def _refused_arguments(calls: list[ast.Call], from_airflow: dict[str, str]) -> Iterator[Sign]:
+    """Only on Airflow's own operators: a user's class may take what it likes."""
+    for call in calls:
+        root = call.func
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        if not isinstance(root, ast.Name) or root.id not in from_airflow:
+            continue
+        name = from_airflow[root.id] if root is call.func else _last_name(call.func)
+        if not name.endswith(("Operator", "Sensor")):
+            continue
+        for keyword in call.keywords:
+            is_false = getattr(keyword.value, "value", True) is False
+            is_refused = {
+                "xcom_push": True,
+                "provide_context": is_false or not _TAKES_CONTEXT.fullmatch(name),
+                "python_callable": name == "TriggerDagRunOperator",
+            }.get(keyword.arg or "")
+            if is_refused:
+                yield Sign(keyword.lineno, f"{keyword.arg} on {name}")
 
 
 def imported_names(node: ast.Import | ast.ImportFrom) -> list[str]:

@@ -14,6 +14,7 @@ from flowctl.models.columns import now
 from flowctl.models.dag_files import KnownFile
 from flowctl.models.database import Conn, Database
 from flowctl.runner.clerk import Clerk
+from flowctl.runner.file_reader import FileReader
 from flowctl.runner.folder import Folder, with_changed_variables
 from flowctl.runner.folder_remarks import FolderRemarks
 from flowctl.runner.parser import Parser, Read
@@ -35,19 +36,20 @@ async def store(clerk: Clerk, read: Read) -> list[str]:
         return await clerk.do(partial(storing, read.parsed))
     except Exception as error:
         cause = f"{read.path}: its DAGs cannot be stored: {str(error).partition(chr(10))[0]}"
-        broken = Parsed(airflow_version=read.parsed.airflow_version, error=cause)
+        broken = Parsed(error=cause)
         return await clerk.do(partial(storing, broken))
 
 
 class Watcher:
     def __init__(self, db: Database, parser: Parser) -> None:
-        self._parser = parser
         self._clerk = Clerk(db, writes=True)  # of its own: a large spec must not hold results up
         self._reader = Clerk(db, writes=False)
+        self._files = FileReader(parser, self._reader)
         self._folder, self._remarks = Folder(), FolderRemarks()
         self._known: dict[str, KnownFile] = {}
         self._next_reading: dict[str, float] = {}
         self._errors: dict[str, str | None] = {}
+        self._warnings: dict[str, set[str]] = {}
         self._rivals: dict[str, list[str]] = {}
         # What changed goes before what is merely read again.
         self._changed: dict[str, None] = {}
@@ -82,7 +84,7 @@ class Watcher:
             changed, gone = self._folder.scan(known, now())
             self._remarks.log_new({*known, *changed} - gone)
             changed += with_changed_variables(conn, known)
-            if dag_files.count(conn) < len(known):  # a DAG was deleted, and its file's row with it
+            if dag_files.count(conn) < len(known):  # a row was deleted to have its file read
                 changed += known.keys() - dag_files.known(conn).keys()
             return [path for path in changed if path not in gone], gone
 
@@ -95,6 +97,7 @@ class Watcher:
                 self._known,
                 self._next_reading,
                 self._errors,
+                self._warnings,
                 self._changed,
                 self._routine,
             ):
@@ -120,9 +123,7 @@ class Watcher:
                 self._queued.clear()
                 continue
             path = next(iter(queue))
-            known = self._known.get(path)
-            job = ParseJob(path, stored_version=known.airflow_version if known else None)
-            reading = await self._parser.start(job)
+            reading = await self._files.start(ParseJob(path))
             self._reading[path] = asyncio.create_task(self._finish(reading))
             self._changed.pop(path, None)
             self._routine.pop(path, None)
@@ -136,21 +137,28 @@ class Watcher:
         finally:
             del self._reading[path]
         self._fresh.add(path)
-        self._known[path] = KnownFile(
-            path, parsed.airflow_version, bool(parsed.error), read.footprint
-        )
+        self._known[path] = KnownFile(path, bool(parsed.error), read.footprint)
         timer = "min_file_process_interval" if read.footprint.volatile else "refresh_interval"
         seconds = settings.current().seconds("dag_processor", timer)
         self._next_reading[path] = time.monotonic() + seconds
-        if parsed.error and parsed.error != self._errors.get(path):
-            log.error("%s", parsed.error)
-        self._errors[path] = parsed.error
+        self._log_news(path, parsed)
         self._rivals.pop(path, None)
         if rivals:
             log.error("%s uses a DAG id that %s already has.", path, rivals[0])
             self._rivals[path] = rivals
         if before and before.footprint.files != read.footprint.files:
             self._recheck_rivals_of(path)
+
+    def _log_news(self, path: str, parsed: Parsed) -> None:
+        if parsed.error and parsed.error != self._errors.get(path):
+            log.error("%s", parsed.error)
+        for warning in parsed.warnings:
+            if warning not in self._warnings.get(path, ()):
+                log.warning("%s", warning)
+        if parsed.version_is_guess and parsed.version_doubt and parsed.dags:
+            version, doubt = parsed.airflow_version, parsed.version_doubt
+            log.warning("%s: Airflow %s was guessed. %s", path, version, doubt)
+        self._errors[path], self._warnings[path] = parsed.error, set(parsed.warnings)
 
     def close(self) -> None:
         for task in self._reading.values():

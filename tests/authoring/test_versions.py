@@ -5,9 +5,11 @@ from pathlib import Path
 import pytest
 
 from flowctl.authoring.file_version import choose
+from flowctl.spec.airflow_version import Choice
 
 NEUTRAL = "from airflow import DAG\n"
 OLD = NEUTRAL + "DAG('d', schedule_interval=None)\n"
+NATIVE = "from flowctl import DAG\n"
 NEW = "from airflow.sdk import DAG\n"
 
 
@@ -36,8 +38,9 @@ def version(files):
         "def f(execution_date): pass\nPythonOperator(python_callable=f)",
     ],
 )
-def test_something_removed_outweighs_a_new_import(version, text):
-    assert version(NEW + text) == 2
+def test_something_removed_outweighs_flowctls_names_but_not_the_sdk(version, text):
+    assert version(NATIVE + text) == 2
+    assert version(NEW + text) == 3
 
 
 @pytest.mark.parametrize(
@@ -55,7 +58,44 @@ def test_something_removed_outweighs_a_new_import(version, text):
     ],
 )
 def test_a_mere_mention_is_no_evidence(version, text):
-    assert version(NEW + text) == 3
+    assert version(NATIVE + text) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "from airflow.providers.standard.operators.bash import BashOperator",
+        "from flowctl.operators.sql import SQLExecuteQueryOperator",
+        "from flowctl import Variable",
+        "import flowctl.operators.http",
+        "from airflow.operators.bash_operator import BashOperator",
+        "from airflow.contrib.sensors.file_sensor import FileSensor",
+        "from airflow.operators.python import PythonOperator; PythonOperator(provide_context=True)",
+        "from mine import BashOperator; BashOperator(xcom_push=True)",
+        "DAG('d', default_args={'xcom_push': True})",
+        "try:\n from airflow.operators import BashOperator\nexcept ImportError:\n pass",
+    ],
+)
+def test_what_airflow_2_takes_proves_no_other_version(version, text):
+    assert version(NEUTRAL + text) == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "from airflow.operators import BashOperator",
+        "from airflow.operators.sensors import TimeSensor",
+        "from airflow.contrib.kubernetes import secret",
+        "from airflow.operators.bash_operator import BashOperator as B; B(xcom_push=True)",
+        "from airflow.operators import bash_operator as b; b.BashOperator(provide_context=True)",
+        "from airflow.operators.python import PythonOperator as P; P(provide_context=False)",
+        "from airflow.operators.dagrun_operator import TriggerDagRunOperator as T\n"
+        "T(python_callable=f)",
+    ],
+)
+def test_what_airflow_2_refuses_proves_1_10_for_that_file_alone(version, text):
+    assert version(NEUTRAL + text) == "1.10"
+    assert version(NEUTRAL, "neighbour.py") == 2
 
 
 def test_a_large_folder_is_counted_once_until_it_changes(files, monkeypatch):
@@ -70,15 +110,19 @@ def test_a_large_folder_is_counted_once_until_it_changes(files, monkeypatch):
     assert choose(path, b"").version == 2
 
 
-def test_helpers_and_templates_count(files, version):
+def test_helpers_and_templates_count_only_for_a_file_that_says_nothing(files, version):
     files.write("dags/common/__init__.py", "from .old import thing")
     files.write("dags/common/old.py", OLD)
     files.write("plugins/modern.py", NEW)
     files.write("dags/sql/daily.sql", "select '{{ prev_ds }}'")
-    assert version(NEW + "from common import thing") == 2
+    files.write("dags/neighbour.py", NEW)
+    assert version(NEUTRAL + "from common import thing") == 2
+    assert version(NEW + "from common import thing") == 3
     assert version(NEUTRAL + "import modern") == 3
-    assert version(NEW + "Op(sql='sql/daily.sql')") == 2
-    assert version(NEW + "Op(sql='daily.sql')") == 2
+    assert version(OLD + "import modern") == 2
+    assert version(NEUTRAL + "Op(sql='sql/daily.sql')") == 2
+    assert version(NATIVE + "Op(sql='daily.sql')") == 2
+    assert version(NEW + "Op(sql='daily.sql')") == 3
 
 
 def test_an_undecided_file_follows_its_nearest_neighbours(files, version):
@@ -95,8 +139,56 @@ def test_an_undecided_file_follows_its_nearest_neighbours(files, version):
 
 def test_a_stored_version_yields_only_to_the_file_itself(files, version):
     files.write("dags/neighbour.py", NEW)
-    assert version(NEUTRAL, stored=2) == 2
-    assert version(NEW, stored=2) == 3
+    files.write("dags/helper.py", NEW)
+    guess = Choice(2, "", basis="assumed")
+    assert version(NEUTRAL + "import helper", stored=guess) == 2
+    assert version(NEW, stored=guess) == 3
+    assert version(NEW, stored=Choice(2, "", is_settled=True, basis="assumed")) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        (b"1.10.15", "1.10"),
+        (b"\xef\xbb\xbf# ours\r\n2.5  # until May\r\n", "2.5"),
+        (b"2.10\n", "2.10"),
+        (b" 2 ", 2),
+    ],
+)
+def test_the_nearest_statement_outweighs_all_else(files, version, text, meant):
+    files.write("flowctl.cfg", "[core]\nairflow_version = 3")
+    files.write("dags/.airflow-version", "3.1")
+    files.write("dags/team/.airflow-version", text)
+    assert version(NEW, "team/sub/a.py", Choice(3, "", is_settled=True)) == meant
+    assert version(OLD) == "3.1"
+
+
+@pytest.mark.parametrize("text", ["", "1", "1.9", "2.x", "2.12", "4", "two", "2\n3", "\0"])
+def test_a_statement_that_is_no_version_is_refused_by_name(files, text):
+    files.write("dags/.airflow-version", text)
+    parsed = files.parse(NEUTRAL + "d = DAG('d')")
+    assert not parsed.dags
+    assert ".airflow-version must be an Airflow version such as 1.10, 2, 2.5 or 3" in parsed.error
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("d = DAG('d', start_date='2024-01-01')", "no schedule runs daily"),
+        ("d = DAG('d', schedule='@daily', catchup=False)", "the dates of its runs"),
+        ("d = DAG('d', schedule='@daily', start_date='2024-01-01')", "whether it catches up"),
+        ("d = DAG('d', schedule=None, start_date='2024-01-01')", None),
+        ("d = DAG('d', schedule_interval='@daily', start_date='2024-01-01')", None),
+        ("d = DAG('d'); x = '{{ execution_date }}'", "before 2.8.1"),
+        ("import airflow.operators.bash_operator; d = DAG('d'); x = 'exit 99'", "1.10"),
+        ("import airflow.operators.bash_operator; d = DAG('d'); x = '{{ ds }}'", None),
+    ],
+)
+def test_a_doubt_is_said_only_if_it_changes_a_result(files, text, words):
+    doubt = files.parse(NEUTRAL + text).version_doubt
+    assert (words in doubt and ".airflow-version" in doubt) if words else not doubt
+    files.write("dags/.airflow-version", "2")
+    assert not files.parse(NEUTRAL + text).version_doubt
 
 
 def test_the_setting_decides_for_every_file(files):
