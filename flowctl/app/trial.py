@@ -72,6 +72,7 @@ def test_dag(
 def _for_trial(spec: DagSpec, skipped: str | re.Pattern[str] | None) -> DagSpec:
     """With no schedule, no waits between tries, no pools and no mail."""
     spec.schedule.assets, spec.paused_at_creation = None, False
+    spec.allowed_run_types = []  # a trial is no run
     spec.max_active_runs = spec.max_active_tasks = 1_000_000
     for task in spec.tasks:
         task.pool, task.pool_slots, task.email, task.depends_on_past = DEFAULT_POOL, 0, [], False

@@ -23,16 +23,13 @@ _TASK_NOT_ACTED_ON = {
     "executor_config": "only Kubernetes executors read it",
     "returns_dag_result": "read the task's XCom for a run's result",
     "resources": "use a pool to limit what runs at once",
-    "wait_for_past_depends_before_skipping": "a task is skipped without waiting for earlier runs",
 }
 _DAG_ARGUMENTS = defaults.Signature(DAG.__init__, skip=1).names
 
 
 def look_over(loaded: Loaded, reading: scope.Reading) -> None:
     for dag in loaded.dags.values():
-        for name, instead in validation.NOT_ACTED_ON.items():
-            if getattr(dag, name):
-                scope.warn(f"{name} has no effect: {instead}.", dag.defined_at)
+        validation.warn_of_unused(dag, validation.NOT_ACTED_ON)
         _check_default_args(dag)
         _check_task_arguments(dag)
         for task in dag.tasks:
