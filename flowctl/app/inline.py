@@ -10,8 +10,9 @@ from typing import TypeVar, cast
 import msgspec
 
 from flowctl.app import forked
+from flowctl.app.trial_exit import TaskExit
 from flowctl.authoring.dag import DAG
-from flowctl.host import attempt, callbacks, children, impersonation, shutdown, triggers
+from flowctl.host import attempt, callbacks, children, impersonation, triggers
 from flowctl.models.columns import now
 from flowctl.posix import wire
 from flowctl.spec.jobs import AttemptJob, CallbackJob, Fired, Message, Result, Resume
@@ -28,22 +29,20 @@ def run(job: AttemptJob, dag: DAG, on_result: Callable[[Result], None], *, test_
     if impersonation.user_of(dag.task_dict.get(job.ti.task_id)):
         forked.run(job, dag, on_result, test_mode=test_mode)
         return
-    earlier_threads = threading.enumerate()
     timed = job.task.execution_timeout and threading.current_thread() is threading.main_thread()
 
     def send(message: Message) -> None:
         if isinstance(message, Result):
             if timed:
                 signal.setitimer(signal.ITIMER_REAL, *before)
-            shutdown.wait_for_threads(spared=earlier_threads)
-            shutdown.flush()
+            task_exit.finish()
             on_result(as_sent(message))
             if message.callback == "due":  # the task took a SIGTERM that was meant for all of us
                 raise SystemExit(128 + signal.SIGTERM)
 
     if timed:
         before = signal.setitimer(signal.ITIMER_REAL, max(job.task.execution_timeout or 0, 0.05))
-    with children.served(at_once=True):
+    with children.served(at_once=True), TaskExit() as task_exit:
         attempt.run(job, dag, send, test_mode=test_mode)
 
 

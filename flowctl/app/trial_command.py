@@ -6,13 +6,13 @@ They run user code, so they get a process of their own, which shares the termina
 from __future__ import annotations
 
 import signal
-import subprocess
 import sys
 from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
 
+from flowctl.config import withheld
 from flowctl.spec.dag import Data
 
 Kind = Literal["task", "dag", "render", "connection"]
@@ -37,7 +37,7 @@ def run(kind: Kind, name: str, **fields: Any) -> int:
     """Returns the exit status. `fields` are those of `Order`."""
     order = msgspec.json.encode(Order(kind, name, **fields))
     command = [sys.executable, "-P", "-u", "-m", "flowctl.app.trial_main", order.decode()]
-    with subprocess.Popen(command) as process:
+    with withheld.start(command, opens_database=True) as process:
         handlers = {
             signal.SIGINT: signal.signal(signal.SIGINT, signal.SIG_IGN),  # Ctrl-C reaches it too
             signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: process.terminate()),

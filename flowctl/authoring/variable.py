@@ -10,7 +10,8 @@ from flowctl.authoring import link, secrets, secrets_backend
 from flowctl.authoring.asynchronous import in_thread
 from flowctl.authoring.exceptions import AirflowRuntimeError, ErrorResponse, ErrorType
 from flowctl.authoring.task_instance import running_dialect
-from flowctl.rules import masking
+from flowctl.config import channel
+from flowctl.rules import masking, versions
 from flowctl.spec import requests
 
 _REQUIRED: Any = object()
@@ -29,7 +30,9 @@ def find(key: str) -> Any:
 
 def _missing(key: str) -> Exception:
     message = f"Variable {key} does not exist"
-    if running_dialect().missing_variable_is_key_error:
+    in_child = link.asks_task()
+    dialect = versions.dialect(channel.ask("GetAirflowVersion")) if in_child else running_dialect()
+    if dialect.missing_variable_is_key_error:
         return KeyError(message)
     return AirflowRuntimeError(ErrorResponse(ErrorType.VARIABLE_NOT_FOUND, {"message": message}))
 

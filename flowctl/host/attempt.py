@@ -21,7 +21,7 @@ from flowctl.authoring.exceptions import (
     TaskDeferred,
 )
 from flowctl.authoring.scope import dialect_for
-from flowctl.host import callbacks, failures, outputs, warming
+from flowctl.host import callbacks, children, failures, impersonation, outputs, warming
 from flowctl.host.execution import Execution
 from flowctl.host.interrupts import Interrupts
 from flowctl.host.task_logging import set_up_logging
@@ -64,7 +64,13 @@ def render(job: AttemptJob, dag: DAG) -> dict[str, object]:
 def warm() -> None:
     """Do once, before forking, what every attempt would otherwise do for itself."""
     job, dag = warming.stand_in()
-    warming.warm(lambda: run(job, dag, lambda _: None))
+
+    def rehearse() -> None:
+        with children.served():
+            impersonation.user_of(dag.tasks[0])
+            run(job, dag, lambda _: None)
+
+    warming.warm(rehearse)
 
 
 def _vanished(job: AttemptJob) -> str:

@@ -14,6 +14,10 @@ _NOT_THE_USERS = (_OWN, "<", *{sysconfig.get_path(name) for name in ("stdlib", "
 _MAX_REASON = 1000
 
 
+def is_the_users(filename: str) -> bool:
+    return not filename.startswith(_NOT_THE_USERS)
+
+
 def _text(error: BaseException) -> str:
     try:
         return str(error)
@@ -32,7 +36,7 @@ def reason(error: BaseException) -> str:
         words = words[:_MAX_REASON].rpartition(" ")[0] + " ..."
     place = ""
     for frame, line in traceback.walk_tb(error.__traceback__):
-        if not frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+        if is_the_users(frame.f_code.co_filename):
             place = f" ({os.path.basename(frame.f_code.co_filename)}:{line})"
     return f"{type(error).__name__}: {words}{place}" if words else type(error).__name__ + place
 

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 def user_of(task: object) -> str | None:
     """None if the task runs as flowctl's own user."""
-    default = settings.current().find(("core", "default_impersonation"))
-    return str(getattr(task, "run_as_user", None) or default or "") or None
+    default = settings.current().get("core", "default_impersonation")
+    return str(getattr(task, "run_as_user", None) or default) or None
 
 
 def become_user_of(dag: DAG, task_id: str) -> None:

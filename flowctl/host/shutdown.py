@@ -10,6 +10,7 @@ import atexit
 import gc
 import io
 import logging
+import os
 import sys
 import threading
 import time
@@ -27,16 +28,16 @@ log = logging.getLogger("airflow.task")
 _threading: Any = threading
 _logging: Any = logging
 _finalize: Any = weakref.finalize
+_USUAL_DESCRIPTORS = 5  # the standard three, the runner's socket, and that of the listing
 _BUFFERED = (io.BufferedWriter, io.BufferedRandom)
 # They write or delete a file when they are dropped, and are not streams.
 _FILE_OWNERS = {"zipfile": "ZipFile", "tempfile": "_TemporaryFileCloser"}
-# Each module's flag that refuses new work, and its threads.
-_EXECUTORS = {
-    "concurrent.futures.thread": ("_shutdown", "_threads_queues"),
-    "concurrent.futures.process": ("_global_shutdown", "_threads_wakeups"),
+_REFUSES_NEW_WORK = {
+    "concurrent.futures.thread": "_shutdown",
+    "concurrent.futures.process": "_global_shutdown",
 }
 
-_inherited_handlers = 0
+_inherited_handlers: list[object] = []
 
 
 def limit() -> float:
@@ -45,12 +46,11 @@ def limit() -> float:
 
 def disown() -> None:
     """What exists by now is shared by every fork, so none of them may clean it up."""
-    global _inherited_handlers
     atexit._clear()
     for info in _finalize._registry.values():
         info.atexit = False
     _finalize._registered_with_atexit = True  # `clean_up` calls them
-    _inherited_handlers = len(_logging._handlerList)
+    _inherited_handlers[:] = _logging._handlerList
     gc.freeze()
 
 
@@ -60,10 +60,10 @@ def has_work() -> bool:
     return bool(
         atexit._ncallbacks()
         or threading.active_count() > 1
-        or len(_logging._handlerList) != _inherited_handlers
+        or _logging._handlerList != _inherited_handlers
         or any(info.atexit for info in list(_finalize._registry.values()))
         or (workers and (workers._finalizer_registry or workers.process._children))
-        or _open_files()
+        or (len(os.listdir("/dev/fd")) > _USUAL_DESCRIPTORS and _open_files())
     )
 
 
@@ -73,16 +73,25 @@ def finish_work() -> None:
     for stop_executors in reversed(_threading._threading_atexits):
         stop_executors()
     _threading._shutdown()  # it does nothing a second time
-    _join(spared=())
+    join_threads(spared=())
     atexit._run_exitfuncs()
+    _end_workers()
+    flush()
+    _threading._SHUTTING_DOWN = False
+    for name, flag in _REFUSES_NEW_WORK.items():
+        if module := sys.modules.get(name):
+            setattr(module, flag, False)
+
+
+def _end_workers() -> None:
     if workers := sys.modules.get("multiprocessing.util"):
         workers._exit_function()
         vars(workers)["_exiting"] = False
-    flush()
-    _threading._SHUTTING_DOWN = False
-    for name, (flag, _) in _EXECUTORS.items():
-        if module := sys.modules.get(name):
-            setattr(module, flag, False)
+    # Its helper process ignores SIGTERM, and ends when this pipe is closed.
+    module = sys.modules.get("multiprocessing.resource_tracker")
+    if module and (tracker := module._resource_tracker)._fd is not None:
+        os.close(tracker._fd)
+        tracker._fd = None
 
 
 def clean_up() -> None:
@@ -124,17 +133,19 @@ def end_with(leave: Callable[[], NoReturn]) -> NoReturn:
         leave()
 
 
-def wait_for_threads(spared: Collection[threading.Thread]) -> None:
-    """For a task that shares its process with others, whose executors must stay usable."""
-    workers = [
-        thread
-        for module, (_, threads) in _EXECUTORS.items()
-        for thread in getattr(sys.modules.get(module), threads, ())
-    ]
-    _join([*spared, *workers], time.monotonic() + limit())
+def threads_of_open_executors() -> list[threading.Thread]:
+    """They never end by themselves."""
+    found = list(getattr(sys.modules.get("concurrent.futures.process"), "_threads_wakeups", ()))
+    for thread in list(
+        getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", ())
+    ):
+        executor = thread._args[0]() if hasattr(thread, "_args") else None
+        if executor and not executor._shutdown:
+            found.append(thread)
+    return found
 
 
-def _join(spared: Collection[threading.Thread], deadline: float | None = None) -> None:
+def join_threads(spared: Collection[threading.Thread], deadline: float | None = None) -> None:
     spared = {*spared, threading.current_thread(), threading.main_thread()}
     while waiting := [t for t in threading.enumerate() if not t.daemon and t not in spared]:
         if deadline is not None and time.monotonic() > deadline:

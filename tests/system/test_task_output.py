@@ -79,6 +79,23 @@ EXITS = """
             found = pool.submit(os.path.isdir, KEPT[0].name).result()
         atexit.register(Variable.set, "called_back", f"{found} {KEPT[0].name}")
 
+    def slowly(name):
+        threading.Event().wait(0.2)  # long enough for a task that does not wait to miss it
+        (HOME / name).write_text(name)
+
+    with DAG("tried"):
+        @task
+        def begins():
+            threading.Thread(target=slowly, args=["one"]).start()
+            ThreadPoolExecutor().submit(slowly, "two")
+            atexit.register(slowly, "three")
+
+        @task
+        def sees():
+            print("found", *[(HOME / name).read_text() for name in ("one", "two", "three")])
+
+        begins() >> sees()
+
     with DAG("exits"):
         @task
         def leaves():
@@ -197,6 +214,10 @@ def test_an_exit_is_cut_short_and_the_result_stands(tmp_path):
             assert "cut short" in site.log("stuck", task)
         assert variable(site, "told") == "yes"
         assert "ended as success" in site.cli("tasks", "test", "stuck", "thread").stdout
+
+
+def test_a_trials_next_task_waits_too(live):
+    assert "found one two three" in live.cli("dags", "test", "tried").stdout
 
 
 def test_a_trial_runs_workers_and_handlers_too(live):
