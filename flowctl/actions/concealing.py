@@ -4,43 +4,53 @@ from __future__ import annotations
 
 import functools
 import json
-from contextlib import suppress
 
-from flowctl.models import connections, listings, variables
+from flowctl.models import connections, kept_secrets, key_check, variables
 from flowctl.models.database import Conn
 from flowctl.rules import masking
-from flowctl.runner.desk import standing_secrets
-from flowctl.spec.errors import Invalid
+from flowctl.rules.setting_secrets import standing_secrets
+
+_masker = functools.lru_cache(maxsize=1)(masking.Masker.of)
 
 
 class Concealer:
-    """Knows every configured secret. It reads them when first needed, so make one per reply."""
+    """Knows every secret, present and kept. It reads them when first needed: make one per reply."""
 
     def __init__(self, conn: Conn) -> None:
         self._conn = conn
 
     @functools.cached_property
-    def _stored(self) -> masking.Masker:
-        found = list(standing_secrets())
-        with suppress(Invalid):  # sealed with a key that this machine lacks
-            for info in connections.every(self._conn):
-                found += masking.connection_secrets(info)
-            keys = [row.key for row in listings.VARIABLES.rows(self._conn)]
-            for key, value in variables.values(self._conn, keys).items():
-                found += masking.secrets_in(value, key)
-        masker = masking.Masker()
-        masker.add(found)
-        return masker
+    def _known(self) -> masking.Masker:
+        found = [*standing_secrets(), *kept_secrets.every(self._conn)]
+        found += [*connections.secrets(self._conn), *variables.secrets(self._conn)]
+        return _masker(frozenset(found))
 
-    def json(self, text: str, name: str | None = None, conf: str = "{}") -> str:
-        """JSON text that stands under `name`, in a run that was triggered with `conf`."""
+    @functools.cached_property
+    def _lacks_key(self) -> bool:
+        """Then any text may be a stored secret."""
+        try:
+            key_check.verify(self._conn)
+        except key_check.WrongKey:
+            return key_check.protects_anything(self._conn)
+        return False
+
+    def json(
+        self, text: str, name: str | None = None, conf: str = "{}", spans: str | None = None
+    ) -> str:
+        """JSON text that stands under `name`, in a run that was triggered with `conf`.
+
+        `spans` are an XCom's `secret_spans`.
+        """
         if masking.is_sensitive(name):
             return json.dumps(masking.MASK)
         if text in ("{}", "[]", "null"):
             return text
-        masker = masking.Masker(self._stored)
-        masker.add(masking.secrets_in([text, conf]))
-        try:
-            return masker.json(text)
-        except RecursionError:
-            return json.dumps("(nested too deeply to show)")
+        masker = masking.Masker(self._known)
+        masker.add([*masking.secrets_in([text, conf]), *masking.secrets_at(text, spans)])
+        return masker.json(text, hidden=self._lacks_key)
+
+    def spans(self, text: str, also: list[str]) -> str | None:
+        """The `secret_spans` for an XCom's new value."""
+        masker = masking.Masker(self._known)
+        masker.add(also)
+        return masker.spans(text)

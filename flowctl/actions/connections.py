@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from flowctl.actions.saving import OnExisting, Saved, sort_out
-from flowctl.models import audit, connections, listings
+from flowctl.models import audit, connections, key_check, listings
 from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database
 from flowctl.rules.connections import from_fields
@@ -34,14 +34,16 @@ def _as_object(extra: str | None) -> dict[str, Any] | None:
 
 
 def get(db: Database, conn_id: str) -> ConnectionInfo:
-    """With its secrets in the clear."""
+    """With its secrets in the clear. Raises if they cannot be decrypted."""
     with db.read() as conn:
-        return _existing(conn, conn_id)
+        if info := connections.get(conn, conn_id):
+            return info
+        raise _missing(conn, conn_id)
 
 
-def _existing(conn: Conn, conn_id: str) -> ConnectionInfo:
-    if info := connections.get(conn, conn_id):
-        return info
+def stored(conn: Conn, conn_id: str) -> connections.Stored:
+    if found := connections.stored(conn, conn_id):
+        return found[0]
     raise _missing(conn, conn_id)
 
 
@@ -84,8 +86,16 @@ def update(db: Database, actor: Actor, conn_id: str, fields: Mapping[str, Any]) 
     """Change some fields. A secret that is sent back as `masked` showed it stays as it is."""
 
     def work(conn: Conn) -> ConnectionInfo:
-        old = _existing(conn, conn_id)
+        key_check.verify(conn)
+        old, unreadable = stored(conn, conn_id)
         new = from_fields(conn_id, msgspec.structs.asdict(old) | dict(fields))
+        for name in unreadable:
+            if MASK in (getattr(new, name) or ""):
+                raise Invalid(
+                    f"The {name} of connection {conn_id!r} was encrypted with another key, so it "
+                    "cannot be kept. Give it again, or remove it.",
+                    name,
+                )
         if new.password == MASK:
             new.password = old.password
         if new.extra == MASK:

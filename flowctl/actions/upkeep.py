@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import logging
 import os
 import socket
 from collections.abc import Iterator
@@ -11,10 +12,12 @@ from contextlib import contextmanager
 from flowctl.actions import wording
 from flowctl.config import settings
 from flowctl.config.home import sync_folder
-from flowctl.models import audit, resealing, schema, sealing, services
+from flowctl.models import audit, kept_secrets, key_check, resealing, schema, sealing, services
 from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database
-from flowctl.spec.errors import Conflict
+from flowctl.spec.errors import Conflict, Invalid
+
+log = logging.getLogger(__name__)
 
 
 def reset(db: Database, actor: Actor) -> None:
@@ -33,13 +36,13 @@ def reset(db: Database, actor: Actor) -> None:
 def rotate_key(db: Database, actor: Actor) -> str:
     """Returns what was done. Wherever it is killed, the keys on disk open every secret."""
 
-    def reseal(conn: Conn) -> int:
+    def reseal(conn: Conn) -> resealing.Resealed:
         audit.record(conn, actor, "rotate_fernet_key")
         return resealing.reseal(conn)
 
+    db.transact(key_check.key)  # a machine that lacks the old key must not bring in a new one
     if settings.current().is_set("core", "fernet_key"):
-        done = wording.count(db.transact(reseal), "value")
-        return f"Encrypted {done} with the first key of [core] fernet_key."
+        return _in_words(db.transact(reseal), "the first key of [core] fernet_key.")
     with db.read() as conn:
         others = {runner.hostname for runner in services.runners(conn)} - {socket.gethostname()}
     if others:
@@ -48,15 +51,42 @@ def rotate_key(db: Database, actor: Actor) -> str:
             "fernet_key on every machine to a new key, a comma and the old key, and try again."
         )
     with _new_key():
-        done = wording.count(db.transact(reseal), "value")
-    return f"Encrypted {done} with a new key. Update any copy or backup of {sealing.key_file()}."
+        done = db.transact(reseal)
+    return _in_words(done, f"a new key. Update any copy or backup of {sealing.key_file()}.")
+
+
+def replace_lost_key(db: Database, actor: Actor) -> str:
+    """Make this machine's key the database's. What only the lost key opens is left as it is."""
+
+    def reseal(conn: Conn) -> resealing.Resealed:
+        audit.record(conn, actor, "replace_lost_fernet_key")
+        return resealing.reseal(conn)
+
+    return _in_words(db.transact(reseal), "this machine's key, which every machine now needs.")
+
+
+def _in_words(done: resealing.Resealed, with_what: str) -> str:
+    words = f"Encrypted {wording.count(done.values, 'value')} with {with_what}"
+    if done.unreadable:
+        words += (
+            f"\nNo key here opens {wording.some(done.unreadable)}. Store each again, or delete it."
+        )
+    return words
+
+
+def establish_key(db: Database) -> None:
+    """For a scheduler that starts. Without the key it still runs the tasks that need none."""
+    try:
+        if db.transact(lambda conn: key_check.establish(conn, alone=services.lease(conn).expired)):
+            kept_secrets.keep_standing_in_history(db)
+    except Invalid as error:
+        log.error("Tasks cannot use Variables or connections, or wait without a process. %s", error)
 
 
 @contextmanager
 def _new_key() -> Iterator[None]:
     from cryptography.fernet import Fernet
 
-    sealing.keys()  # makes the file, and its folder
     with open(f"{sealing.key_file()}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         keys = [Fernet.generate_key().decode(), *sealing.keys().split(",")]

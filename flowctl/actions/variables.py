@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from flowctl.actions.saving import OnExisting, Saved, sort_out
-from flowctl.models import audit, listings, variables
+from flowctl.models import audit, listings, sealing, variables
 from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database, Row
 from flowctl.rules import masking
@@ -17,26 +17,39 @@ class Variable(NamedTuple):
     key: str
     value: str
     description: str | None = None  # when saving, None keeps the one that is there
+    is_readable: bool = True  # if it cannot be decrypted, its value is empty
 
     def masked(self) -> Variable:
         """Safe to show: a sensitive key hides its value, here and inside JSON."""
-        if masking.is_sensitive(self.key):
+        if masking.is_sensitive(self.key) or not self.is_readable:
             return self._replace(value=masking.MASK)
         secrets = masking.secrets_in(self.value)
         if not secrets:
             return self
-        masker = masking.Masker()
-        masker.add(secrets)
-        return self._replace(value=masker.json(self.value))
+        return self._replace(value=masking.Masker.of(secrets).json(self.value))
+
+    def readable(self) -> Variable:
+        """Itself, for a caller that needs its value."""
+        if not self.is_readable:
+            raise sealing.Unreadable(f"Variable {self.key!r}")
+        return self
 
 
 def opened(conn: Conn, rows: Sequence[Row]) -> list[Variable]:
     """Rows of `listings.VARIABLES`, with their values in the clear."""
     values = variables.values(conn, (row.key for row in rows))
-    return [Variable(row.key, values.get(row.key, ""), row.description) for row in rows]
+    return [
+        Variable(row.key, values.get(row.key, ""), row.description, row.key in values)
+        for row in rows
+    ]
 
 
 def get(db: Database, key: str) -> Variable:
+    """Raises if it cannot be decrypted."""
+    return stored(db, key).readable()
+
+
+def stored(db: Database, key: str) -> Variable:
     with db.read() as conn:
         return opened(conn, [_row(conn, key)])[0]
 
@@ -61,7 +74,7 @@ def save(
         written = saved.written
         for each in given:
             if each.key in written:
-                variables.put(conn, *each)
+                variables.put(conn, each.key, each.readable().value, each.description)
                 audit.record(conn, actor, "set_variable", key=each.key)
         return saved
 

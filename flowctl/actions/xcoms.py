@@ -7,10 +7,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from flowctl.actions import tasks
+from flowctl.actions.concealing import Concealer
 from flowctl.config import settings
 from flowctl.models import audit, searchable, xcoms
 from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database, Row
+from flowctl.rules.masking import secrets_at
 from flowctl.spec.errors import Conflict, Invalid, NotFound
 from flowctl.spec.records import XCom, task_name
 
@@ -44,7 +46,7 @@ def create(db: Database, actor: Actor, at: Address, value: object) -> Row:
         task, found = _find(conn, at)
         if found:
             raise Conflict(f"The {at} exists already.")
-        xcoms.put(conn, task.id, [_stored(at.key, value)], may_exist=False)
+        xcoms.put(conn, task.id, [_stored(conn, at.key, value, [])], may_exist=False)
         _record(conn, actor, "set_xcom", at)
         return get(conn, at)
 
@@ -56,7 +58,8 @@ def update(db: Database, actor: Actor, at: Address, change: Callable[[Conn, Row]
 
     def work(conn: Conn) -> Row:
         row = get(conn, at)
-        xcoms.put(conn, row.ti_pk, [_stored(at.key, change(conn, row))])
+        secrets = secrets_at(row.value, row.secret_spans)
+        xcoms.put(conn, row.ti_pk, [_stored(conn, at.key, change(conn, row), secrets)])
         _record(conn, actor, "set_xcom", at)
         return get(conn, at)
 
@@ -71,13 +74,15 @@ def delete(db: Database, actor: Actor, at: Address) -> None:
     db.transact(work)
 
 
-def _stored(key: str, value: object) -> XCom:
+def _stored(conn: Conn, key: str, value: object, old_secrets: list[str]) -> XCom:
     text, limit = json.dumps(value), settings.current().integer("core", "max_xcom_mb")
     if len(text) > limit * 1_000_000:
         raise Invalid(f"The value is over [core] max_xcom_mb, which is {limit}.", "value")
     if f'"{_TYPE_KEY}": ' in text.replace('\\"', ""):
         raise Invalid(f"The value may not use the key {_TYPE_KEY!r}, which is reserved.", "value")
-    return XCom(key=key, value=text, length=len(value) if isinstance(value, list | dict) else None)
+    length = len(value) if isinstance(value, list | dict) else None
+    spans = Concealer(conn).spans(text, old_secrets)
+    return XCom(key=key, value=text, length=length, secret_spans=spans)
 
 
 def _record(conn: Conn, actor: Actor, event: str, at: Address) -> None:

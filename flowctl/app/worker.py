@@ -9,13 +9,13 @@ import os
 import signal
 from collections.abc import Callable
 
-from flowctl.config import service_log, settings
+from flowctl.config import service_log
 from flowctl.executors import choice
-from flowctl.models import schema, sealing, services
+from flowctl.models import key_check, schema
 from flowctl.models.database import Database
-from flowctl.posix import presence
 from flowctl.runner.worker import Worker
 from flowctl.scheduler.recovery import Recovery
+from flowctl.spec.errors import Invalid
 
 log = logging.getLogger(__name__)
 
@@ -64,15 +64,11 @@ def run_attempt(attempt_pk: int) -> None:
 def _warn_of_settings(db: Database) -> None:
     if choice.configured().local:
         log.warning("[core] executor is not CeleryExecutor here. The scheduler's must be.")
-    with db.read() as conn:
-        lease = services.lease(conn)
-    elsewhere = not lease.expired and presence.is_alive(lease.holder) is None
-    has_key = settings.current().is_set("core", "fernet_key") or sealing.key_file().exists()
-    if elsewhere and not has_key:
-        log.warning(
-            "[core] fernet_key is not set. Without the scheduler's key, tasks here cannot use "
-            "stored Variables or connections, and cannot defer."
-        )
+    try:
+        with db.read() as conn:
+            key_check.verify(conn)
+    except Invalid as error:
+        log.warning("Tasks here cannot use Variables or connections, or defer. %s", error)
 
 
 def _heed_signals(worker: Worker, on_first: Callable[[], None]) -> None:

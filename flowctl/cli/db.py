@@ -149,7 +149,8 @@ def clean(
     if kept := retention.old_runs(db, before, scope) - counts["dag_run"]:
         out.note(
             f"Keeping {wording.count(kept, 'old run')}: each DAG's latest, and those that "
-            "depends_on_past, an unfinished backfill or a catchup still needs."
+            "depends_on_past, an unfinished backfill or a catchup still needs, or that still owe "
+            "a mail or a callback (see `flowctl alerts list`)."
         )
     if not counts:
         out.say(f"There is nothing to delete {since}.")
@@ -174,10 +175,21 @@ def _kinds(tables: list[str] | None) -> frozenset[str]:
 
 
 @click.command()
-def rotate_fernet_key() -> None:
+@click.option("--old-key-lost", is_flag=True, help="Go on without the database's present key.")
+@out.yes_option
+def rotate_fernet_key(old_key_lost: bool, yes: bool) -> None:
     """Encrypt every stored secret again, with the newest key.
 
     If [core] fernet_key is set, first put a new key before the old one, with a comma between them,
     on every machine. If it is not, this makes the new key itself, in fernet.key.
     """
-    out.say(upkeep.rotate_key(session.database(), session.actor()))
+    db = session.database()
+    if old_key_lost:
+        out.confirm(
+            "Make this machine's key the database's? Variables and connections that only the lost "
+            "key opens must then be stored again.",
+            yes,
+        )
+        out.say(upkeep.replace_lost_key(db, session.actor()))
+    else:
+        out.say(upkeep.rotate_key(db, session.actor()))

@@ -48,19 +48,18 @@ def _address(listener: socket.socket, scheme: str = "http") -> str:
     return f"{scheme}://{host}:{port}{prefix}"
 
 
-def _first_login(always: bool) -> list[str]:
-    """Lines to print. A service's log gets the password only on the start that makes it."""
+def _first_login() -> list[str]:
+    """Lines to print. Only a terminal gets the password: any other output is a service's log."""
     from flowctl.actions import users
     from flowctl.cli import session
     from flowctl.models import schema
 
-    is_new = not users.first_password_file().exists()
     with closing(schema.open_database()) as db:
         password = users.first_login(db, session.actor())
     if password is None:
         return []
     kept = f"The password is in {users.first_password_file()} until you change it."
-    shown = [f"Password: {password}"] * (always or is_new)
+    shown = [f"Password: {password}"] if sys.stdout.isatty() else []
     return [f"Username: {users.FIRST_ADMIN}", *shown, kept]
 
 
@@ -99,7 +98,7 @@ def webserver(
     if socket_fd is None:
         listener = _listen(hostname, port)
         address = _address(listener, "https" if ssl_cert else "http")
-        out.say("\n".join([f"flowctl's pages are at {address}", *_first_login(always=False)]))
+        out.say("\n".join([f"flowctl's pages are at {address}", *_first_login()]))
         socket_fd = listener.detach()
     Server(
         socket_fd,
@@ -136,7 +135,7 @@ def standalone(hostname: str | None, port: int | None) -> None:
         signal.signal(number, lambda number, _: received.append(number))
     with _listen(hostname, port) as listener:
         notes, address = _offer_examples(), _address(listener)
-        login = _first_login(always=True)
+        login = _first_login()
         if ("webserver", "base_url") not in settings.current().given:
             os.environ["FLOWCTL__WEBSERVER__BASE_URL"] = address  # for the links in mails
         descriptor = listener.fileno()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from html import escape
 
 from flowctl.authoring.task_instance import TaskInstance
@@ -11,20 +10,18 @@ from flowctl.operators.smtp import PartlyDelivered
 from flowctl.spec.jobs import Done, MailJob
 from flowctl.spec.records import task_name
 
-log = logging.getLogger(__name__)
-
 _HEADLINES = {"failure": "failed", "retry": "failed and will retry", "sla_miss": "missed its SLA"}
 
 
 def run(job: MailJob) -> Done:
-    """An error in the result means that nobody has the mail, so it is safe to send again."""
+    """An error in the result means that nobody has the mail. With none, the `refused` lack it."""
     ti = job.ti
     task = task_name(ti.task_id, ti.map_index)
     headline = f"{ti.dag_id}.{task} {_HEADLINES[job.event]}"
     try:
         send_email(job.to, f"[flowctl] {headline} ({ti.run_id})", _body(headline, job))
     except PartlyDelivered as error:
-        log.warning("%s", error)
+        return Done(refused=error.refused)
     except Exception as error:
         return Done(error=str(error) or type(error).__name__)
     return Done()

@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flowctl.models import inbox
+from flowctl.models import inbox, kept_secrets
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Row
 from flowctl.models.tables import (
@@ -93,6 +93,7 @@ def _resolved(conn: Conn, ref: AssetRef) -> AssetRef:
 def add_event(conn: Conn, update: AssetUpdate, source: TaskInfo | None = None) -> int:
     """Record an event and queue it for each DAG that waits on it and is not paused."""
     ref = _resolved(conn, update.asset)
+    kept_secrets.keep_standing_in(conn, update.extra)
     values: dict[str, Any] = {
         "asset_pk": ensure(conn, ref),
         "extra": update.extra,

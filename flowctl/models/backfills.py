@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flowctl.models import inbox
+from flowctl.models import inbox, kept_secrets
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Row
 from flowctl.models.paging import Listing
@@ -33,6 +33,7 @@ def lock_dag(conn: Conn, dag_pk: int) -> None:
 
 
 def create(conn: Conn, dag_pk: int, **values: Any) -> int:
+    kept_secrets.keep_standing_in(conn, values["conf"])
     made = conn.execute(backfill.insert(), values | {"dag_pk": dag_pk, "created_at": now()})
     inbox.post(conn, "dag", [dag_pk])
     return int(made.inserted_primary_key[0])  # type: ignore[index]

@@ -10,7 +10,8 @@ import sqlalchemy as sa
 
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Row
-from flowctl.models.tables import attempt, callback
+from flowctl.models.paging import Listing
+from flowctl.models.tables import attempt, callback, dag, dag_run, task_instance
 from flowctl.spec.dag import TaskSpec
 from flowctl.spec.records import TaskInfo
 from flowctl.spec.states import TaskState
@@ -56,20 +57,37 @@ def owe_task(
 _FREE = callback.c.runner_id.is_(None)
 # A stopped task's processes end, and its on_kill runs, before its callback does.
 _STILL_RUNNING = sa.exists().where(attempt.c.id == callback.c.attempt_pk, attempt.c.is_live)
-_DUE = (
-    sa.select(callback)
+# Each kind has a share, so that no number of failing ones keeps another from being seen.
+_KIND = callback.c.mail_to.is_(None), callback.c.failures == 0
+_PLACE = sa.func.row_number().over(partition_by=_KIND, order_by=(callback.c.due_at, callback.c.id))
+_WAITING = (
+    sa.select(callback, _PLACE.label("place"))
     .where(_FREE, callback.c.due_at <= sa.bindparam("now"), ~_STILL_RUNNING)
-    .order_by(callback.c.id)
-    .limit(1000)
+    .subquery()
+)
+_DUE = sa.select(_WAITING).where(_WAITING.c.place <= 250).order_by(*_WAITING.c["due_at", "id"])
+
+FAILING = Listing(
+    sa.select(callback, dag.c.dag_id, dag_run.c.run_id, task_instance.c.task_id)
+    .select_from(
+        callback.join(dag_run)
+        .join(dag)
+        .outerjoin(task_instance, task_instance.c.id == callback.c.ti_pk)
+    )
+    .where(callback.c.failures > 0),
+    order=["id"],
 )
 
 
 def due(conn: Conn) -> list[Row]:
+    """Those that have waited longest, first."""
     return list(conn.execute(_DUE, {"now": now()}))
 
 
-def claim(conn: Conn, pk: int, runner_id: str) -> bool:
-    this = (callback.c.id == pk) & (_FREE | (callback.c.runner_id == runner_id))
+def claim(conn: Conn, row: Row, runner_id: str) -> bool:
+    """False if another runner has it, or if it has been tried since `row` was read."""
+    this = (callback.c.id == row.id) & (callback.c.failures == row.failures)
+    this &= _FREE | (callback.c.runner_id == runner_id)
     return bool(conn.execute(callback.update().where(this).values(runner_id=runner_id)).rowcount)
 
 
@@ -77,9 +95,13 @@ def settle(conn: Conn, pk: int) -> None:
     conn.execute(callback.delete().where(callback.c.id == pk))
 
 
-def postpone(conn: Conn, pk: int, seconds: float) -> None:
+def postpone(conn: Conn, pk: int, seconds: float, error: str, only_to: list[str]) -> None:
+    """`only_to` are the recipients that still lack a mail which the others have."""
     later = now() + timedelta(seconds=seconds)
-    values = {"runner_id": None, "due_at": later, "failures": callback.c.failures + 1}
+    values: dict[str, Any] = {"runner_id": None, "due_at": later, "error": error}
+    values["failures"] = callback.c.failures + 1
+    if only_to:
+        values["mail_to"] = json.dumps(only_to)
     conn.execute(callback.update().where(callback.c.id == pk).values(values))
 
 

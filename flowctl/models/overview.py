@@ -155,7 +155,9 @@ def attempt_times(conn: Conn, ti_pks: Collection[int], since: datetime | None) -
 
 
 def xcoms(conn: Conn, ti_pk: int, longest: int, limit: int, offset: int) -> list[Row]:
-    """Rows of key, created_at and value. A value longer than `longest` is left out."""
+    """Rows of key, created_at, secret_spans and value, but for a value longer than `longest`."""
     value = sa.case((sa.func.length(xcom.c.value) <= longest, xcom.c.value)).label("value")
-    query = sa.select(*xcom.c["key", "created_at"], value).where(xcom.c.ti_pk == ti_pk)
+    query = sa.select(*xcom.c["key", "created_at", "secret_spans"], value).where(
+        xcom.c.ti_pk == ti_pk
+    )
     return list(conn.execute(query.order_by(xcom.c.key).limit(limit).offset(offset)))

@@ -2,33 +2,34 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import sqlalchemy as sa
 
+from flowctl.models import key_check, sealing
 from flowctl.models.database import Conn
-from flowctl.models.sealing import seal, unseal
-from flowctl.models.tables import connection, task_instance, variable
-from flowctl.spec.states import FINISHED_STATES, TaskState
-
-_UNFINISHED = task_instance.c.state.in_(set(TaskState) - FINISHED_STATES)
-_SEALED = (
-    (variable.c.value, "Variable", sa.true()),
-    (connection.c.password, "Connection", sa.true()),
-    (connection.c.extra, "Connection", sa.true()),
-    (task_instance.c.resume, "The state of the waiting task instance", _UNFINISHED),
-)
+from flowctl.models.tables import kept_secret
 
 
-def reseal(conn: Conn) -> int:
-    """Returns how many values there were. Raises if no key opens one of them."""
-    count = 0
-    for column, kind, wanted in _SEALED:
+class Resealed(NamedTuple):
+    values: int
+    unreadable: list[str]  # the rows that no key opens, which are left as they are
+
+
+def reseal(conn: Conn) -> Resealed:
+    """The newest key becomes the database's. Other writers wait until that is committed."""
+    newest, count, unreadable = key_check.replace(conn), 0, set()
+    for column, kind, wanted in key_check.SEALED:
         [key] = column.table.primary_key
         for name, token in conn.execute(
             sa.select(key, column).where(wanted, column.is_not(None))
         ).all():
-            fresh = seal(unseal(token, f"{kind} {name!r}"))
-            # A value that was changed meanwhile has the newest key already.
-            unchanged = (key == name) & (column == token)
-            conn.execute(column.table.update().where(unchanged).values({column: fresh}))
+            if (text := sealing.opened(token)) is None:
+                if column.table is not kept_secret:  # nobody could store that again
+                    unreadable.add(f"{kind} {name!r}")
+                continue
+            unchanged = (key == name) & (column == token)  # a task may have ended meanwhile
+            fresh = {column: sealing.seal_with(newest, text)}
+            conn.execute(column.table.update().where(unchanged).values(fresh))
             count += 1
-    return count
+    return Resealed(count, sorted(unreadable))

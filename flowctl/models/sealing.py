@@ -1,8 +1,9 @@
-"""Encrypts what must not be readable in the database."""
+"""This machine's keys, which encrypt what must not be readable in the database."""
 
 from __future__ import annotations
 
 import functools
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,10 +12,18 @@ from flowctl.config.home import kept_secret
 from flowctl.spec.errors import Invalid
 
 if TYPE_CHECKING:
-    from cryptography.fernet import MultiFernet
+    from cryptography.fernet import Fernet
 
 
 _stopgap: dict[Path, str] = {}
+
+
+class Unreadable(Invalid):
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"{what} was encrypted with another key. {how_to_get_key()} "
+            "If this machine has that key already, store the value again."
+        )
 
 
 def key_file() -> Path:
@@ -31,34 +40,70 @@ def make_do() -> None:
 
 
 def keys() -> str:
-    """Separated by commas, newest first. Read on each use, as a rotation may have added one."""
+    """Separated by commas, newest first; empty if there is none.
+
+    Read on each use, as a rotation may have added one.
+    """
+    if given := settings.current().get("core", "fernet_key") or _stopgap.get(key_file()):
+        return given
+    try:
+        return key_file().read_text().strip()
+    except FileNotFoundError:
+        return ""
+
+
+def newest_key() -> str:
+    """Made if there is none, so only `key_check` may ask, for a database that needs a new one."""
     from cryptography.fernet import Fernet
 
-    given = settings.current().get("core", "fernet_key") or _stopgap.get(key_file())
-    return given or kept_secret(key_file(), lambda: Fernet.generate_key().decode())
+    found = keys() or kept_secret(key_file(), lambda: Fernet.generate_key().decode())
+    return next(iter(_ciphers(found)))
+
+
+def how_to_get_key() -> str:
+    return f"Set [core] fernet_key to the scheduler's key, or copy its fernet.key to {key_file()}."
 
 
 @functools.lru_cache(maxsize=4)
-def _cipher(keys: str) -> MultiFernet:
-    from cryptography.fernet import Fernet, MultiFernet
+def _ciphers(keys: str) -> dict[str, Fernet]:
+    from cryptography.fernet import Fernet
 
     try:
-        return MultiFernet([Fernet(key.strip()) for key in keys.split(",")])
+        return {key: Fernet(key) for key in map(str.strip, keys.split(","))}
     except ValueError:
         raise Invalid("[core] fernet_key must hold keys of 32 bytes in URL-safe base64.") from None
 
 
+def seal_with(key: str, text: str) -> str:
+    """`key_check.key` gives the key."""
+    return _ciphers(key)[key].encrypt(text.encode(errors="replace")).decode()
+
+
 def seal(text: str) -> str:
-    return _cipher(keys()).encrypt(text.encode(errors="replace")).decode()
+    return seal_with(newest_key(), text)
+
+
+def _open(token: str) -> tuple[str, str] | tuple[None, None]:
+    from cryptography.fernet import InvalidToken
+
+    if held := keys():
+        for key, cipher in _ciphers(held).items():
+            with suppress(InvalidToken, ValueError):  # a damaged token may not even be ASCII
+                return key, cipher.decrypt(token).decode()
+    return None, None
+
+
+def key_of(token: str) -> str | None:
+    """Which of this machine's keys opens it."""
+    return _open(token)[0]
+
+
+def opened(token: str) -> str | None:
+    """None if no key of this machine opens it."""
+    return _open(token)[1]
 
 
 def unseal(token: str, what: str) -> str:
-    from cryptography.fernet import InvalidToken
-
-    try:
-        return _cipher(keys()).decrypt(token).decode()
-    except InvalidToken:
-        raise Invalid(
-            f"{what} was encrypted with another key. Every machine needs the same "
-            f"[core] fernet_key, or a copy of {key_file().name}."
-        ) from None
+    if (text := opened(token)) is None:
+        raise Unreadable(what)
+    return text

@@ -128,7 +128,7 @@ XCOMS = Listing(
     order=["ti_pk", "key"],
     derived={"dag_pk": _ti.dag_pk, "run_pk": _ti.run_pk},
 )
-XCOM_VALUES = _widened(XCOMS, xcom.c.value, dag_run.c.conf)
+XCOM_VALUES = _widened(XCOMS, xcom.c.value, xcom.c.secret_spans, dag_run.c.conf)
 
 
 def last_attempts(conn: Conn, ti_pks: Iterable[int]) -> dict[int, Row]:

@@ -11,7 +11,7 @@ from flowctl.authoring.context import Context
 from flowctl.config import settings
 
 if TYPE_CHECKING:
-    from flowctl.operators.smtp import Addresses
+    from flowctl.operators.mail_headers import Addresses
 
 _SMTP = "flowctl.operators.smtp.send_email_smtp"
 
@@ -32,7 +32,7 @@ def send_email(
     **kwargs: Any,
 ) -> None:
     """Send through `[email] email_backend`, or SMTP when none is set."""
-    from flowctl.operators.smtp import get_email_address_list
+    from flowctl.operators.mail_headers import get_email_address_list
 
     config = settings.current()
     backend = pkgutil.resolve_name(config.get("email", "email_backend") or _SMTP)

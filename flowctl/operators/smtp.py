@@ -9,29 +9,25 @@ import ssl
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from email.message import EmailMessage, Message
-from email.utils import formatdate, getaddresses, make_msgid, parseaddr
+from email.utils import formatdate, make_msgid
 from pathlib import Path
 from typing import Any
 
 from flowctl.authoring.exceptions import AirflowException, AirflowNotFoundException
 from flowctl.authoring.hook import BaseHook
 from flowctl.config import settings
-
-Addresses = str | Iterable[str] | None
+from flowctl.operators import mail_headers
+from flowctl.operators.mail_headers import Addresses, get_email_address_list, mailbox
 
 _IMPLICIT_TLS_PORT = 465
-# A run of text up to a comma or a semicolon that is not inside quotes.
-_ONE_ADDRESS = re.compile(r'(?:"[^"]*"|[^,;])+')
 
 
 class PartlyDelivered(AirflowException):
     """Some recipients have the mail, so sending it again would repeat it for them."""
 
-
-def get_email_address_list(addresses: Addresses) -> list[str]:
-    texts = [addresses] if isinstance(addresses, str) else addresses or ()
-    found = (each.strip() for text in texts for each in _ONE_ADDRESS.findall(text))
-    return list(filter(None, found))
+    def __init__(self, where: str, refused: dict[str, str]) -> None:
+        super().__init__(f"{where} refused {', '.join(refused)}. The others have the mail.")
+        self.refused = refused  # the server's answer for each of the rest
 
 
 @dataclass
@@ -52,10 +48,11 @@ def _is_on(value: object) -> bool:
 def server(conn_id: str | None) -> Server:
     """`[smtp]`, overridden by whatever the connection gives."""
     config = settings.current()
+    port = config.integer("smtp", "smtp_port")
     found = Server(
         config.get("smtp", "smtp_host"),
-        config.integer("smtp", "smtp_port"),
-        config.switch("smtp", "smtp_ssl"),
+        port,
+        config.switch("smtp", "smtp_ssl") or port == _IMPLICIT_TLS_PORT,
         config.switch("smtp", "smtp_starttls"),
         config.get("smtp", "smtp_user"),
         config.get("smtp", "smtp_password"),
@@ -99,27 +96,29 @@ def build_mime_message(
     if not recipients:
         raise AirflowException("The mail has no recipient.")
     for address in recipients:
-        if not re.fullmatch(r"[^\r\n]*", address) or not parseaddr(address)[1]:
-            raise AirflowException(f"{address!r} is not an email address.")
-    message = EmailMessage()
+        mailbox(address)  # a blind copy's is in no header, where it would be checked
+    for word in mime_subtype, mime_charset:
+        if not re.fullmatch(r"[\w.+-]+", word, re.ASCII):
+            raise AirflowException(f"{word!r} is not a MIME subtype or charset.")
+    message = EmailMessage(mail_headers.POLICY)
     message.set_content(html_content, "html", mime_charset, "quoted-printable")
     for path in map(Path, [files] if isinstance(files, str) else files or ()):
         _attach(message, path)
     if message.is_multipart():
         message.set_type(f"multipart/{mime_subtype}")
+    domain = mail_from and mailbox(mail_from).partition("@")[2]
     headers = {
         "Subject": subject,
         "From": mail_from,
-        "To": ", ".join(to),
-        "Cc": ", ".join(cc),
+        "To": to,
+        "Cc": cc,
         "Date": formatdate(localtime=True),
-        "Message-ID": make_msgid(domain=parseaddr(mail_from or "")[1].partition("@")[2] or None),
+        "Message-ID": make_msgid(domain=domain if domain and domain.isascii() else None),
         **(custom_headers or {}),
     }
     for name, value in headers.items():
         if value:
-            del message[name]
-            message[name] = " ".join(str(value).splitlines()).strip()
+            mail_headers.put(message, name, value)
     return message, recipients
 
 
@@ -132,9 +131,9 @@ def _attach(message: EmailMessage, path: Path) -> None:
     if not kind or compression or kind.startswith(("message/", "multipart/")):
         kind = "application/octet-stream"
     maintype, subtype = kind.split("/")
-    # The Content-ID lets the body show an image as <img src="cid:NAME">.
-    cid = f"<{path.name}>" if path.name.isascii() else None
-    message.add_attachment(content, maintype, subtype, filename=path.name, cid=cid)
+    message.add_attachment(content, maintype, subtype)
+    *_, part = message.iter_attachments()
+    mail_headers.name_attachment(part, path.name)
 
 
 def _connect(to: Server) -> smtplib.SMTP:
@@ -155,7 +154,8 @@ def send_mime_email(
     if dryrun:
         return
     to = server(conn_id)
-    recipients = [address for _, address in getaddresses(get_email_address_list(e_to))]
+    sender = e_from and mailbox(e_from)
+    recipients = list(map(mailbox, get_email_address_list(e_to)))
     where = f"The mail server {to.host}:{to.port}"
     try:
         with _connect(to) as client:
@@ -169,11 +169,15 @@ def send_mime_email(
                 client.starttls(context=ssl.create_default_context())
             if to.user:
                 client.login(to.user, to.password)
-            refused = client.send_message(mime_msg, parseaddr(e_from)[1], recipients)
+            refused = client.send_message(mime_msg, sender, recipients)
     except OSError as error:  # and smtplib's own, which are a kind of it
         raise AirflowException(f"{where} did not take the mail: {error}") from error
     if refused:
-        raise PartlyDelivered(f"{where} refused {', '.join(refused)}. The others have the mail.")
+        answers = {
+            address: f"{code} {text.decode(errors='replace')}"
+            for address, (code, text) in refused.items()
+        }
+        raise PartlyDelivered(where, answers)
 
 
 def send_email_smtp(

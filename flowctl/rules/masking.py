@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import re
 from collections.abc import Iterable
@@ -14,30 +15,62 @@ MASK = "***"
 MIN_LENGTH = 4  # anything shorter is in every log by chance
 _MOST_DEPTH = 100
 
+# A name is sensitive if it holds one of these.
 _WORDS = (
     "access_key",
-    "access_token",
     "api_key",
     "apikey",
+    "auth_header",
     "authorization",
+    "bearer",
+    "connection_string",
+    "dsn",
     "keyfile_dict",
     "passphrase",
     "passwd",
     "password",
     "private_key",
+    "proxies",
+    "proxy",
     "secret",
     "service_account",
+    "service_key",
     "token",
+    "webhook_url",
 )
+# These count only as the whole name, or after `extra__TYPE__`: `kube_config_path` is no secret.
+_WHOLE_NAMES = {
+    "app_key",
+    "certificate",
+    "credential",
+    "keytab",
+    "kube_config",
+    "oauth",
+    "routing_key",
+    "thumbprint",
+    "write_key",
+}
+_PUNCTUATION = re.compile(r"\W+")
+_CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
 def is_sensitive(name: object) -> bool:
-    if not isinstance(name, str):
-        return False
-    name = name.lower().replace("-", "_")
-    extra_words = settings.current().get("core", "sensitive_var_conn_names").split(",")
-    more = (bare for word in extra_words if (bare := word.strip().lower()))
-    return any(word in name for word in (*_WORDS, *more))
+    """Whether a value under this name is a secret, as under `privateKey` or `X-Auth-Header`."""
+    extra_words = settings.current().get("core", "sensitive_var_conn_names")
+    return isinstance(name, str) and _is_sensitive(name, extra_words)
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_sensitive(name: str, extra_words: str) -> bool:
+    words = [*_WORDS, *filter(None, map(_snake_case, extra_words.split(",")))]
+    return any(
+        form.rpartition("__")[2] in _WHOLE_NAMES or any(word in form for word in words)
+        for form in {_snake_case(name), _snake_case(_CAMEL_HUMP.sub("_", name))}
+    )
+
+
+def _snake_case(name: str) -> str:
+    return _PUNCTUATION.sub("_", name.strip().lower())
 
 
 def secrets_in(value: object, name: str | None = None) -> list[str]:
@@ -51,7 +84,8 @@ def secrets_in(value: object, name: str | None = None) -> list[str]:
         elif isinstance(item, list | tuple | set):
             pending += [(part, hidden) for part in item]
         elif isinstance(item, str):
-            found += [item] * hidden
+            if hidden:
+                found.append(item)
             if item.lstrip().startswith(("{", "[")):
                 try:
                     pending.append((json.loads(item), hidden))
@@ -83,14 +117,30 @@ def _spellings(secret: str) -> set[bytes]:
     return {form.encode(errors="replace") for form in forms if len(form) >= MIN_LENGTH}
 
 
+def secrets_at(text: str, spans: str | None) -> list[str]:
+    """The secrets that `Masker.spans` found in this JSON text."""
+    return [json.loads(f'"{text[start:end]}"') for start, end in json.loads(spans or "[]")]
+
+
+@functools.lru_cache(maxsize=4096)
+def _in_json(form: bytes) -> set[str]:
+    """As it stands inside a JSON string, whoever wrote that."""
+    return {json.dumps(form.decode(), ensure_ascii=each)[1:-1] for each in (True, False)}
+
+
 class Masker:
     """Hides secrets in whole texts, and in a stream that may split one across writes."""
 
     def __init__(self, parent: Masker | None = None) -> None:
         self.secrets: frozenset[str] = parent.secrets if parent else frozenset()
-        self._forms: tuple[bytes, ...] = parent._forms if parent else ()
-        self._pattern: re.Pattern[bytes] | None = parent._pattern if parent else None
+        self._forms: tuple[bytes, ...] = parent._forms if parent else ()  # longest first
         self._held = b""
+
+    @classmethod
+    def of(cls, secrets: Iterable[str]) -> Masker:
+        masker = cls()
+        masker.add(secrets)
+        return masker
 
     def add(self, secrets: Iterable[str]) -> None:
         fresh = {secret for secret in secrets if len(secret) >= MIN_LENGTH} - self.secrets
@@ -98,21 +148,52 @@ class Masker:
             self.secrets |= fresh
             forms = set(self._forms).union(*map(_spellings, fresh))
             self._forms = tuple(sorted(forms, key=len, reverse=True))
-            self._pattern = re.compile(b"|".join(map(re.escape, self._forms)))
+
+    def _pattern(self, data: bytes) -> re.Pattern[bytes] | None:
+        # `in` is many times quicker than a pattern, and most output holds no secret.
+        present = [re.escape(form) for form in self._forms if form in data]
+        return re.compile(b"|".join(present)) if present else None
 
     def _hide(self, data: bytes) -> bytes:
-        # `in` is many times quicker than the pattern, and most output holds no secret.
-        if self._pattern and any(form in data for form in self._forms):
-            return self._pattern.sub(MASK.encode(), data)
-        return data
+        pattern = self._pattern(data)
+        return pattern.sub(MASK.encode(), data) if pattern else data
+
+    def found_in(self, text: str) -> list[str]:
+        """The secrets that a text holds, as it spells them."""
+        data = text.encode(errors="replace")
+        return [form.decode() for form in self._forms if form in data]
+
+    def overlaps(self, secret: str) -> bool:
+        """Whether some spelling of `secret` is hidden."""
+        return not _spellings(secret).isdisjoint(self._forms)
+
+    def spans(self, text: str) -> str | None:
+        """Where JSON text first holds each secret, as a JSON list of [start, end]; None if nowhere.
+
+        Stored beside the text, this keeps its secrets known with no copy of them, and no key.
+        """
+        found = [
+            (start, start + len(written))
+            for form in self._forms
+            for written in _in_json(form)
+            if (start := text.find(written)) >= 0
+        ]
+        return json.dumps(found) if found else None
+
+    def found_in_json(self, text: str) -> list[str]:
+        """The secrets that JSON text holds, as it spells them."""
+        return secrets_at(text, self.spans(text))
 
     def text(self, text: str) -> str:
         return self._hide(text.encode(errors="replace")).decode(errors="replace")
 
-    def json(self, text: str) -> str:
-        """Hide secrets, and values under sensitive names, keeping the text valid JSON."""
+    def json(self, text: str, *, hidden: bool = False) -> str:
+        """Hide secrets, and values under sensitive names, keeping the text valid JSON.
+
+        With `hidden`, all of it counts as standing under such a name.
+        """
         try:
-            return json.dumps(self._value(json.loads(text), hidden=False, depth=0))
+            return json.dumps(self._value(json.loads(text), hidden, depth=0))
         except RecursionError:
             return json.dumps(MASK)
 
@@ -134,8 +215,8 @@ class Masker:
         """What is safe to store now. An ending that may begin a secret waits for more."""
         data = self._held + data
         cut = self._unfinished_from(data)
-        if self._pattern and cut < len(data):
-            for match in self._pattern.finditer(data):
+        if cut < len(data) and (pattern := self._pattern(data)):
+            for match in pattern.finditer(data):
                 if match.start() < cut < match.end():
                     cut = match.start()
         self._held = data[cut:]

@@ -4,64 +4,30 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import os
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from msgspec import Raw
 
-from flowctl.config import settings
-from flowctl.config.options import OPTIONS
+from flowctl.models import kept_secrets, xcom_secrets
 from flowctl.models.database import Conn, Database
 from flowctl.posix import wire
-from flowctl.rules import connections, masking
+from flowctl.rules.masking import Masker
+from flowctl.rules.setting_secrets import standing_secrets as standing_secrets
 from flowctl.runner import answers
 from flowctl.runner.clerk import Clerk
 from flowctl.runner.process import Process
+from flowctl.runner.secrets import prepare_to_store
+from flowctl.runner.secrets import secrets_of as secrets_of
 from flowctl.spec import errors
 from flowctl.spec import requests as r
 from flowctl.spec.hosting import Answer, Exited, Running
 from flowctl.spec.jobs import AttemptJob, Done, Message
-from flowctl.spec.records import ConnectionInfo
 
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 _REFUSALS = (errors.Invalid, errors.NotFound, errors.Conflict, errors.Unavailable)
-
-
-def standing_secrets() -> Iterable[str]:
-    """Those in the environment and the settings, which any task could print."""
-    config, urls = settings.current(), []
-    for name, value in os.environ.items():
-        if name.startswith(("FLOWCTL_CONN_", "AIRFLOW_CONN_")):
-            urls.append(value)
-        elif name.startswith(("FLOWCTL_VAR_", "AIRFLOW_VAR_")):
-            yield from masking.secrets_in(value, name)
-    for section, options in OPTIONS.items():
-        for key, option in options.items():
-            if option.secret and (value := config.get(section, key)):
-                if "://" in option.default:
-                    urls.append(value)
-                elif value.startswith("{"):
-                    yield from masking.secrets_in(value)
-                else:
-                    yield from value.split(",")
-    for url in urls:
-        with suppress(errors.Invalid, ValueError):  # whatever uses it will say what is wrong
-            yield from masking.connection_secrets(connections.parse("", url))
-
-
-def secrets_of(request: r.Request[Any], reply: object) -> list[str]:
-    if isinstance(request, r.Mask):
-        return request.secrets
-    if isinstance(request, r.GetVariable | r.SetVariable):
-        value = request.value if isinstance(request, r.SetVariable) else reply
-        return masking.secrets_in(value, request.key)
-    if isinstance(reply, ConnectionInfo):
-        return masking.connection_secrets(reply)
-    return []
 
 
 class Caller:
@@ -70,6 +36,7 @@ class Caller:
     def __init__(self, job: AttemptJob | None = None, *, fenced: bool = False) -> None:
         self.job, self.fenced = job, fenced
         self.wrote = False
+        self.pushed = False
 
 
 class Desk:
@@ -96,6 +63,7 @@ class Desk:
             if isinstance(message, r.ReleaseSlot) and caller and caller.fenced:
                 return message
             process.send(await self._answer(process, message, caller or Caller()), process.serial)
+        await self._prepare_to_store(message, process.masker)
         return message
 
     async def converse_within(
@@ -122,23 +90,39 @@ class Desk:
             return Done(error=process.fate(), lost=True)
         if not isinstance(reply, Done):
             return Done(error=process.fate() if reply else f"it took more than {seconds:g} s")
-        return Done(error=reply.error and process.masker.text(reply.error), ticks=reply.ticks)
+        hide = process.masker.text
+        reply.error = reply.error and hide(reply.error)
+        reply.refused = {address: hide(why) for address, why in reply.refused.items()}
+        return reply
 
     async def _answer(self, process: Process, request: r.Request[Any], caller: Caller) -> Answer:
         try:
-            reply = await self._reply(request, caller)
+            await self._prepare_to_store(request, process.masker)
+            reply = await self._reply(request, caller, process.masker)
+            await self._learn(secrets_of(request, reply), caller, process.masker)
         except Exception as error:
             kind = next((kind for kind in _REFUSALS if isinstance(error, kind)), None)
             if not isinstance(error, errors.FlowctlError):
                 log.exception("%s could not be answered", type(request).__name__)
             text = str(error).partition("\n")[0]
             return Answer(error=(kind or errors.FlowctlError).__name__, text=text)
-        process.masker.add(secrets_of(request, reply))
         return Answer(Raw(wire.encode(reply)))
 
-    async def _reply(self, request: r.Request[Any], caller: Caller) -> object:
+    async def _prepare_to_store(self, message: Message, masker: Masker) -> None:
+        if (secrets := prepare_to_store(message, masker)) and self.db:
+            await self.write(lambda conn: kept_secrets.keep_if_able(conn, secrets))
+
+    async def _learn(self, secrets: list[str], caller: Caller, masker: Masker) -> None:
+        before, job = masker.secrets, caller.job
+        masker.add(secrets)
+        if job and caller.pushed and (fresh := masker.secrets - before):
+            await self.write(lambda conn: xcom_secrets.mark(conn, job.ti.pk, fresh))
+
+    async def _reply(self, request: r.Request[Any], caller: Caller, masker: Masker) -> object:
         job = caller.job
-        if isinstance(request, r.Mask | r.ReleaseSlot):
+        if isinstance(request, r.Mask):
+            return masker.found_in(request.within)
+        if isinstance(request, r.ReleaseSlot):
             return None
         if not self.db:
             if isinstance(request, r.GetVariable | r.GetConnection | r.SetVariable):
@@ -146,9 +130,20 @@ class Desk:
             if isinstance(request, r.FindRuns | r.FindTasks):
                 return []
             raise errors.Unavailable(f"{type(request).__name__} needs flowctl's database.")
+        if isinstance(request, r.PullElement) and job:
+            element, secrets = await self.read(
+                lambda conn: (
+                    answers.read(conn, request, job),
+                    xcom_secrets.of_element(conn, job.run.pk, request),
+                )
+            )
+            if isinstance(element, str) and secrets:
+                masker.add(Masker.of(secrets).found_in_json(element))
+            return element
         if not isinstance(request, answers.WRITES):
             return await self.read(lambda conn: answers.read(conn, request, job))
         caller.wrote = True
+        caller.pushed |= isinstance(request, r.PushXCom)
         return await self.write(
             lambda conn: answers.write(conn, request, job, fenced=caller.fenced)
         )

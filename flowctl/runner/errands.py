@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import logging
+from collections import defaultdict
 from contextlib import suppress
 
 import msgspec
@@ -21,14 +22,16 @@ from flowctl.spec.jobs import AttemptJob, CallbackJob, DagFile, Done, MailJob
 log = logging.getLogger(__name__)
 
 _POLL = 2.0  # for those that other processes record
-_AT_ONCE = {"callback": 16, "mail": 2}  # apart, so that a mail server that is down delays only mail
-_MOST_TRIES = 300  # about a day
+# Apart, so that a mail server that is down delays only mail. Those that have failed before get as
+# many places again, so that they never hold up a first try.
+_AT_ONCE = {"callback": 16, "mail": 2}
+_LONGEST_PAUSE = 300
 _LOG_TAIL = 8000
 
 
 def claim(conn: Conn, row: Row, runner_id: str) -> CallbackJob | MailJob | None:
     run = runs.by_pk(conn, row.run_pk)
-    if not run or not callbacks.claim(conn, row.id, runner_id):
+    if not run or not callbacks.claim(conn, row, runner_id):
         return None
     task = row.ti_pk and runs.task_by_pk(conn, row.ti_pk)
     ti = task and msgspec.structs.replace(runs.task_info(task), try_number=row.try_number)
@@ -45,7 +48,7 @@ class Errands:
     def __init__(self, runner: Runner) -> None:
         self._runner, self._office = runner, runner.office
         self._due = asyncio.Event()
-        self._active: dict[str, set[int]] = {kind: set() for kind in _AT_ONCE}
+        self._active: dict[tuple[str, bool], set[int]] = defaultdict(set)
         runner.office.on_callbacks_due = self._due.set
 
     async def serve(self) -> None:
@@ -57,30 +60,48 @@ class Errands:
 
     async def start_due(self) -> None:
         for row in await self._office.desk.read(callbacks.due):
-            active = self._active[kind := "mail" if row.mail_to else "callback"]
+            kind = "mail" if row.mail_to else "callback"
+            active = self._active[kind, row.failures > 0]
             if len(active) < _AT_ONCE[kind] and row.id not in active:
                 active.add(row.id)
                 self._runner.spawn(self._carry_out(row, active))
 
     async def _carry_out(self, row: Row, active: set[int]) -> None:
-        desk = self._office.desk
         try:
-            job = await desk.write(lambda conn: claim(conn, row, self._office.runner_id))
-            if job is None:
-                return
-            done = await (self._mail(job) if isinstance(job, MailJob) else self._call(job))
-            if (error := done.error) and (done.lost or row.mail_to) and row.failures < _MOST_TRIES:
-                pause = min(300, 2**row.failures)
-                what = f"mail to {job.to}" if isinstance(job, MailJob) else "callback"
-                log.warning("A %s will be tried again in %d s: %s", what, pause, error)
-                await desk.write(lambda conn: callbacks.postpone(conn, row.id, pause))
-                return
-            if error:
-                log.error("The %s alert of DAG %s failed: %s", row.event, job.run.dag_id, error)
-            await desk.write(lambda conn: callbacks.settle(conn, row.id))
+            try:
+                done = await self._try(row)
+            except Exception as error:  # or it would stay claimed for as long as this runner lives
+                log.exception("A callback or a mail could not be started")
+                done = Done(error=f"it could not be started: {type(error).__name__}", lost=True)
+            if done:
+                await self._conclude(row, done)
         finally:
             active.discard(row.id)
             self._due.set()
+
+    async def _try(self, row: Row) -> Done | None:
+        """None if it is not this runner's to try."""
+        job = await self._office.desk.write(lambda conn: claim(conn, row, self._office.runner_id))
+        if job is None:
+            return None
+        if isinstance(job, MailJob):
+            return await self._mail(job)
+        done = await self._call(job)
+        if done.error and not done.lost:
+            log.error("The %s alert of DAG %s failed: %s", row.event, job.run.dag_id, done.error)
+        return done
+
+    async def _conclude(self, row: Row, done: Done) -> None:
+        """A mail is owed until each recipient has it, and a callback until it has been called."""
+        desk = self._office.desk
+        error = done.error or "; ".join(f"{to}: {why}" for to, why in done.refused.items())
+        if not error or not (done.lost or row.mail_to):
+            await desk.write(lambda conn: callbacks.settle(conn, row.id))
+            return
+        pause, lacking = min(_LONGEST_PAUSE, 2 ** min(row.failures, 10)), list(done.refused)
+        what = f"mail to {lacking or json.loads(row.mail_to)}" if row.mail_to else "callback"
+        log.warning("A %s (alert %d) will be tried again in %d s: %s", what, row.id, pause, error)
+        await desk.write(lambda conn: callbacks.postpone(conn, row.id, pause, error, lacking))
 
     async def _mail(self, job: MailJob) -> Done:
         office, db = self._office, self._office.desk.db

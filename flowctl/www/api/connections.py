@@ -6,8 +6,8 @@ import msgspec
 
 from flowctl.actions import connections
 from flowctl.actions.users import Role
-from flowctl.models import connections as stored
 from flowctl.models import listings
+from flowctl.models.connections import stored
 from flowctl.models.database import Conn, Row
 from flowctl.rules.connections import from_fields
 from flowctl.www import access
@@ -36,7 +36,7 @@ class Connection(msgspec.Struct):
 
 
 def _show(conn: Conn, rows: list[Row]) -> list[Connection]:
-    found = filter(None, (stored.get(conn, row.conn_id) for row in rows))
+    found = (info for row in rows for info, _ in stored(conn, row.conn_id))
     return [
         Connection(
             connection_id=info.conn_id,

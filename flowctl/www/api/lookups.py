@@ -69,6 +69,10 @@ class Lookups:
         task = self.graph(row.version_pk).tasks.get(row.task_id)
         return str((task and task.display_name) or row.task_id)
 
-    def value(self, text: str, name: str | None = None, conf: str = "{}") -> Any:
+    def value(self, text: str, name: str | None = None) -> Any:
         """Stored JSON, with its secrets hidden."""
-        return json.loads(self._concealer.json(text, name, conf))
+        return json.loads(self._concealer.json(text, name))
+
+    def xcom(self, row: Row) -> Any:
+        """The value of a row of `searchable.XCOM_VALUES`, with its secrets hidden."""
+        return json.loads(self._concealer.json(row.value, row.key, row.conf, row.secret_spans))

@@ -10,6 +10,7 @@ from flowctl.actions import variables
 from flowctl.actions.users import Role
 from flowctl.models import listings
 from flowctl.models.database import Conn, Row
+from flowctl.rules.masking import MASK
 from flowctl.www import access
 from flowctl.www.api import fields, patching
 from flowctl.www.api.bulk import Bulk
@@ -22,7 +23,7 @@ ONE = "/variables/<rest:variable_key>"
 
 class Variable(msgspec.Struct):
     key: str
-    value: str
+    value: str | None  # none if it cannot be decrypted
     description: str | None
     is_encrypted: bool = True
     team_name: None = None
@@ -30,7 +31,10 @@ class Variable(msgspec.Struct):
 
 def _show(conn: Conn, rows: list[Row]) -> list[Variable]:
     shown = (each.masked() for each in variables.opened(conn, rows))
-    return [Variable(each.key, each.value, each.description or None) for each in shown]
+    return [
+        Variable(each.key, each.value if each.is_readable else None, each.description or None)
+        for each in shown
+    ]
 
 
 VARIABLES = Catalogue(
@@ -61,9 +65,11 @@ def _create(bodies: list[Args]) -> None:
 
 
 def _update(key: str, changes: Args) -> None:
-    new = old = variables.get(access.db(), key)
-    if "value" in changes:
+    new = old = variables.stored(access.db(), key)
+    if "value" in changes and old.is_readable:
         new = new._replace(value=_restored(_text(changes["value"]), old.masked().value, old.value))
+    elif changes.get("value") not in (None, MASK):
+        new = new._replace(value=_text(changes["value"]), is_readable=True)
     if "description" in changes:
         new = new._replace(description=changes["description"] or "")
     variables.save(access.db(), access.actor(), [new])

@@ -62,7 +62,7 @@ def _results(conn: Conn, run_pk: int, task_ids: list[str]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     lookups, where = Lookups(conn), {"run_pk": run_pk, "task_id": task_ids, "key": RETURN_KEY}
     for row in searchable.XCOM_VALUES.rows(conn, where, ["map_index"]):
-        value = lookups.value(row.value, conf=row.conf)
+        value = lookups.xcom(row)
         if row.map_index < 0:
             found[row.task_id] = value
         else:

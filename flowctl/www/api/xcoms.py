@@ -64,7 +64,7 @@ def _show(conn: Conn, rows: list[Row]) -> list[XCom]:
 def _with_value(row: Row) -> XComValue:
     with access.db().read() as conn:
         lookups = Lookups(conn, [row])
-        value = lookups.value(row.value, row.key, row.conf)
+        value = lookups.xcom(row)
         return XComValue(**msgspec.structs.asdict(_entry(lookups, row)), value=value)
 
 
@@ -134,7 +134,7 @@ def update_xcom_entry(body: Args, **path: Any) -> XComValue:
     """Change an XCom's value. A secret that is sent back masked stays as it is."""
 
     def change(conn: Conn, row: Row) -> object:
-        shown = Lookups(conn).value(row.value, row.key, row.conf)
+        shown = Lookups(conn).xcom(row)
         return patching.restored(body["value"], shown, json.loads(row.value))
 
     return _with_value(xcoms.update(access.db(), access.actor(), _address(path, body), change))

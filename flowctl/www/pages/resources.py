@@ -44,7 +44,7 @@ def list_variables() -> Reply:
 @blueprint.route("/variables/edit", methods=["GET", "POST"])
 def edit_variable() -> Reply:
     name = request.args.get("name")
-    old = variables.get(access.db(), name) if name else None
+    old = variables.stored(access.db(), name) if name else None
     is_secret = old is not None and old.masked() != old
 
     def submit() -> Reply:
@@ -53,7 +53,7 @@ def edit_variable() -> Reply:
         untouched = old and value.splitlines() == ([] if is_secret else old.value.splitlines())
         new = variables.Variable(
             name or forms.required("key"),
-            old.value if old and untouched else value.replace("\r\n", "\n"),
+            old.readable().value if old and untouched else value.replace("\r\n", "\n"),
             forms.text("description") or "",
         )
         variables.save(access.db(), access.actor(), [new], "overwrite" if old else "fail")
@@ -84,8 +84,11 @@ def edit_connection() -> Reply:
             connections.save(access.db(), access.actor(), [new], "fail")
         return _saved("connections", name or forms.required("conn_id"))
 
-    old = connections.masked(connections.get(access.db(), name)) if name else None
-    return forms.sheet("connection", submit, old=old)
+    with access.db().read() as conn:
+        old, unreadable = connections.stored(conn, name) if name else (None, [])
+    return forms.sheet(
+        "connection", submit, old=old and connections.masked(old), unreadable=unreadable
+    )
 
 
 @blueprint.get("/pools", endpoint="pools")

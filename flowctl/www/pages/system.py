@@ -9,7 +9,7 @@ from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions import health
 from flowctl.config import settings
-from flowctl.models import attempts, audit, services
+from flowctl.models import attempts, audit, callbacks, services
 from flowctl.www import access
 from flowctl.www.pages import forms
 from flowctl.www.pages.lists import between, containing
@@ -33,6 +33,7 @@ def workers() -> Reply:
             progress=services.last_progress(lease),
             runners=services.runners(conn),
             held=Counter(row.runner_id for row in attempts.live(conn)),
+            alerts=forms.listed(conn, callbacks.FAILING, {}),
             executor=settings.current().get("core", "executor"),
             patience=settings.current().seconds("scheduler", "runner_lease"),
         )

@@ -12,8 +12,9 @@ from werkzeug.utils import secure_filename
 
 from flowctl.actions import runs as run_actions
 from flowctl.actions import tasks as task_actions
+from flowctl.actions import xcoms
 from flowctl.actions.concealing import Concealer
-from flowctl.models import dags, listings, overview, runs, xcoms
+from flowctl.models import dags, listings, overview, runs
 from flowctl.models.database import Conn, Row
 from flowctl.runner.log_store import StoredLog
 from flowctl.spec.errors import NotFound
@@ -91,7 +92,7 @@ def _xcoms(conn: Conn, run: Row, task: Row) -> dict[str, Any]:
     page = forms.paged(lambda *span: overview.xcoms(conn, task.id, _LONGEST_XCOM, *span))
     concealer = Concealer(conn)
     values = {
-        row.key: json.loads(concealer.json(row.value, row.key, run.conf))
+        row.key: json.loads(concealer.json(row.value, row.key, run.conf, row.secret_spans))
         for row in page.rows
         if row.value is not None
     }
@@ -120,9 +121,6 @@ def log(dag_id: str, run_id: str, task_id: str) -> Reply:
 def xcom(dag_id: str, run_id: str, task_id: str) -> Reply:
     key = request.args.get("key", "")
     with access.db().read() as conn:
-        run = run_actions.get(conn, dag_id, run_id)
-        value = xcoms.value(conn, run.id, task_id, key, map_index())
-        if value is None:
-            raise NotFound(f"The task {task_id!r} has no XCom {key!r}.")
-        text = Concealer(conn).json(value, key, run.conf)
+        row = xcoms.get(conn, xcoms.Address(dag_id, run_id, task_id, map_index(), key))
+        text = Concealer(conn).json(row.value, key, row.conf, row.secret_spans)
     return _download(text, f"{dag_id}.{task_id}.{key}.json", "application/json")

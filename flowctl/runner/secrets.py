@@ -1,0 +1,44 @@
+"""What a runner does about the secrets that pass between a host and the database."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from flowctl.rules import masking
+from flowctl.spec import requests as r
+from flowctl.spec.jobs import Message, Result
+from flowctl.spec.records import ConnectionInfo, StoredXCom
+
+
+def secrets_of(request: r.Request[Any], reply: object) -> list[str]:
+    """Those that a process comes to hold through a request, and might print."""
+    if isinstance(request, r.Mask):
+        return request.secrets
+    if isinstance(request, r.GetVariable | r.SetVariable):
+        value = request.value if isinstance(request, r.SetVariable) else reply
+        return masking.secrets_in(value, request.key)
+    if isinstance(reply, ConnectionInfo):
+        return masking.connection_secrets(reply)
+    if isinstance(request, r.PullXComs) and isinstance(reply, list):
+        pulled: list[StoredXCom] = reply
+        return [each for x in pulled for each in masking.secrets_at(x.value, x.secret_spans)]
+    return []
+
+
+def prepare_to_store(message: Message, masker: masking.Masker) -> list[str]:
+    """See that the secrets in what a process wants stored stay hidden, whatever becomes of them.
+
+    An XCom carries their places. Those that are returned are in a conf or an extra: keep them.
+    """
+    match message:
+        case r.PushXCom():
+            message.xcom.secret_spans = masker.spans(message.xcom.value)
+        case r.TriggerRun():
+            message.note = message.note and masker.text(message.note)
+            return masker.found_in_json(message.conf)
+        case Result():
+            for xcom in message.xcoms:
+                xcom.secret_spans = masker.spans(xcom.value)
+            extras = (text for each in message.assets for text in (each.extra, each.asset.extra))
+            return [secret for text in extras for secret in masker.found_in_json(text)]
+    return []
