@@ -183,7 +183,7 @@ def run(dag_id: str, name: str | None) -> Row:
     mine = {"dag_pk": row.id}
     with database().read() as conn:
         if name is None:
-            if latest := listings.RUNS.first(conn, mine, ["-sort_date"]):
+            if latest := listings.RUNS.first(conn, mine, ["-sort_date", "-id"]):
                 return latest
             raise NotFound(f"DAG {dag_id!r} has no run yet.")
         try:
@@ -192,9 +192,12 @@ def run(dag_id: str, name: str | None) -> Row:
             if not dates.looks_like_one(name):
                 raise
         start, end = dates.parse(name)
-        found = listings.RUNS.rows(conn, mine | {"sort_date": Between(start, end)}, ["sort_date"])
+        found = listings.RUNS.rows(
+            conn, mine | {"sort_date": Between(start, end)}, ["sort_date", "-id"]
+        )
     if not found:
         raise NotFound(f"DAG {dag_id!r} has no run for {name}.")
+    # Of two runs with one date, the later is the scheduled one.
     if len(found) > 1 and found[0].logical_date != start:
         choices = wording.some([each.run_id for each in found])
         raise Invalid(f"DAG {dag_id!r} has several runs for {name}: {choices}. Name one.")
