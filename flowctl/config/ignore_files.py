@@ -125,6 +125,8 @@ def _glob(line: str, below: str) -> Rule | None:
     is_tied = "/" in line.rstrip("/")
 
     def rule(name: str) -> bool | None:
+        if line.rstrip().endswith("/") and not name.endswith("/"):
+            return None
         path = name.removeprefix(below) if is_tied else name[name.rfind("/", 0, -1) + 1 :]
         return pattern.include if pattern.match_file(path) else None
 

@@ -53,6 +53,8 @@ class Settings:
             self.given[name] = settings_file.meaning(text, option_of(name)), self.file.name
         for name, variable in _variables(environ, _PREFIX).items():
             self.given[name] = environ[variable].strip(), variable
+        # An empty value leaves one of flowctl's settings unset.
+        self.given = {n: each for n, each in self.given.items() if each[0] or not option_of(n)}
         self._add_airflows(environ)
 
     def _add_airflows(self, environ: Mapping[str, str]) -> None:

@@ -54,7 +54,7 @@ def test_each_listed_setting_exists():
 
 
 def test_flowctls_own_come_first_and_a_newer_name_beats_an_older(home):
-    (home / "flowctl.cfg").write_text("[core]\nparallelism = 2\n")
+    (home / "flowctl.cfg").write_text("[core]\nparallelism = 2\nmax_active_tasks_per_dag =\n")
     variables = {
         "AIRFLOW__CORE__PARALLELISM": "9",
         "AIRFLOW__CORE__DEFAULT_TASK_RETRIES_CMD": "false",

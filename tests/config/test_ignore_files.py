@@ -36,6 +36,7 @@ def said(folder):
     [
         ("test_*\nold/", {"test_a.py", "old/b.py", "gold/old/c.py"}),
         ("/old", {"old/b.py"}),
+        ("/old/\n!old", set()),
         ("gold/*.py", {"gold/revenue.py"}),
         ("*.py\n!latest_*", FILES - {"latest_sales.py"}),
         ("gold/\n!gold/revenue.py", {"gold/revenue.py", "gold/old/c.py"}),
