@@ -29,8 +29,9 @@ from flowctl.models.columns import now
 from flowctl.models.database import Database
 from flowctl.posix import streams
 from flowctl.rules.masking import Masker, secrets_in
+from flowctl.rules.setting_secrets import standing_secrets
 from flowctl.runner import answers
-from flowctl.runner.desk import secrets_of, standing_secrets
+from flowctl.runner.secrets import secrets_of
 from flowctl.spec import requests
 from flowctl.spec.errors import FlowctlError, Invalid, NotFound
 from flowctl.spec.states import RunState, TaskState

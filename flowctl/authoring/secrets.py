@@ -42,6 +42,14 @@ def mask_secret(secret: Any, name: str | None = None) -> None:
             mask_secret(each)
 
 
+def found_in(text: str) -> list[str]:
+    """The secrets in a text, with those that only the runner knows."""
+    from flowctl.rules.setting_secrets import standing_secrets
+
+    served = link.ask(Mask(secrets=[], within=text.encode(errors="replace").decode())) or ()
+    return masking.Masker.of([*_known, *served, *standing_secrets()]).found_in(text)
+
+
 def should_hide_value_for_key(name: object) -> bool:
     return masking.is_sensitive(name)
 

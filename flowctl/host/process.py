@@ -181,7 +181,7 @@ class Host:
             if isinstance(job, jobs.TicksJob):
                 return ticks.run(job, self._dag(job.file, job.dag_id))
         except (NotLoaded, Invalid) as error:
-            return Done(error=str(error))
+            return Done(error=str(error), lost=True)  # the file may come back
         from flowctl.host import mail
 
         assert isinstance(job, jobs.MailJob)
