@@ -180,8 +180,10 @@ class Host:
                 return callbacks.run(job, dag)
             if isinstance(job, jobs.TicksJob):
                 return ticks.run(job, self._dag(job.file, job.dag_id))
-        except (NotLoaded, Invalid) as error:
+        except NotLoaded as error:
             return Done(error=str(error), lost=True)  # the file may come back
+        except Invalid as error:
+            return Done(error=str(error))
         from flowctl.host import mail
 
         assert isinstance(job, jobs.MailJob)
