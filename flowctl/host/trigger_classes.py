@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 import importlib
 import sys
+from contextlib import suppress
 
+from flowctl.authoring import sites
 from flowctl.authoring.exceptions import TaskDeferralError
 from flowctl.authoring.triggers import BaseTrigger, trigger_class
 from flowctl.config import settings
@@ -21,14 +23,21 @@ class TriggerClasses:
 
     async def find(self, path: str, file: DagFile) -> type[BaseTrigger]:
         module = path.rpartition(".")[0]
-        if not self._is_fresh(module):
-            async with self._importing:
-                if not self._is_fresh(module):
-                    if self._stamps.pop(module, None):
-                        sys.modules.pop(module, None)
-                    await asyncio.to_thread(_import, module, file)  # a provider can take seconds
-                    self._stamps[module] = _stamp_of(module)
-        return trigger_class(path)
+        if self._is_fresh(module):
+            with suppress(TaskDeferralError):
+                return trigger_class(path)
+        async with self._importing:
+            if not self._is_fresh(module) and self._stamps.pop(module, None):
+                sys.modules.pop(module, None)
+            before = set(sys.modules)
+            try:
+                await asyncio.to_thread(_import, module, file)  # a provider can take seconds
+                found = trigger_class(path)
+            except BaseException:
+                _forget_users_modules((sys.modules.keys() - before) | {module})
+                raise
+            self._stamps[module] = _stamp_of(module)
+            return found
 
     def _is_fresh(self, module: str) -> bool:
         return module in self._stamps and self._stamps[module] == _stamp_of(module)
@@ -36,6 +45,13 @@ class TriggerClasses:
 
 def _stamp_of(module: str) -> Stamp:
     return stamp(getattr(sys.modules.get(module), "__file__", None) or "")
+
+
+def _forget_users_modules(names: set[str]) -> None:
+    """They may have been read half-written."""
+    for name in names:
+        if (source := getattr(sys.modules.get(name), "__file__", None)) and sites.is_users(source):
+            del sys.modules[name]
 
 
 def _import(module: str, file: DagFile) -> None:

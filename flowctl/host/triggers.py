@@ -17,6 +17,7 @@ from flowctl.config import settings
 from flowctl.host import failures, trigger_output
 from flowctl.host.trigger_classes import TriggerClasses
 from flowctl.host.watchdog import Watchdog
+from flowctl.spec.hosting import Responsive, TriggerNotLoaded
 from flowctl.spec.jobs import Fired, Resume, TriggerLog, Unwatch, Watch
 
 CLEANUP_SECONDS = 30
@@ -24,13 +25,14 @@ CLEANUP_SECONDS = 30
 log = logging.getLogger("airflow.trigger")
 
 
-def serve(
-    receive: Callable[[], Watch | Unwatch | None], send: Callable[[Fired | TriggerLog], None]
-) -> None:
+Report = Fired | TriggerLog | TriggerNotLoaded | Responsive
+
+
+def serve(receive: Callable[[], Watch | Unwatch | None], send: Callable[[Report], None]) -> None:
     """Runs until `receive`, which may block, returns None. `send` is never called twice at once."""
     lock = threading.Lock()
 
-    def send_alone(message: Fired | TriggerLog) -> None:
+    def send_alone(message: Report) -> None:
         with lock:
             send(message)
 
@@ -41,7 +43,7 @@ def serve(
 def run_inline(resume: Resume, timeout: float | None = None) -> Fired:
     """Waits for one trigger here. After `timeout` seconds there is no event and no error."""
 
-    async def make() -> BaseTrigger:
+    def make() -> BaseTrigger:
         return trigger_class(resume.trigger)(**serde.loads(resume.trigger_kwargs))
 
     try:
@@ -51,7 +53,7 @@ def run_inline(resume: Resume, timeout: float | None = None) -> Fired:
 
 
 class _Server:
-    def __init__(self, send: Callable[[Fired | TriggerLog], None]) -> None:
+    def __init__(self, send: Callable[[Report], None]) -> None:
         self.send = send
         self.classes = TriggerClasses()
         self.watched: dict[int, asyncio.Task[None]] = {}
@@ -71,6 +73,7 @@ class _Server:
 
         threading.Thread(target=read, daemon=True).start()
         with Watchdog(loop, self._blocked):
+            self._beat()
             while message := await inbox.get():
                 if isinstance(message, Unwatch):
                     if task := self.watched.pop(message.key, None):
@@ -84,32 +87,41 @@ class _Server:
                 task.cancel()
             await asyncio.gather(*self.keys, return_exceptions=True)
 
+    def _beat(self) -> None:
+        self.send(Responsive())
+        asyncio.get_running_loop().call_later(1, self._beat)
+
     def _blocked(self, task: asyncio.Task[None] | None, text: str) -> None:
         if task in self.keys:
             self.send(TriggerLog(key=self.keys[task], text=text))
 
     async def _watch(self, watch: Watch) -> None:
-        async def make() -> BaseTrigger:
+        trigger_output.owner.set(watch.key)
+        report = await self._run(watch)
+        if self.watched.get(watch.key) is asyncio.current_task():
+            del self.watched[watch.key]
+            self.send(report)
+
+    async def _run(self, watch: Watch) -> Fired | TriggerNotLoaded:
+        try:
             cls = await self.classes.find(watch.resume.trigger, watch.file)
+        except (Exception, SystemExit) as error:
+            return TriggerNotLoaded(watch.key, failures.reason(error))
+
+        def make() -> BaseTrigger:
             trigger = cls(**serde.loads(watch.resume.trigger_kwargs))
             trigger.task_instance = TaskInstance.of(watch.ti, None, DagRun.of(watch.run))
             trigger.trigger_id = watch.key
             return trigger
 
-        trigger_output.owner.set(watch.key)
         # When the host closes, the tasks still wait: another host will run their triggers.
-        fired = await _outcome(watch.key, make, lambda: not self.closing)
-        if self.watched.get(watch.key) is asyncio.current_task():
-            del self.watched[watch.key]
-            self.send(fired)
+        return await _outcome(watch.key, make, lambda: not self.closing)
 
 
-async def _outcome(
-    key: int, make: Callable[[], Awaitable[BaseTrigger]], is_kill: Callable[[], bool]
-) -> Fired:
+async def _outcome(key: int, make: Callable[[], BaseTrigger], is_kill: Callable[[], bool]) -> Fired:
     trigger = None
     try:
-        trigger = await make()
+        trigger = make()
         return Fired(key=key, event=_encoded(await _first_event(trigger)))
     except BaseException as error:
         task = asyncio.current_task()

@@ -12,9 +12,10 @@ from types import FrameType
 from typing import Any, Self
 
 from flowctl.authoring.exceptions import TaskDeferralError
+from flowctl.spec.hosting import LONGEST_BLOCK
 
 WARN_SECONDS = 2.0
-STOP_SECONDS = 60.0
+STOP_SECONDS = LONGEST_BLOCK
 
 _ADVICE = "Await slow work, or pass it to asyncio.to_thread"
 

@@ -17,7 +17,7 @@ from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Row
 from flowctl.models.sealing import seal, unseal
 from flowctl.models.tables import attempt, dag, dag_run, task_instance
-from flowctl.rules import retries
+from flowctl.rules import file_waits, retries
 from flowctl.spec.dag import TaskSpec
 from flowctl.spec.errors import Conflict
 from flowctl.spec.jobs import AttemptJob, DagFile, Fired, Result, Resume
@@ -128,6 +128,17 @@ def write_as(conn: Conn, job: AttemptJob, **values: Any) -> None:
         raise Conflict("This attempt has ended, or was cleared or marked, so it cannot write.")
 
 
+def touch(conn: Conn, job: AttemptJob) -> None:
+    """The least write to a task and its attempt, to learn whether they can be written."""
+    conn.execute(task_instance.update().where(_ti.id == job.ti.pk).values(updated_at=now()))
+    conn.execute(_UPDATE_LIVE, {"attempt": job.attempt_id, "is_live": True})
+
+
+def explain(conn: Conn, job: AttemptJob, reason: str | None) -> None:
+    """Say what a running task waits for."""
+    conn.execute(_UPDATE_LIVE_TASK, {"ti": job.ti.pk, "attempt": job.attempt_id, "reason": reason})
+
+
 def finish(
     conn: Conn,
     job: AttemptJob,
@@ -156,6 +167,7 @@ def finish(
         "reason": result.reason,
         "end_date": None if resume else moment,
         "wake_at": wake_at,
+        "postponed_since": None,
         "resume": resume,
         "skips": json.dumps(result.skip) if result.skip else None,
         "updated_at": moment,
@@ -196,8 +208,11 @@ def lose(conn: Conn, launch: Launch, reason: str) -> Ended:
     return finish(conn, launch.job, result)[0]
 
 
-def give_back(conn: Conn, attempt_pks: Iterable[int]) -> list[int]:
-    """Undo attempts known never to have forked, at no cost in tries. Returns their runs."""
+def give_back(conn: Conn, attempt_pks: Iterable[int], **values: Any) -> list[int]:
+    """Undo attempts known never to have begun, at no cost in tries. Returns their runs.
+
+    `values` are set on their tasks, which are otherwise ready to start again.
+    """
     run_pks = []
     for pk in attempt_pks:
         live = (_attempt.id == pk) & _attempt.is_live
@@ -208,12 +223,31 @@ def give_back(conn: Conn, attempt_pks: Iterable[int]) -> list[int]:
                 attempt_pk=0,
                 try_number=_ti.try_number - sa.case((_ti.resume.is_(None), 1), else_=0),
                 updated_at=now(),
-            )
+            ).values({"reason": None} | values)
             conn.execute(undone, {"ti": found.id, "attempt": pk})
             conn.execute(attempt.delete().where(live))
             run_pks.append(found.run_pk)
     inbox.post(conn, "run", set(run_pks))
     return run_pks
+
+
+def postpone(conn: Conn, job: AttemptJob, error: str) -> bool:
+    """Give back an attempt whose DAG file did not load. False if its task has waited enough."""
+    moment, most = now(), file_waits.limit()
+    keys = {"ti": job.ti.pk, "attempt": job.attempt_id}
+    since = conn.scalar(sa.select(_ti.postponed_since).where(_CURRENT), keys) or moment
+    pause = file_waits.next_pause((moment - since).total_seconds(), most)
+    if pause is None:
+        return False
+    give_back(
+        conn,
+        [job.attempt_id],
+        state=TaskState.UP_FOR_RESCHEDULE,
+        reason=file_waits.reason(error, most),
+        wake_at=moment + timedelta(seconds=pause),
+        postponed_since=since,
+    )
+    return True
 
 
 def take_back(conn: Conn, attempt_pks: Iterable[int]) -> None:

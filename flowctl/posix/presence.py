@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import fcntl
+import functools
 import os
 import secrets
+import struct
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
 from flowctl.config import settings
 from flowctl.config.home import private_folder
 
+_HEADER = struct.Struct("!II")  # of a note: its length and its checksum
+
 
 def _path(name: str) -> Path:
     return settings.current().home / "run" / f"{name}.lock"
 
 
+@functools.cache
 def _boot() -> bytes:
     boot_id = Path("/proc/sys/kernel/random/boot_id")
     return boot_id.read_bytes() if boot_id.exists() else b""
@@ -28,8 +34,7 @@ def announce() -> tuple[str, int]:
     private_folder(_path(name).parent)
     descriptor = os.open(_path(name), os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
     fcntl.flock(descriptor, fcntl.LOCK_EX)
-    with suppress(OSError):  # on a full disk it is alive all the same
-        os.write(descriptor, _boot())
+    leave_note(descriptor, b"")
     return name, descriptor
 
 
@@ -45,12 +50,28 @@ def is_alive(name: str) -> bool | None:
     return False
 
 
-def since_this_boot(name: str) -> bool:
-    """If so, every file that it made is still there, synced or not."""
-    try:
-        return _path(name).read_bytes() == _boot() != b""
-    except FileNotFoundError:
-        return False
+def _checksum(descriptor: int, note: bytes) -> int:
+    """A note is never synced, so it holds only for this boot, and not in a copy of its file."""
+    return zlib.crc32(b"%b %d %b" % (_boot(), os.fstat(descriptor).st_ino, note))
+
+
+def leave_note(descriptor: int, note: bytes) -> None:
+    """Replace what the file tells whoever finds its process dead."""
+    record = _HEADER.pack(len(note), _checksum(descriptor, note)) + note
+    with suppress(OSError):
+        if os.pwrite(descriptor, record, 0) == len(record):
+            return
+    os.ftruncate(descriptor, 0)  # on a full disk, the last note must not stand
+
+
+def last_note(name: str) -> bytes | None:
+    """None unless it is certain to be the last that was left, and whole."""
+    with suppress(OSError, struct.error), _path(name).open("rb") as file:
+        length, checksum = _HEADER.unpack(file.read(_HEADER.size))
+        note = file.read()[:length]
+        if _boot() and checksum == _checksum(file.fileno(), note):
+            return note
+    return None
 
 
 def withdraw(name: str) -> None:

@@ -13,3 +13,8 @@ def over_limit(number: int) -> str:
         return f"the top level was still running after {seconds:g} s ([core] dagbag_import_timeout)"
     size = settings.current().integer("core", "dagbag_import_memory_mb")
     return f"the top level took more than {size:,} MB of memory ([core] dagbag_import_memory_mb)"
+
+
+def names_a_limit(error: str) -> bool:
+    """Whether a load's error is that it was stopped at one of the limits."""
+    return any(over_limit(number) in error for number in (TOO_SLOW, TOO_BIG))

@@ -9,22 +9,25 @@ import asyncio
 import logging
 import signal
 import socket
+from contextlib import suppress
 
-from flowctl.config import settings
 from flowctl.models import services
 from flowctl.models.database import Database
+from flowctl.rules import file_waits
 from flowctl.runner.channel import Channel
 from flowctl.runner.core import Runner
 from flowctl.runner.errands import Errands
 from flowctl.runner.parser import Parser
+from flowctl.runner.retrying import until_done
 from flowctl.runner.triggers import Triggers
 from flowctl.runner.watcher import Watcher
 from flowctl.spec import progress
-from flowctl.spec.jobs import Message
+from flowctl.spec.jobs import Done, Message, TicksJob
 
 log = logging.getLogger(__name__)
 
 _TERM_CHECK_EVERY = 2.0
+_TIMETABLE_LIMIT = 30.0
 
 
 class Attached:
@@ -63,17 +66,26 @@ class Attached:
                 self._office.on_callbacks_due()
 
     async def _find_ticks(self, order: progress.FindTicks) -> None:
-        seconds = 30 + settings.current().seconds("core", "dagbag_import_timeout")
+        waited, most = 0.0, file_waits.limit()
+        while done := await self._ask_timetable(order.job):
+            if not done.lost or (pause := file_waits.next_pause(waited, most)) is None:
+                self._channel.send(progress.TicksFound(order.job.dag_id, order.serial, done))
+                return
+            waited += pause
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._left.wait(), pause)
+
+    async def _ask_timetable(self, job: TicksJob) -> Done | None:
+        """None once there is no scheduler to tell."""
         async with self._asking:
             if self._left.is_set():
-                return
-            process = self._office.hosts.blank(order.job.file.path)
-            done = await self._office.desk.errand(process, order.job, seconds)
-        self._channel.send(progress.TicksFound(order.job.dag_id, order.serial, done))
+                return None
+            process = self._office.hosts.blank(job.file.path)
+            return await self._office.desk.errand(process, job, _TIMETABLE_LIMIT)
 
     async def _outlast(self, term: int) -> None:
         """Until another scheduler leads. A frozen one never closes its end of the link."""
-        while (await self._office.desk.read(services.lease)).term == term:
+        while (await until_done(lambda: self._office.desk.read(services.lease))).term == term:
             await asyncio.sleep(_TERM_CHECK_EVERY)
 
     async def serve(self, term: int) -> None:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import copy
-import json
 import logging
 import math
 import os
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 import psutil
 
@@ -18,41 +19,30 @@ from flowctl.config import settings
 from flowctl.models import attempts, callbacks
 from flowctl.models.columns import now
 from flowctl.models.database import Conn
-from flowctl.posix import family
-from flowctl.rules import masking
+from flowctl.posix import family, top_level
+from flowctl.rules import file_waits, masking
+from flowctl.runner import launching, results, turns
 from flowctl.runner.desk import Caller
 from flowctl.runner.office import Office
 from flowctl.runner.pauses import Pauses
 from flowctl.runner.process import Process
+from flowctl.runner.retrying import until_done
 from flowctl.runner.watchdog import Watchdog
 from flowctl.spec import hosting
-from flowctl.spec.dag import RETURN_KEY
 from flowctl.spec.errors import FlowctlError
 from flowctl.spec.jobs import Result, Retrying, Started
-from flowctl.spec.progress import Details, Ended, Launch, News, Succeeded
+from flowctl.spec.progress import Details, Launch, Succeeded
 from flowctl.spec.requests import ReleaseSlot
 from flowctl.spec.states import TaskState
 
 log = logging.getLogger(__name__)
 
-_MOST_REASON = 2000
-_SMALL_XCOM = 16_000
+_LOOK_EVERY = 0.25  # while it waits for a process
 _HOSTNAME = os.uname().nodename
 
 
 def callback_limit() -> float:
     return settings.current().seconds("core", "callback_timeout")
-
-
-def _failure(reason: str) -> Result:
-    return Result(state=TaskState.FAILED, reason=reason, callback="due")
-
-
-def _is_plain(result: Result) -> bool:
-    """A small success that owes nothing, so that storing it can neither fail nor take long."""
-    if result.state is not TaskState.SUCCESS or result.callback != "done" or result.assets:
-        return False
-    return all(x.key == RETURN_KEY and len(x.value) < _SMALL_XCOM for x in result.xcoms)
 
 
 class Attempt:
@@ -67,6 +57,8 @@ class Attempt:
         self._pauses = Pauses(office, self.job)
         self._process: Process | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._loading = True  # the task's own code has yet to be reached
+        self._shown_wait: str | None = None
         self._map_label: str | None = None
         self._stop_reason: str | None = None
         self._stopping: asyncio.Task[None] | None = None
@@ -74,33 +66,76 @@ class Attempt:
         self._relatives: set[psutil.Process] = set()
 
     async def run(self) -> None:
+        job, postponer = self.job, self._office.postponer
+        if (known := postponer.recent_error(job)) and await postponer.postpone(job, known):
+            return
         try:
             try:
-                result = await self._execute()
+                outcome = await self._execute()
             except (OSError, FlowctlError) as error:
-                result = _failure(f"it could not be launched: {error}")
+                outcome = results.failure(f"it could not be launched: {error}")
             except Exception as error:
-                log.exception("Supervising %s failed", self.job.ti.task_id)
-                result = _failure(f"flowctl could not supervise it: {error!r}")
+                log.exception("Supervising %s failed", job.ti.task_id)
+                outcome = results.failure(f"flowctl could not supervise it: {error!r}")
             self.ending = True
             if self._timer:
                 self._timer.cancel()
-            await self._conclude(result)
+            if result := outcome if isinstance(outcome, Result) else await self._postpone(outcome):
+                await self._conclude(result)
         finally:
             if self._process:
                 self._process.pour_into(None)
             await self._log.close()
 
-    async def _execute(self) -> Result:
+    async def _postpone(self, refusal: hosting.NotLoaded) -> Result | None:
+        """Leave the task to wait for its file. Returns its failure if it may wait no longer."""
+        assert self._process
+        postponer, most = self._office.postponer, file_waits.limit()
+        error = self._process.masker.text(refusal.error)[: results.MOST_REASON // 2]
+        if not top_level.names_a_limit(error):
+            if refusal.may_retry:  # or else it is only this task that the file lacks
+                postponer.remember(self.job, error)
+            self._process.drain()
+            if await postponer.postpone(self.job, error):
+                self._log.note("WARNING", f"Not started, and {file_waits.reason(error, most)}")
+                return None
+            error = file_waits.verdict(error, most)
+        result = results.failure(error)
+        result.may_retry = refusal.may_retry
+        return result
+
+    async def _obtain_process(self) -> Process:
+        """One that has been launched, unless that fails or the attempt is stopped first."""
+        hosts, path, queue = self._office.hosts, self.job.file.path, launching.queue()
+        process = hosts.blank(path) if queue.cause else await hosts.for_attempt(self.job)
+        while not (process.born.is_set() or self._stop_reason):
+            if process.loaded and process.shortage:  # templates may hold all that there is
+                process.dismiss()
+                process = hosts.blank(path)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LOOK_EVERY):
+                    await process.born.wait()
+        return process
+
+    async def _execute(self) -> Result | hosting.NotLoaded:
         job = self.job
-        # The log's existence is also the sign that this attempt may have forked.
-        await self._log.open()
         job.mark = hosting.mark(self._office.runner_id, job.attempt_id)
-        job.resume = attempts.open_resume(self._resume) if self._resume else None
-        process = self._process = await self._office.hosts.for_attempt(job)
-        if self._stop_reason:
-            process.send(hosting.Retire())
-            return _failure(self._stop_reason)
+        try:
+            job.resume = attempts.open_resume(self._resume) if self._resume else None
+            process = await self._obtain_process()
+        except Exception:
+            await self._log.open()  # for the cause
+            raise
+        try:
+            await self._log.open()  # only now, so that an attempt in line holds no descriptor
+            if self._stop_reason:
+                process.dismiss()
+                return results.failure(self._stop_reason)
+            self._office.starts.add(job.attempt_id)
+        except OSError:
+            process.dismiss()
+            raise
+        self._process = process
         if job.run.conf != "{}":
             process.masker.add(masking.secrets_in(job.run.conf))
         if job.resume:
@@ -113,14 +148,14 @@ class Attempt:
         self.details = Details(started_at=now(), hostname=_HOSTNAME)
         return await self._supervise(process)
 
-    async def _supervise(self, process: Process) -> Result:
+    async def _supervise(self, process: Process) -> Result | hosting.NotLoaded:
         watchdog = None if process.loaded else Watchdog(process)
         if process.loaded:
             self._start_clock()
         try:
             while True:
                 message = await self._office.desk.converse(process, self._caller)
-                if isinstance(message, Result):
+                if isinstance(message, Result | hosting.NotLoaded):
                     return message
                 if isinstance(message, hosting.Exiting):
                     return await self._await_exit(process, message.result)
@@ -133,12 +168,13 @@ class Attempt:
                     reason = f"it failed, and then its on_retry_callback took over {limit:g} s"
                     self._stop_after(limit, reason, signal.SIGTERM)
                 elif isinstance(message, ReleaseSlot):
+                    self._shown_wait = None  # the pause gives a reason of its own
                     self._pauses.begin(process, message)
                 elif isinstance(message, hosting.Running) and watchdog:
                     watchdog.cancel()
                     self._start_clock()
                 elif isinstance(message, hosting.Exited):
-                    result = _failure(
+                    result = results.failure(
                         self._stop_reason or (watchdog and watchdog.cause) or process.fate()
                     )
                     result.cpu_seconds, result.peak_memory = (
@@ -166,7 +202,7 @@ class Attempt:
         return result
 
     def _start_clock(self) -> None:
-        job, seconds = self.job, self.job.task.execution_timeout
+        job, seconds, self._loading = self.job, self.job.task.execution_timeout, False
         if seconds is None:
             return
         reason = f"it ran for longer than its execution_timeout of {seconds:g} s"
@@ -182,11 +218,22 @@ class Attempt:
 
     def progress(self) -> Callable[[Conn], None] | None:
         """Work that stores what is worth showing of an attempt that is still running."""
+        if (wait := self._wait()) != self._shown_wait:
+            self._shown_wait = wait
+            return lambda conn: attempts.explain(conn, self.job, wait)
         if self.details == self._shown or not self._process:
             return None
         self.details.pid = self._process.pid
         details = self._shown = copy.copy(self.details)
         return lambda conn: attempts.annotate(conn, self.job.attempt_id, details)
+
+    def _wait(self) -> str | None:
+        """What is short, if that is why the task's code has not begun."""
+        if not self._process and (cause := launching.queue().cause):
+            return f"waiting for a process, since {cause}"
+        if self._loading and turns.shared().waiting:
+            return "waiting for its DAG file to load, which takes turns for the CPU with others"
+        return None
 
     def stop(self, reason: str, number: int = signal.SIGTERM, within: float = math.inf) -> None:
         """Ask the task to stop, and kill all of its processes if it has not in time."""
@@ -199,9 +246,8 @@ class Attempt:
     async def _enforce(self, process: Process, number: int, within: float) -> None:
         grace = min(within, settings.current().seconds("core", "killed_task_cleanup_time"))
         self._kill_at = time.monotonic() + grace
-        await process.born.wait()
-        if process.pid:
-            self._relatives = await asyncio.to_thread(family.members, [process.pid])
+        if pid := process.pid:
+            self._relatives = await launching.in_thread(lambda: family.members([pid]))
         process.signal(number)
         await asyncio.sleep(grace)
         await process.kill()
@@ -213,7 +259,7 @@ class Attempt:
         if not process.pid or (result.state is not TaskState.FAILED and not self._stop_reason):
             return
         grace = settings.current().seconds("core", "killed_task_cleanup_time")
-        await asyncio.to_thread(
+        stop = partial(
             family.stop,
             [process.pid],
             [self.job.mark],
@@ -221,16 +267,7 @@ class Attempt:
             known=self._relatives,
             sparing=process.pid if result.callback == "next" else None,
         )
-
-    def _mask(self, process: Process, result: Result) -> None:
-        masker = process.masker
-        result.reason = result.reason and masker.text(result.reason)[:_MOST_REASON]
-        label = result.map_label or self._map_label
-        result.map_label = label and masker.text(label)
-        if result.links:
-            result.links = json.loads(masker.json(json.dumps(result.links)))
-        if result.resume:
-            result.resume.secrets = sorted(masker.secrets)
+        await launching.in_thread(stop)
 
     async def _conclude(self, result: Result) -> None:
         process = self._process
@@ -239,7 +276,8 @@ class Attempt:
             process.drain()
             if self._stop_reason and result.state is TaskState.FAILED:
                 result.reason = self._stop_reason
-            self._mask(process, result)
+            result.map_label = result.map_label or self._map_label
+            results.mask(result, process.masker)
             self.details.pid = process.pid
         if result.callback != "next" and process:
             process.pour_into(None)
@@ -247,34 +285,13 @@ class Attempt:
         words = "Task " + _ENDINGS.get(result.state, result.state)
         self._log.note(level, f"{words}: {result.reason}" if result.reason else words)
         await self._log.sync()
-        if _is_plain(result) and await self._office.hand_over(
+        if results.is_plain(result, self.details) and await self._office.hand_over(
             Succeeded(self.job, result, self.details, self._caller.wrote)
         ):
             return
-        try:
-            ended = await self._commit(result)
-        except Exception as error:
-            reason = f"its result could not be stored: {str(error).partition(chr(10))[0]}"
-            self._log.note("ERROR", f"Task failed: {reason}")
-            await self._commit(_failure(reason[:_MOST_REASON]))
-            ended = None
+        current = await results.store(self._office, self.job, result, self.details, self._log.note)
         if process and result.callback == "next":
-            await self._await_callback(process, current=bool(ended and ended.change))
-
-    async def _commit(self, result: Result) -> Ended:
-        office, due = self._office, False
-
-        def finish(conn: Conn) -> News:
-            nonlocal due
-            ended, due = attempts.finish(
-                conn, self.job, result, details=self.details, runner_id=office.runner_id
-            )
-            return News(ended=[ended])
-
-        news = await office.record(self.job.attempt_id, finish)
-        if due:
-            office.on_callbacks_due()
-        return news.ended[0]
+            await self._await_callback(process, current=current)
 
     async def _await_callback(self, process: Process, *, current: bool) -> None:
         office, pk = self._office, self.job.attempt_id
@@ -284,9 +301,10 @@ class Attempt:
             self._log.note("ERROR", f"The callback was stopped after {callback_limit():g} s")
         # A callback that ends its own process, or hangs, would only do so again.
         killed = isinstance(last, hosting.Exited) and (last.code is None or last.code < 0)
-        await office.desk.write(
-            lambda conn: callbacks.leave_attempt(conn, pk, office.runner_id, called=not killed)
+        leave = partial(
+            callbacks.leave_attempt, attempt_pk=pk, runner_id=office.runner_id, called=not killed
         )
+        await until_done(lambda: office.desk.write(leave))
         if killed:
             office.on_callbacks_due()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import errno
 import os
 import socket
 from collections import deque
@@ -12,26 +13,38 @@ from contextlib import suppress
 from flowctl.posix.wire import Frames, frame
 from flowctl.spec.jobs import Message
 
+_IN_TRANSIT_PAUSE = 0.05
+
 
 class Channel:
     def __init__(
         self,
-        sock: socket.socket,
+        sock: socket.socket | None,
         on_message: Callable[[Message, int], None],
         on_close: Callable[[], None],
     ) -> None:
-        self._socket, self._on_message, self._on_close = sock, on_message, on_close
+        """With no socket, messages are kept until `attach`."""
+        self._on_message, self._on_close = on_message, on_close
+        self._socket: socket.socket | None = None
         self._loop = asyncio.get_running_loop()
         self._frames = Frames()
         self._unsent: deque[tuple[memoryview, Sequence[int]]] = deque()
         self._blocked = self.closed = False
+        if sock:
+            self.attach(sock)
+
+    def attach(self, sock: socket.socket) -> None:
+        self._socket = sock
         sock.setblocking(False)
         self._loop.add_reader(sock.fileno(), self.read)
+        self._write()
 
     def read(self) -> bool:
         """Take in what has arrived. Returns whether there may be more."""
+        if not self._socket:
+            return False
         try:
-            data = b"" if self.closed else self._socket.recv(65536)
+            data = self._socket.recv(65536)
         except BlockingIOError:
             return False
         except OSError:
@@ -56,6 +69,9 @@ class Channel:
             self._write()
 
     def _write(self) -> None:
+        if not self._socket:
+            return
+        full = False
         while self._unsent:
             data, descriptors = self._unsent[0]
             try:
@@ -64,8 +80,13 @@ class Channel:
                 else:
                     sent = self._socket.send(data)
             except BlockingIOError:
+                full = True
                 break
-            except OSError:  # a message is lost, so see to it that the reader finds it closed
+            except OSError as error:
+                if error.errno == errno.ETOOMANYREFS:  # those in transit count as open files
+                    self._loop.call_later(_IN_TRANSIT_PAUSE, self._write)
+                    break
+                # A message is lost, so see to it that the reader finds it closed.
                 with suppress(OSError):
                     self._socket.shutdown(socket.SHUT_RDWR)
                 self._discard()
@@ -73,11 +94,11 @@ class Channel:
             self._drop_first()
             if sent < len(data):
                 self._unsent.appendleft((data[sent:], ()))
-        if self._unsent and not self._blocked:
+        if full and not self._blocked:
             self._loop.add_writer(self._socket.fileno(), self._write)
-        elif self._blocked and not self._unsent:
+        elif self._blocked and not full:
             self._loop.remove_writer(self._socket.fileno())
-        self._blocked = bool(self._unsent)
+        self._blocked = full
 
     def _drop_first(self) -> None:
         for descriptor in self._unsent.popleft()[1]:
@@ -88,10 +109,11 @@ class Channel:
             self._drop_first()
 
     def close(self) -> None:
-        if not self.closed:
-            self.closed = True
-            self._loop.remove_reader(self._socket.fileno())
+        self.closed = True
+        if sock := self._socket:
+            self._socket = None
+            self._loop.remove_reader(sock.fileno())
             if self._blocked:
-                self._loop.remove_writer(self._socket.fileno())
-            self._socket.close()
-            self._discard()
+                self._loop.remove_writer(sock.fileno())
+            sock.close()
+        self._discard()

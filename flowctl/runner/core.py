@@ -8,7 +8,7 @@ import math
 import os
 import resource
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -21,6 +21,10 @@ from flowctl.runner.attempt import Attempt
 from flowctl.runner.desk import Desk
 from flowctl.runner.hosts import Hosts
 from flowctl.runner.office import Office
+from flowctl.runner.postponing import Postponer
+from flowctl.runner.retrying import until_done
+from flowctl.runner.starts import Starts
+from flowctl.spec.errors import FlowctlError
 from flowctl.spec.hosting import ATTEMPT_VARIABLE
 from flowctl.spec.progress import Launch, News
 
@@ -45,15 +49,6 @@ def _judged_afar(conn: Conn) -> bool:
     return any(not row.queues and presence.is_alive(row.id) is None for row in others)
 
 
-async def _keep_up(chore: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        try:
-            return await chore()
-        except Exception:
-            log.exception("The runner carries on after a fault")
-            await asyncio.sleep(1)
-
-
 class Runner:
     """Make it inside an event loop. `runner_id` and `lock` come from `presence.announce`."""
 
@@ -70,7 +65,9 @@ class Runner:
         # A fork shows only its host's first environment, so this is how those are found.
         os.environ[ATTEMPT_VARIABLE] = runner_id
         desk = Desk(db)
-        self.office = Office(runner_id, desk, Hosts(desk, lock), logs_in_database)
+        self.office = Office(
+            runner_id, desk, Hosts(desk, lock), Starts(lock), Postponer(desk), logs_in_database
+        )
         self.held: dict[int, Attempt] = {}
         self.given_up = asyncio.Event()  # a scheduler has declared this runner lost
         self._always_leased = self._leased = leased
@@ -79,7 +76,7 @@ class Runner:
         self._work: set[asyncio.Task[Any]] = set()
         self._busy = asyncio.Event()
         self._chores = [
-            asyncio.create_task(_keep_up(each)) for each in (self._beat, self._look, self._tick)
+            asyncio.create_task(until_done(each)) for each in (self._beat, self._look, self._tick)
         ]
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
@@ -99,9 +96,10 @@ class Runner:
             await attempt.run()
         except Exception:
             log.exception("The result of %s could not be stored", attempt.job.ti.task_id)
-            await _keep_up(lambda: self._lose(attempt))
+            await until_done(lambda: self._lose(attempt))
         finally:
             del self.held[attempt.job.attempt_id]
+        self.office.starts.forget(attempt.job.attempt_id)
 
     async def _lose(self, attempt: Attempt) -> None:
         """While this runner lives, nobody else would ever end the attempt."""
@@ -137,10 +135,11 @@ class Runner:
 
         With no list, it must be certain that no more are on their way.
         """
-        if attempt_pks is None:
-            attempt_pks = list(await self._assigned())
-        if unknown := [pk for pk in attempt_pks if pk not in self.held]:
-            await self.office.desk.write(lambda conn: attempts.give_back(conn, unknown))
+        assigned = await until_done(self._assigned)
+        doubted = assigned if attempt_pks is None else assigned.keys() & attempt_pks
+        if unknown := [pk for pk in doubted if pk not in self.held]:
+            write = self.office.desk.write
+            await until_done(lambda: write(lambda conn: attempts.give_back(conn, unknown)))
 
     def _assigned(self) -> asyncio.Future[dict[int, str | None]]:
         return self.office.desk.read(lambda conn: attempts.held_by(conn, self.office.runner_id))
@@ -159,7 +158,13 @@ class Runner:
                 ):
                     attempt.stop(reason)
                 elif not attempt.ending and (progress := attempt.progress()):
-                    self.office.desk.write(progress)
+                    self.spawn(self._show(progress))
+
+    async def _show(self, progress: Callable[[Conn], None]) -> None:
+        try:
+            await self.office.desk.write(progress)
+        except FlowctlError as error:
+            log.warning("The progress of a task was not stored: %s", error)
 
     async def _beat(self) -> None:
         while not self.given_up.is_set():

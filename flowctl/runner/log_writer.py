@@ -15,7 +15,9 @@ from flowctl.config.home import private_folder
 from flowctl.models import log_chunks
 from flowctl.models.columns import now
 from flowctl.models.database import Conn
+from flowctl.posix import shortage
 from flowctl.runner import log_store
+from flowctl.spec.errors import FlowctlError
 from flowctl.spec.records import TaskInfo
 
 log = logging.getLogger(__name__)
@@ -68,16 +70,17 @@ class LogWriter:
         self._hurry = asyncio.Event() if store else None
 
     async def open(self) -> None:
-        """Waits for room on a full disk. Raises OSError for any other fault."""
+        """Waits for room on a disk, or for a descriptor. Raises OSError for any other fault."""
         path, warned = log_store.path(self._ti), False
         while self._file is None:
             try:
                 self._file = _open(path)
             except OSError as error:
-                if error.errno not in _FULL:
+                cause = "the disk is full" if error.errno in _FULL else shortage.behind(error)
+                if not cause:
                     raise
                 if not warned:
-                    log.error("The disk is full, so %s waits: %s", self._ti.task_id, error)
+                    log.error("Task %s waits, since %s: %s", self._ti.task_id, cause, error)
                 warned = True
                 await asyncio.sleep(1)
         if self._store:
@@ -118,7 +121,7 @@ class LogWriter:
                     break
                 await self._add_chunk(store, data)
                 self._stored += len(data)
-        except OSError as error:  # its run has been deleted
+        except (OSError, FlowctlError) as error:  # its run has been deleted
             log.warning("A log was not stored whole: %s", error)
         finally:
             self._storing = None

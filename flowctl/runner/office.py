@@ -12,6 +12,8 @@ from flowctl.runner.desk import Desk
 from flowctl.runner.hosts import Hosts
 from flowctl.runner.log_writer import LogWriter
 from flowctl.runner.pauses import Grants
+from flowctl.runner.postponing import Postponer
+from flowctl.runner.starts import Starts
 from flowctl.spec.progress import News, Succeeded
 from flowctl.spec.records import TaskInfo
 
@@ -23,6 +25,8 @@ class Office:
     runner_id: str
     desk: Desk
     hosts: Hosts
+    starts: Starts
+    postponer: Postponer
     logs_in_database: bool
     # Sends news straight to the scheduler. Without it, news goes through the inbox.
     tell: Callable[[News | Succeeded], None] | None = None

@@ -7,10 +7,9 @@ import re
 import time
 from typing import NamedTuple
 
-import psutil
-
 from flowctl.config import discovery, settings
 from flowctl.posix import family
+from flowctl.runner import launching, turns
 from flowctl.runner.desk import Desk
 from flowctl.runner.hosts import Hosts
 from flowctl.runner.process import Process
@@ -19,7 +18,7 @@ from flowctl.spec import hosting
 from flowctl.spec.footprint import Footprint, stamp
 from flowctl.spec.jobs import Parsed, ParseJob
 
-_TURN = 1.0
+_SLOW = 1.0
 _MOST_AT_ONCE = 32
 
 
@@ -33,39 +32,30 @@ class Read(NamedTuple):
 class Parser:
     def __init__(self, desk: Desk, hosts: Hosts) -> None:
         self._desk, self._hosts = desk, hosts
-        turns = max(1, settings.current().integer("dag_processor", "parsing_processes"))
-        self._turns = asyncio.Semaphore(turns)
-        self._computing = asyncio.Semaphore(turns)
+        self._at_once = max(1, settings.current().integer("dag_processor", "parsing_processes"))
+        self._places = asyncio.Semaphore(self._at_once)
         self._holders: set[asyncio.Task[None]] = set()
-        self._processes = asyncio.Semaphore(max(turns, _MOST_AT_ONCE))
+        self._processes = asyncio.Semaphore(max(self._at_once, _MOST_AT_ONCE))
 
     async def start(self, job: ParseJob) -> asyncio.Task[Read]:
-        """Waits for a turn, and returns as soon as the file is being read."""
+        """Waits for a place, and returns as soon as the file is being read."""
         await self._processes.acquire()
-        await self._turns.acquire()
+        await self._places.acquire()
         process = self._hosts.blank(job.path, any_library=True)
         reading = asyncio.create_task(self._read(job, process))
         reading.add_done_callback(lambda _: self._processes.release())
-        self._holders.add(holder := asyncio.create_task(self._hold_turn(reading, process)))
+        self._holders.add(holder := asyncio.create_task(self._hold_place(reading, process)))
         holder.add_done_callback(self._holders.discard)
         return reading
 
-    async def _hold_turn(self, reading: asyncio.Task[Read], process: Process) -> None:
-        """A slow file gives its turn away, but only a few may go on computing without one.
-
-        Many files that import a large library at once would all pass their time limit.
-        """
-        is_busy = False
+    async def _hold_place(self, reading: asyncio.Task[Read], process: Process) -> None:
+        """A slow file gives its place away, unless more loads would only join a queue."""
         try:
-            while not (await asyncio.wait([reading], timeout=_TURN))[0]:
-                is_busy = _is_computing(process)
-                if not (is_busy and self._computing.locked()):
+            while not (await asyncio.wait([reading], timeout=_SLOW))[0]:
+                if process.pid and turns.shared().waiting < self._at_once:
                     break
         finally:
-            self._turns.release()
-        if is_busy and not reading.done():
-            async with self._computing:
-                await asyncio.wait([reading])
+            self._places.release()
 
     async def _read(self, job: ParseJob, process: Process) -> Read:
         began, real = time.monotonic(), str(discovery.real_path(job.path))
@@ -79,8 +69,8 @@ class Parser:
         if isinstance(reply, hosting.Reading):
             parsed, footprint = reply.parsed, reply.footprint
             self._hosts.learn(job.path, footprint, any_library=True)
-            if watchdog.cause and process.pid:  # it may have been waiting for a subprocess
-                await asyncio.to_thread(family.stop, [process.pid])
+            if watchdog.cause and (pid := process.pid):  # it may have been waiting for a program
+                await launching.in_thread(lambda: family.stop([pid]))
         else:
             process.drain()
             place = _last_place(process.output.decode(errors="replace"), real)
@@ -92,13 +82,6 @@ class Parser:
         parsed.traceback = parsed.traceback and hide(parsed.traceback)
         parsed.warnings = [hide(warning) for warning in parsed.warnings]
         return Read(job.path, parsed, footprint, time.monotonic() - began)
-
-
-def _is_computing(process: Process) -> bool:
-    try:
-        return bool(process.pid and psutil.Process(process.pid).status() == psutil.STATUS_RUNNING)
-    except psutil.NoSuchProcess:
-        return False
 
 
 def _last_place(output: str, path: str) -> str:

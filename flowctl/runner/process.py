@@ -13,56 +13,81 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from flowctl.config import withheld
-from flowctl.posix import family
+from flowctl.posix import family, shortage
 from flowctl.rules.masking import Masker
+from flowctl.runner import launching
 from flowctl.runner.channel import Channel
+from flowctl.runner.output import Output
 from flowctl.spec.hosting import Exited, Fork, Forked, Retire
 from flowctl.spec.jobs import Message
-
-_KEPT_OUTPUT = 256_000
-_READ_SIZE = 65536
 
 
 class Process:
     def __init__(
         self, masker: Masker, parent: Process | None = None, lock: int | None = None
     ) -> None:
-        """Forks `parent`, or else starts a new interpreter, which keeps `lock` open."""
+        """Forks `parent`, or else starts a new interpreter, which keeps `lock` open.
+
+        While descriptors or processes are short it waits in line, and keeps what it is sent.
+        """
         self.masker = masker
         self.pid: int | None = None
         self.exit: Exited | None = None
         self.launch_error: str | None = None
         self.loaded: bool = bool(parent and parent.loaded)  # a top level has run in it
         self.serial = 0  # of the message that `receive` gave last
-        self.output = bytearray()  # masked; what it wrote while it had no sink
-        self._sink: Callable[[bytes], None] = self._keep
+        self.shortage: str | None = None  # what it had to wait for, if anything
+        self.paused = False
+        self._output = Output(masker)
+        self.output = self._output.kept  # masked; what it wrote while it had no sink
         self._loop = asyncio.get_running_loop()
         self._inbox: deque[tuple[Message, int]] = deque()
         self._waiter: asyncio.Future[None] | None = None
-        self._parent = parent
+        self._parent, self._lock = parent, lock
+        self._in_line: set[Process] = set()  # children that it has yet to be asked to fork
         self._unborn: deque[Process] = deque()
         self._children: dict[int, Process] = {}
         self._spare: Process | None = None
         self._retiring = False
         self._started: subprocess.Popen[bytes] | None = None
         self.born = asyncio.Event()  # it has a pid, or never will
-
         # Held until the fork. Kernels have been known to empty a socket that is only in transit.
-        mine, self._theirs = socket.socketpair()
-        self._pipe, writer = os.pipe()
-        os.set_blocking(self._pipe, False)
-        self._channel = Channel(mine, self._received, self._hung_up)
-        self._loop.add_reader(self._pipe, self._read)
+        self._theirs: socket.socket | None = None
+        self._channel = Channel(None, self._received, self._hung_up)
+        self._queue = launching.queue()
         if parent:
-            parent._unborn.append(self)
-            parent._channel.send(Fork(), descriptors=(os.dup(self._theirs.fileno()), writer))
-            if parent.gone:
-                parent._disown()
-        else:
-            self._start(writer, lock)
+            parent._in_line.add(self)
+        self._queue.launch(self._launch)
+        self.shortage = self._queue.cause
 
-    def _start(self, writer: int, lock: int | None) -> None:
-        passed = [self._theirs.fileno()] + ([] if lock is None else [lock])
+    # Launching
+
+    def _launch(self) -> None:
+        """Raises OSError, and can then be repeated."""
+        if self._parent and self._parent.gone:
+            self._parent._disown()
+        if self.gone:
+            return
+        if not self._theirs:
+            launching.check_descriptors()
+            mine, self._theirs = socket.socketpair()
+            self._channel.attach(mine)
+        writer = self._output.new_pipe()
+        try:
+            if parent := self._parent:
+                descriptors = os.dup(self._theirs.fileno()), writer
+                writer = -1  # the channel closes it
+                parent._in_line.remove(self)
+                parent._unborn.append(self)
+                parent._channel.send(Fork(), descriptors=descriptors)
+            else:
+                self._start(self._theirs.fileno(), writer)
+        finally:
+            if writer >= 0:
+                os.close(writer)
+
+    def _start(self, link: int, writer: int) -> None:
+        passed = [link] + ([] if self._lock is None else [self._lock])
         # -P keeps the working folder out of sys.path; -u keeps prints in order with children's.
         command = [sys.executable, "-P", "-u", "-m", "flowctl.host", *map(str, passed)]
         try:
@@ -76,14 +101,39 @@ class Process:
             )
             self.pid = self._started.pid
         except OSError as error:
+            if shortage.behind(error):
+                raise
             self.launch_error = str(error)
-        finally:
-            self._let_go()
-            os.close(writer)
+        self._let_go()
+
+    def _forked(self, reply: Forked) -> None:
+        child = self._unborn.popleft()
+        if reply.pid:
+            child.pid = reply.pid
+            child._let_go()
+            self._children[reply.pid] = child
+        elif (cause := shortage.cause(reply.errno)) and not (child.gone or child._retiring):
+            child.shortage = cause
+            self._in_line.add(child)
+            self._queue.hold(child._launch, cause)
+        else:
+            child.launch_error = reply.error
+            child._ended(Exited(0, None))
 
     def _let_go(self) -> None:
-        self._theirs.close()
+        if self._theirs:
+            self._theirs.close()
         self.born.set()
+
+    def dismiss(self) -> None:
+        """Give up a process that has had no job, whether or not it has been launched."""
+        self._retiring = True
+        if (parent := self._parent) and self in parent._in_line:
+            parent._in_line.remove(self)
+            self._ended(Exited(0, None))
+            parent._leave_if_idle()
+        else:
+            self.send(Retire())
 
     @property
     def gone(self) -> bool:
@@ -92,7 +142,10 @@ class Process:
     @property
     def busy(self) -> bool:
         """Whether any child other than its spare is alive."""
-        return len(self._children) + len(self._unborn) > bool(self._spare and not self._spare.exit)
+        return len(self._family()) > bool(self._spare and not self._spare.exit)
+
+    def _family(self) -> list[Process]:
+        return [*self._in_line, *self._unborn, *self._children.values()]
 
     # Messages
 
@@ -109,19 +162,18 @@ class Process:
         message, self.serial = self._inbox.popleft()
         return message
 
+    @property
+    def is_awaited(self) -> bool:
+        """Whether `receive` is waiting, so that the process cannot be waiting for an answer."""
+        return bool(self._waiter and not self._waiter.done())
+
     def _wake(self) -> None:
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
 
     def _received(self, message: Message, serial: int) -> None:
         if isinstance(message, Forked):
-            child = self._unborn.popleft()
-            child.pid, child.launch_error = message.pid, message.error
-            child._let_go()
-            if message.pid:
-                self._children[message.pid] = child
-            else:
-                child._ended(Exited(0, None))
+            self._forked(message)
         elif isinstance(message, Exited):
             self._children.pop(message.pid)._ended(message)
             self._leave_if_idle()
@@ -147,49 +199,24 @@ class Process:
 
     def _disown(self) -> None:
         """Children die with their parent, and nobody is left to say how."""
-        orphans = [*self._unborn, *self._children.values()]
+        orphans = self._family()
         cause = self.output.decode(errors="replace").strip()[-2000:] or "its host process ended"
-        for child in self._unborn:
+        for child in (*self._in_line, *self._unborn):
             child.launch_error = self.launch_error or cause
-        self._unborn.clear()
-        self._children.clear()
+        for children in self._in_line, self._unborn, self._children:
+            children.clear()
         for child in orphans:
             child._ended(Exited(child.pid or 0, None))
 
     # Output
 
-    def _keep(self, data: bytes) -> None:
-        self.output += data
-        del self.output[:-_KEPT_OUTPUT]
-
     def pour_into(self, sink: Callable[[bytes], None] | None) -> None:
         """Send its output, from the start, to `sink`. None ends that."""
-        if sink is None:
-            self.drain()
-            self._sink(self.masker.flush())
-        elif self.output:
-            sink(bytes(self.output))
-            self.output.clear()
-        self._sink = sink or self._keep
-
-    def _read(self) -> bool:
-        try:
-            data = os.read(self._pipe, _READ_SIZE) if self._pipe >= 0 else None
-        except BlockingIOError:
-            return False
-        if data:
-            self._sink(self.masker.feed(data))
-        elif data is not None:  # a daemon that a task leaves behind keeps the pipe until it ends
-            self._loop.remove_reader(self._pipe)
-            os.close(self._pipe)
-            self._pipe = -1
-        return bool(data)
+        self._output.pour_into(sink)
 
     def drain(self) -> None:
         """Take in all that was written so far, which a pipe's size bounds."""
-        for _ in range(32):
-            if not self._read():
-                return
+        self._output.drain()
 
     # Children and signals
 
@@ -200,7 +227,7 @@ class Process:
 
     def restock(self) -> None:
         """Fork a spare ahead of need."""
-        if not (self._spare or self._retiring or self.gone):
+        if not (self._spare or self._retiring or self.gone or self._queue.cause):
             self._spare = self.child()
 
     def retire(self) -> None:
@@ -208,23 +235,33 @@ class Process:
         self._retiring = True
         if spare := self._spare:
             self._spare = None
-            spare.send(Retire())
+            spare.dismiss()
         self._leave_if_idle()
 
     def _leave_if_idle(self) -> None:
-        if self._retiring and not self._children and not self._unborn:
+        if self._retiring and not self._family():
             self.send(Retire())
 
     def signal(self, number: int) -> None:
         if self.pid and not self.exit:
             with suppress(ProcessLookupError):
                 os.kill(self.pid, number)
+            self.pause(False)
+
+    def pause(self, paused: bool) -> None:
+        """Freeze or thaw it, with the programs that it has started."""
+        if self.pid and paused != self.paused:
+            self.paused = paused
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGSTOP if paused else signal.SIGCONT)
 
     async def kill(self) -> None:
         """It and all of its descendants, at once."""
+        if self._parent and self in self._parent._in_line:
+            self.dismiss()
         await self.born.wait()
-        if self.pid and not self.exit:
-            await asyncio.to_thread(family.stop, [self.pid])
+        if (pid := self.pid) and not self.exit:
+            await launching.in_thread(lambda: family.stop([pid]))
 
     def close(self) -> None:
         """A host that loses its socket stops its descendants and exits."""

@@ -1,4 +1,8 @@
-"""Keeps one host that runs the triggers of all deferred tasks, for as long as there are any."""
+"""Runs the triggers of all deferred tasks, in one host for as long as none of them brings it down.
+
+The triggers of a host that is lost are divided among new hosts, which take no others. Only a
+trigger that brings down a host of its own fails its task.
+"""
 
 from __future__ import annotations
 
@@ -6,87 +10,138 @@ import asyncio
 import logging
 from collections.abc import Coroutine
 from contextlib import suppress
-from dataclasses import dataclass
 
 from flowctl.models import attempts
 from flowctl.models.database import Conn
+from flowctl.rules import file_waits
 from flowctl.rules.masking import Masker
+from flowctl.runner import results
 from flowctl.runner.office import Office
-from flowctl.runner.process import Process
+from flowctl.runner.retrying import until_done
+from flowctl.runner.trigger_host import TriggerHost, Watched, divide
 from flowctl.spec import hosting
-from flowctl.spec.errors import Invalid
-from flowctl.spec.jobs import AttemptJob, Fired, Resume, TriggerLog, Unwatch, Watch
+from flowctl.spec.errors import Invalid, first_line
+from flowctl.spec.jobs import AttemptJob, Fired, Message, Resume, TriggerLog
 from flowctl.spec.progress import News, WatchTrigger
 
 log = logging.getLogger(__name__)
 
 _MOST_CRASHES = 3
 _IDLE = 5.0  # a new host also picks up changed trigger code
-
-
-@dataclass
-class _Watched:
-    job: AttemptJob
-    resume: Resume
-    crashes: int = 0
+_RESTART_PAUSE = 1.0
 
 
 class Triggers:
     def __init__(self, office: Office) -> None:
         self._office = office
-        self._watched: dict[int, _Watched] = {}
-        self._host: Process | None = None
+        self._watched: dict[int, Watched] = {}
+        self._hosts: set[TriggerHost] = set()
+        self._open: TriggerHost | None = None  # the one that takes new triggers
+        self._stopped = False
         self._tasks: set[asyncio.Task[None]] = set()
 
     def watch(self, order: WatchTrigger) -> None:
-        key = order.job.attempt_id
-        if key in self._watched:
+        if order.job.attempt_id in self._watched:
             return
+        each = self._watched[order.job.attempt_id] = Watched(order.job, Resume(kind="defer"))
         try:
-            self._watched[key] = _Watched(order.job, attempts.open_resume(order.resume))
+            each.resume = attempts.open_resume(order.resume)
         except Invalid as error:
-            self._watched[key] = _Watched(order.job, Resume(kind="defer"))
-            self._fire(Fired(key, error=str(error)))
+            self._fire(each, Fired(each.key, error=str(error)))
         else:
-            self._send(key)
+            self._admit(each)
 
     def forget(self, key: int) -> None:
-        if self._watched.pop(key, None) and self._host:
-            self._host.send(Unwatch(key))
-            self._stop_when_idle()
+        if each := self._watched.pop(key, None):
+            self._take_out(each)
 
-    def _send(self, key: int) -> None:
-        if self._host is None:
-            self._host = self._office.hosts.blank(any_library=True)
-            self._host.send(hosting.ServeTriggers())
-            self._host.pour_into(_say)
-            self._start(self._listen(self._host))
-        each = self._watched[key]
-        self._host.masker.add(each.resume.secrets)
-        job = each.job
-        self._host.send(Watch(key=key, file=job.file, run=job.run, ti=job.ti, resume=each.resume))
+    def _is_wanted(self, each: Watched) -> bool:
+        return self._watched.get(each.key) is each and not self._stopped
+
+    def _admit(self, each: Watched) -> None:
+        self._open = self._open or self._new_host()
+        self._open.add(each)
+
+    def _take_out(self, each: Watched) -> None:
+        if host := each.host:
+            host.remove(each)
+            if not host.members:
+                self._start(self._stop_if_idle(host))
+
+    def _new_host(self) -> TriggerHost:
+        host = TriggerHost(self._office.hosts.blank(any_library=True))
+        host.process.pour_into(_say)
+        self._hosts.add(host)
+        self._start(self._listen(host))
+        return host
 
     def _start(self, work: Coroutine[object, object, None]) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _listen(self, host: Process) -> None:
-        while not isinstance(message := await self._office.desk.converse(host), hosting.Exited):
-            if isinstance(message, Fired):
-                message.error = message.error and host.masker.text(message.error)
-                self._fire(message)
-            elif isinstance(message, TriggerLog) and (each := self._watched.get(message.key)):
-                await self._log(each.job, host.masker, message.text)
-        if host is self._host:
-            log.warning("The trigger host ended (%s), and is started again.", host.fate())
-            self._host = None
-            for key, each in list(self._watched.items()):
+    async def _listen(self, host: TriggerHost) -> None:
+        desk, guard = self._office.desk, asyncio.create_task(host.kill_if_blocked())
+        while not isinstance(message := await desk.converse(host.process), hosting.Exited):
+            await self._hear(host, message)
+        guard.cancel()
+        if host in self._hosts:
+            self._drop(host)
+            await self._replace(host)
+
+    async def _hear(self, host: TriggerHost, message: Message) -> None:
+        masker = host.process.masker
+        match message:
+            case hosting.Responsive():
+                host.note_response()
+            case Fired(key) if each := host.members.get(key):
+                message.error = message.error and masker.text(message.error)
+                self._fire(each, message)
+            case TriggerLog(key) if each := host.members.get(key):
+                await self._log(each.job, masker, message.text)
+            case hosting.TriggerNotLoaded(key) if each := host.members.get(key):
+                self._take_out(each)
+                self._start(self._wait_for_class(each, masker.text(message.error)))
+
+    async def _replace(self, lost: TriggerHost) -> None:
+        suspects = list(lost.members.values())
+        for each in suspects:
+            each.host = None
+        log.warning("A trigger host ended (%s). Its triggers are started again.", lost.fate())
+        ended = lost.process.exit
+        if not (lost.responded and ended and ended.code is not None):  # no trigger's doing
+            await asyncio.sleep(_RESTART_PAUSE)
+            groups = [suspects]
+        elif lost.is_shared:
+            groups = divide(suspects)
+        else:
+            groups = [suspects]
+            for each in suspects:
                 each.crashes += 1
-                if each.crashes < _MOST_CRASHES:
-                    self._send(key)
-                else:
-                    self._fire(Fired(key, error=f"the trigger host kept ending: {host.fate()}"))
+                if lost.blocked or each.crashes == _MOST_CRASHES:
+                    error = f"the trigger ended the process that it had to itself: {lost.fate()}"
+                    self._fire(each, Fired(each.key, error=error))
+        for group in groups:
+            if wanted := [each for each in group if self._is_wanted(each)]:
+                host = self._new_host()
+                for each in wanted:
+                    host.add(each)
+
+    async def _wait_for_class(self, each: Watched, error: str) -> None:
+        most = file_waits.limit()
+        pause = file_waits.next_pause(each.waited, most)
+        if pause is None:
+            verdict = f"the trigger failed: {file_waits.verdict(error, most)}"
+            self._fire(each, Fired(each.key, error=verdict))
+            return
+        if not each.waited:
+            await self._log(
+                each.job, Masker(), f"Waiting up to {most:g} s for its trigger: {error}"
+            )
+        await asyncio.sleep(pause)
+        each.waited += pause
+        if self._is_wanted(each):
+            self._admit(each)
 
     async def _log(self, job: AttemptJob, masker: Masker, text: str) -> None:
         writer = self._office.log_for(job.ti)
@@ -95,32 +150,43 @@ class Triggers:
         writer.write(masker.text(text.rstrip("\n") + "\n").encode())
         await writer.close()
 
-    def _fire(self, fired: Fired) -> None:
-        if each := self._watched.pop(fired.key, None):
+    def _fire(self, each: Watched, fired: Fired) -> None:
+        if self._is_wanted(each):
+            del self._watched[each.key]
+            self._take_out(each)
             self._start(self._record(each, fired))
-            self._stop_when_idle()
 
-    async def _record(self, each: _Watched, fired: Fired) -> None:
-        def fire(conn: Conn) -> News:
-            ended = attempts.fire(conn, each.job, each.resume, fired)
-            return News(ended=[ended] if ended else [])
+    async def _record(self, each: Watched, fired: Fired) -> None:
+        async def store(resume: Resume, outcome: Fired) -> None:
+            def fire(conn: Conn) -> News:
+                ended = attempts.fire(conn, each.job, resume, outcome)
+                return News(ended=[ended] if ended else [])
 
-        await self._office.record(fired.key, fire)
+            await self._office.record(each.key, fire)
 
-    def _stop_when_idle(self) -> None:
-        if not self._watched:
-            self._start(self._stop_later(self._host))
+        try:
+            await results.insist(self._office, each.job, lambda: store(each.resume, fired))
+        except Exception as error:
+            cause = f"the trigger's event could not be stored: {first_line(error)}"
+            bare = Resume(kind="defer", count=each.resume.count, secrets=each.resume.secrets)
+            await until_done(lambda: store(bare, Fired(each.key, error=cause)))
 
-    async def _stop_later(self, host: Process | None) -> None:
+    def _drop(self, host: TriggerHost) -> None:
+        self._hosts.discard(host)
+        if host is self._open:
+            self._open = None
+
+    async def _stop_if_idle(self, host: TriggerHost) -> None:
         await asyncio.sleep(_IDLE)
-        if host is self._host and not self._watched:
-            await self.stop()
+        if not host.members:
+            self._drop(host)
+            await host.process.kill()
 
     async def stop(self) -> None:
         """Triggers keep no state, so the next scheduler starts them again."""
-        host, self._host = self._host, None
-        if host:
-            await host.kill()
+        self._stopped = True
+        hosts, self._hosts = self._hosts, set()
+        await asyncio.gather(*(host.process.kill() for host in hosts))
 
 
 def _say(output: bytes) -> None:

@@ -3,55 +3,71 @@
 from __future__ import annotations
 
 import asyncio
-import time
+from collections.abc import Awaitable
 from contextlib import suppress
 
 import psutil
 
 from flowctl.config import settings
 from flowctl.posix import top_level
+from flowctl.runner import turns
 from flowctl.runner.process import Process
+from flowctl.spec.hosting import Running
+from flowctl.spec.jobs import Message
 
-_LOOK_EVERY = 0.1
 _TIME_TO_OBEY = 2.0
 
 
 class Watchdog:
-    """Signals first, so that the error can name the line; then kills."""
+    """Watches one load until `cancel`, while it takes its turns for the CPU.
+
+    At a limit it signals first, so that the error can name the line; then it kills.
+    """
 
     def __init__(self, process: Process) -> None:
         self.cause: str | None = None
         self._process = process
-        self._began = time.monotonic()
+        self._timer: asyncio.TimerHandle | None = None
         self._killing: asyncio.Task[None] | None = None
-        self._timer = asyncio.get_running_loop().call_later(_LOOK_EVERY, self._look)
+        self._load, self._turns = turns.Load(process, self._look), turns.shared()
+        self._turns.join(self._load)
 
     def cancel(self) -> None:
-        self._timer.cancel()
+        self._turns.leave(self._load)
+        if self._timer:
+            self._timer.cancel()
 
     def _look(self) -> None:
-        config, loop = settings.current(), asyncio.get_running_loop()
+        config = settings.current()
         seconds = config.seconds("core", "dagbag_import_timeout")
         memory = config.integer("core", "dagbag_import_memory_mb") * 2**20
-        if not self._process.pid:  # a slow host is not the file's fault
-            self._began = time.monotonic()
-        if seconds and time.monotonic() - self._began > seconds:
+        if seconds and self._load.seconds > seconds:
             number = top_level.TOO_SLOW
         elif memory and self._memory() > memory:
             number = top_level.TOO_BIG
         else:
-            self._timer = loop.call_later(_LOOK_EVERY, self._look)
             return
+        self._turns.leave(self._load)
         self.cause = top_level.over_limit(number)
         self._process.signal(number)
         # Memory may still be growing by a gigabyte a second.
         patience = _TIME_TO_OBEY if number == top_level.TOO_SLOW else _TIME_TO_OBEY / 2
-        self._timer = loop.call_later(patience, self._kill)
+        self._timer = asyncio.get_running_loop().call_later(patience, self._kill)
 
     def _memory(self) -> int:
-        with suppress(psutil.Error):
-            return psutil.Process(self._process.pid).memory_info().rss if self._process.pid else 0
+        with suppress(psutil.Error, OSError):
+            return psutil.Process(self._process.pid).memory_info().rss
         return 0
 
     def _kill(self) -> None:
         self._killing = asyncio.ensure_future(self._process.kill())
+
+
+async def see_loaded(process: Process, next_message: Awaitable[Message]) -> str | None:
+    """Watch the load that comes before a job. Returns why the job was not reached, if so."""
+    watchdog = Watchdog(process)
+    try:
+        reached = isinstance(await next_message, Running)
+    finally:
+        watchdog.cancel()
+    return None if reached else watchdog.cause or process.fate()

@@ -109,6 +109,7 @@ class Worker:
                 await runner.launch(launch)
         except Exception as error:
             log.error("Attempt %d was not run here: %s", attempt_pk, error)
+            await runner.give_back([attempt_pk])  # the claim may have been committed all the same
         finally:
             self._taken.discard(attempt_pk)
             self._vacate(attempt_pk)

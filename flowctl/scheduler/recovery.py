@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import logging
-import os
 import time
 
 from flowctl.models import attempts, inbox, services
 from flowctl.models.database import Conn, Database, Row
 from flowctl.posix import family, presence
-from flowctl.runner import log_store, log_writer
+from flowctl.runner import log_writer, starts
 from flowctl.spec.hosting import mark
 from flowctl.spec.records import TaskInfo
 from flowctl.spec.states import TaskState
@@ -62,7 +61,7 @@ class Recovery:
             held = list(attempts.held_by(conn, runner_id))
         if held and not silent:
             family.stop((), {runner_id, *(mark(runner_id, pk) for pk in held)})
-        certain = presence.since_this_boot(runner_id)
+        unstarted = set() if silent else starts.never_begun(runner_id, held)
 
         def settle(conn: Conn) -> list[TaskInfo]:
             if silent and not services.is_still_silent(conn, silent):
@@ -71,7 +70,7 @@ class Recovery:
             lost = []
             for launch in attempts.launches(conn, list(attempts.held_by(conn, runner_id))):
                 job = launch.job
-                if certain and not os.path.exists(log_store.path(job.ti)):
+                if job.attempt_id in unstarted:
                     attempts.give_back(conn, [job.attempt_id])
                     continue
                 change = attempts.lose(conn, launch, cause).change

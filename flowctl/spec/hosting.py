@@ -10,6 +10,8 @@ from flowctl.spec.jobs import DagFile, Message, Parsed, Result
 # In the environment of an attempt's processes, so that strays can be found.
 ATTEMPT_VARIABLE = "FLOWCTL_ATTEMPT"
 
+LONGEST_BLOCK = 60.0  # seconds for which a trigger may keep its event loop from turning
+
 
 def mark(runner_id: str, attempt_pk: int) -> str:
     return f"{runner_id}.{attempt_pk}"

@@ -29,6 +29,7 @@ BAD = {
 @pytest.fixture(scope="module")
 def live(tmp_path_factory):
     limits = {"core__dagbag_import_timeout": 4, "core__dagbag_import_memory_mb": 300}
+    limits["core__dag_file_wait"] = 1
     with Site(tmp_path_factory.mktemp("bad"), **limits) as site:
         for name, (body, _, _) in BAD.items():
             site.write_dag(name, HEAD + body)

@@ -8,6 +8,7 @@ import pytest
 from flowctl.authoring import serde
 from flowctl.authoring.triggers import BaseTrigger, TaskSkippedEvent, TriggerEvent
 from flowctl.host import triggers, watchdog
+from flowctl.spec.hosting import Responsive, TriggerNotLoaded
 from flowctl.spec.jobs import DagFile, Fired, Resume, Unwatch, Watch
 from flowctl.spec.records import RunInfo, TaskInfo
 from flowctl.spec.states import RunType
@@ -76,7 +77,9 @@ class Host:
 
     def serve(self, react):
         def send(message):
-            if isinstance(message, Fired):
+            if isinstance(message, Responsive):
+                return
+            if isinstance(message, Fired | TriggerNotLoaded):
                 self.fired[message.key] = message
             else:
                 self.logs[message.key] = self.logs.get(message.key, "") + message.text

@@ -1,0 +1,34 @@
+"""Gives back attempts whose DAG file does not load, so that they wait with no slot and no try."""
+
+from __future__ import annotations
+
+import time
+
+from flowctl.models import attempts
+from flowctl.runner.desk import Desk
+from flowctl.runner.retrying import until_done
+from flowctl.spec.jobs import AttemptJob, DagFile
+
+_TRUSTED_FOR = 1.0
+
+
+class Postponer:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._recent: dict[tuple[DagFile, str], tuple[str, float]] = {}
+
+    def remember(self, job: AttemptJob, error: str) -> None:
+        """The DAG's other tasks need not each run the top level to meet the same error."""
+        moment = time.monotonic()
+        self._recent = {key: seen for key, seen in self._recent.items() if seen[1] > moment}
+        self._recent[job.file, job.run.dag_id] = error, moment + _TRUSTED_FOR
+
+    def recent_error(self, job: AttemptJob) -> str | None:
+        error, until = self._recent.get((job.file, job.run.dag_id), (None, 0))
+        return error if until > time.monotonic() else None
+
+    async def postpone(self, job: AttemptJob, error: str) -> bool:
+        """False if the task has waited for as long as it may."""
+        return await until_done(
+            lambda: self._desk.write(lambda conn: attempts.postpone(conn, job, error))
+        )
