@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import socket
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -12,10 +13,10 @@ import msgspec
 import sqlalchemy as sa
 
 from flowctl.config import settings
-from flowctl.models import assets, callbacks, dags, inbox, runs, xcoms
+from flowctl.models import assets, callbacks, dags, inbox, key_check, runs, xcoms
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Row
-from flowctl.models.sealing import seal, unseal
+from flowctl.models.sealing import seal_with, unseal
 from flowctl.models.tables import attempt, dag, dag_run, task_instance
 from flowctl.rules import file_waits, retries
 from flowctl.spec.dag import TaskSpec
@@ -60,8 +61,8 @@ _CLAIM = _UPDATE_LIVE.where(
 )
 
 
-def seal_resume(resume: Resume) -> str:
-    return seal(msgspec.json.encode(resume).decode())
+def seal_resume(conn: Conn, resume: Resume) -> str:
+    return seal_with(key_check.key(conn), msgspec.json.encode(resume).decode())
 
 
 def open_resume(sealed: str) -> Resume:
@@ -159,7 +160,7 @@ def finish(
         state, wake_at = TaskState.UP_FOR_RETRY, wake_at or moment + wait
     elif state is TaskState.FAILED:
         wake_at = None
-    resume = seal_resume(result.resume) if result.resume else None
+    resume = seal_resume(conn, result.resume) if result.resume else None
     values = {
         "ti": job.ti.pk,
         "attempt": job.attempt_id,
@@ -259,8 +260,10 @@ def take_back(conn: Conn, attempt_pks: Iterable[int]) -> None:
 
 def fire(conn: Conn, job: AttemptJob, resume: Resume, fired: Fired) -> Ended | None:
     """A deferred task's trigger has ended, so the task is ready to resume."""
-    sealed = seal_resume(msgspec.structs.replace(resume, event=fired.event, error=fired.error))
-    values = {"state": TaskState.SCHEDULED, "resume": sealed, "wake_at": None, "reason": None}
+    values: dict[str, Any] = {"state": TaskState.SCHEDULED, "wake_at": None, "reason": None}
+    with suppress(key_check.WrongKey):  # then its next attempt fails, as it cannot open its state
+        resume = msgspec.structs.replace(resume, event=fired.event, error=fired.error)
+        values["resume"] = seal_resume(conn, resume)
     waiting = task_instance.update().where(_CURRENT, _ti.state == TaskState.DEFERRED)
     keys = {"ti": job.ti.pk, "attempt": job.attempt_id, "updated_at": now(), "ready_at": now()}
     conn.execute(waiting, keys | values)
