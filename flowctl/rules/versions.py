@@ -75,6 +75,7 @@ class Dialect:
     one_success_only_skips: bool = False  # it is never `upstream_failed`
     conf_overrides_params: bool = True  # unless the setting is given
     absent_conf_is_none: bool = False
+    triggers_name_runs: bool = False  # TriggerDagRunOperator calls its run `trig__...`
     backfill_run_prefix: str = "backfill__"
 
 
@@ -168,6 +169,7 @@ _DIALECTS[1] = replace(
     one_success_only_skips=True,
     conf_overrides_params=False,
     absent_conf_is_none=True,
+    triggers_name_runs=True,
     backfill_run_prefix="backfill_",
 )
 LATEST = max(_DIALECTS)
