@@ -13,7 +13,8 @@ import time
 
 from flowctl.models import variables
 from flowctl.rules.masking import Masker
-from flowctl.runner.desk import Desk, standing_secrets
+from flowctl.rules.setting_secrets import standing_secrets
+from flowctl.runner.desk import Desk
 from flowctl.runner.process import Process
 from flowctl.runner.templates import PACKAGES, SLOW_LOAD, Template, not_worth_keeping
 from flowctl.runner.watchdog import Watchdog
