@@ -33,7 +33,7 @@ class _Kind(enum.Enum):
     UNKNOWN = enum.auto()
 
 
-_TRANSPARENT = _Kind.TRANSPARENT  # looking a member up is slow, for a hook
+_USERS, _TRANSPARENT = _Kind.USERS, _Kind.TRANSPARENT  # looking a member up is slow, for a hook
 
 
 class Calls:
@@ -50,7 +50,9 @@ class Calls:
 
     def hook(self, frame: FrameType, event: str, argument: Any) -> None:
         if event == "call":
-            if (kind := self._kinds.get(id(frame.f_code))) is not _TRANSPARENT:
+            if (kind := self._kinds.get(id(frame.f_code))) is _USERS:
+                self._count()
+            elif kind is not _TRANSPARENT:
                 self._entered(frame, kind or self._kind(frame))
         elif event == "return":
             if callable(argument) or type(argument) is ModuleType:
@@ -70,9 +72,7 @@ class Calls:
                 self._unknown("more computing than can be watched in the time limit", None)
 
     def _entered(self, frame: FrameType, kind: _Kind) -> None:
-        if kind is _Kind.USERS:
-            self._count()
-        elif kind is _Kind.UNKNOWN:
+        if kind is _Kind.UNKNOWN:
             self._blame(frame, None)
         elif kind is _Kind.FOR_LIBRARIES and frame.f_back and self.is_users(frame.f_back):
             self._blame(frame, None)

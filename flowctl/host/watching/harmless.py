@@ -47,7 +47,8 @@ TRANSPARENT = Listing(
     more_itertools packaging pendulum referencing six slugify typing_extensions yaml
     pathlib_abc upath
     fsspec.utils: stringify_path
-    os: _Environ _createenviron getenv fsencode fsdecode PathLike
+    os: _Environ.__getitem__ _Environ.__setitem__ _Environ.__delitem__ _Environ.setdefault
+    os: _createenviron getenv fsencode fsdecode PathLike
     weakref: WeakKeyDictionary WeakValueDictionary KeyedRef
     logging: getLogger getLevelName basicConfig debug info warning warn error exception critical log
     logging: Logger.debug Logger.info Logger.warning Logger.warn Logger.error Logger.exception
@@ -63,8 +64,9 @@ TRANSPARENT = Listing(
 # Python code whose use of the outside world does not reach its caller, or is recorded another way.
 SELF_CONTAINED = Listing(
     """
-    flowctl.host flowctl.compat.importer
+    flowctl.host.recording flowctl.host.runner_link flowctl.compat.importer
     _strptime dateutil.tz pendulum.tz pytz warnings zoneinfo
+    flowctl.posix.streams: _WholeWriter
     flowctl.authoring.dates: days_ago
     flowctl.authoring.providers: installed declared
     importlib._bootstrap: _find_and_load _handle_fromlist _lock_unlock_module ModuleSpec
