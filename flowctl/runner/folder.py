@@ -10,7 +10,6 @@ from flowctl.config import discovery
 from flowctl.models import variables
 from flowctl.models.dag_files import KnownFile
 from flowctl.models.database import Conn
-from flowctl.spec.errors import Invalid
 from flowctl.spec.footprint import Stamp, stamp
 
 
@@ -54,8 +53,5 @@ class Folder:
 def with_changed_variables(conn: Conn, known: Mapping[str, KnownFile]) -> list[str]:
     readers = [file for file in known.values() if file.footprint.variables]
     keys = {key for file in readers for key in file.footprint.variables}
-    try:
-        found = variables.values(conn, keys)
-    except Invalid:  # reading the files will say which Variable cannot be decrypted
-        return []
+    found = variables.values(conn, keys)
     return [file.path for file in readers if file.footprint.variables_changed(found)]
