@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from flowctl.config import settings
-from flowctl.models import dags, inbox
+from flowctl.models import dags, inbox, kept_secrets
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Row
 from flowctl.models.tables import dag, dag_run, task_instance
@@ -171,6 +171,7 @@ def trigger(conn: Conn, dag_row: Row, request: new_runs.ManualRun) -> Row:
     run = new_runs.manual(spec, request, now())
     if other := clashing(conn, dag_row.id, run):
         raise RunExists(other, other.run_id == run.run_id)
+    kept_secrets.keep_standing_in(conn, run.conf)
     more = {"note": request.note, "triggered_by": request.triggered_by}
     pk = create(conn, dag_row.id, dag_row.version_pk, spec, run, **more)
     inbox.post(conn, "run", [pk])

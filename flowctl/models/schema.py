@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from flowctl.config.home import migrations_folder
-from flowctl.models import database, tables
+from flowctl.models import database, kept_secrets, tables
 from flowctl.models.database import Conn, Database
 from flowctl.spec.errors import Invalid
 
@@ -57,12 +57,14 @@ def migrate(db: Database) -> None:
 
     if db.file:
         db.create_file()
-    _refuse_newer(db, revision(db))
+    _refuse_newer(db, before := revision(db))
     config = Config()
     config.set_main_option("script_location", str(migrations_folder()).replace("%", "%%"))
     with _changing_schema(db) as conn:
         config.attributes["connection"] = conn
         command.upgrade(config, "head")
+    if before == "0001":
+        kept_secrets.keep_standing_in_history(db)
 
 
 def reset(db: Database) -> None:
