@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 from flowctl.actions import runs, wording
+from flowctl.actions.concealing import Concealer
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.cli.runs import show_new
 from flowctl.models import asset_lists
 from flowctl.models.database import Database, Row
-from flowctl.rules.masking import Masker
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec.errors import Invalid, NotFound, suggestion
 
@@ -46,9 +46,18 @@ def _one(db: Database, name: str | None, uri: str | None, alias: bool = False) -
     return found[0]
 
 
-def _record(row: Row) -> dict[str, Any]:
-    extra = json.loads(Masker().json(row.extra))
-    return {"name": row.name, "uri": row.uri, "group": row.group, "extra": extra}
+def _records(rows: list[Row]) -> list[dict[str, Any]]:
+    with session.database().read() as conn:
+        shown = Concealer(conn).json
+        return [
+            {
+                "name": row.name,
+                "uri": row.uri,
+                "group": row.group,
+                "extra": json.loads(shown(row.extra)),
+            }
+            for row in rows
+        ]
 
 
 def _dags(db: Database, asset: Row, role: str) -> list[str]:
@@ -65,7 +74,7 @@ def _dags(db: Database, asset: Row, role: str) -> list[str]:
 def list_assets(alias: bool, columns: str | None, output: str) -> None:
     names = out.columns(columns, _FIELDS) if columns else _FIELDS
     rows = _every(session.definitions(), alias)
-    out.show(({name: _record(row)[name] for name in names} for row in rows), output)
+    out.show(({name: each[name] for name in names} for each in _records(rows)), output)
 
 
 @click.command()
@@ -80,7 +89,7 @@ def details(alias: bool, name: str | None, uri: str | None, output: str) -> None
         "scheduled_dags": _dags(db, asset, "schedule"),
         "last_updated": last and last.created_at,
     }
-    out.show_one(_record(asset) | more, output)
+    out.show_one(_records([asset])[0] | more, output)
 
 
 @click.command()

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import click
 
 from flowctl.cli import output as out
-from flowctl.config import indirect, settings, settings_file
+from flowctl.config import settings, settings_file
 from flowctl.config.options import OPTIONS
-from flowctl.rules.masking import MASK, is_sensitive
+from flowctl.rules import setting_secrets
 from flowctl.spec.errors import NotFound, suggestion
 
 
@@ -33,16 +33,7 @@ def _settings(defaults: bool, show_secrets: bool) -> Iterator[_Setting]:
         if option and (defaults or not given):
             value, source = option.default.replace("{home}", str(current.home)), "default"
         else:
-            # Of a setting that is not flowctl's, only the name and the shape can tell.
-            secret = (
-                option.secret
-                if option
-                else is_sensitive(key)
-                or key.endswith(("_key", "_kwargs"))
-                or "@" in given
-                or source.lower().endswith(indirect.ENDINGS)
-            )
-            value = MASK if secret and not show_secrets else given
+            value = given if show_secrets else setting_secrets.shown(section, key, given, source)
         yield _Setting(section, key, value, source, option.help if option else "")
 
 

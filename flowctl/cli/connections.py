@@ -14,8 +14,8 @@ from flowctl.actions.saving import OnExisting
 from flowctl.cli import files, session
 from flowctl.cli import output as out
 from flowctl.cli.env_files import Remarked
-from flowctl.models import connections as stored
-from flowctl.models import listings
+from flowctl.models import key_check, listings
+from flowctl.models.connections import stored
 from flowctl.rules import connections as forms
 from flowctl.spec.errors import Invalid
 from flowctl.spec.records import ConnectionInfo
@@ -30,7 +30,14 @@ _format_option = click.option(
 
 def _every() -> list[ConnectionInfo]:
     with session.database().read() as conn:
-        return stored.every(conn)
+        key_check.verify(conn)
+        found = stored(conn)
+    for info, unreadable in found:
+        if unreadable:
+            out.note(
+                f"Left out the connection {info.conn_id!r}: it was encrypted with another key."
+            )
+    return [info for info, unreadable in found if not unreadable]
 
 
 def _fields(info: ConnectionInfo) -> dict[str, Any]:

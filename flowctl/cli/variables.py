@@ -16,13 +16,18 @@ from flowctl.cli import files, session
 from flowctl.cli import output as out
 from flowctl.cli.env_files import Remarked
 from flowctl.cli.spellings import TakesNumbers
-from flowctl.models import listings
+from flowctl.models import key_check, listings
 from flowctl.spec.errors import Invalid, NotFound
 
 
 def _every() -> list[Variable]:
     with session.database().read() as conn:
-        return variables.opened(conn, listings.VARIABLES.rows(conn))
+        key_check.verify(conn)
+        found = variables.opened(conn, listings.VARIABLES.rows(conn))
+    for each in found:
+        if not each.is_readable:
+            out.note(f"Left out the variable {each.key!r}: it was encrypted with another key.")
+    return [each for each in found if each.is_readable]
 
 
 @click.command()
