@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from flowctl.config import settings
@@ -112,12 +113,17 @@ def clashing(conn: Conn, dag_pk: int, run: RunInfo) -> Row | None:
     return found
 
 
-def is_made(conn: Conn, dag_pk: int, run: RunInfo, tick: Tick) -> bool:
-    """Whether the run for a tick exists, or another stands for it."""
+def to_make(conn: Conn, dag_pk: int, run: RunInfo, tick: Tick) -> RunInfo | None:
+    """The run for a tick, unless it exists or another stands for it."""
     other = clashing(conn, dag_pk, run)
-    return other is not None and (
-        other.run_id == run.run_id or new_runs.stands_for(run_info(other), tick)
-    )
+    if other is None:
+        return run
+    if other.logical_date != run.logical_date:
+        # Airflow 2 names a run for its logical date and 3 for its start, so after a switch
+        # its id may be that of the run before.
+        return to_make(conn, dag_pk, msgspec.structs.replace(run, run_id=f"{run.run_id}_2"), tick)
+    is_made = other.run_id == run.run_id or new_runs.stands_for(run_info(other), tick)
+    return None if is_made else run
 
 
 def standing_for(conn: Conn, dag_pk: int, ticks: Iterable[Tick]) -> dict[Tick, Row]:

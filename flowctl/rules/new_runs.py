@@ -44,8 +44,10 @@ class ManualRun(Data):
 def _run_id(prefix: str, spec: DagSpec, logical_date: datetime | None, run_after: datetime) -> str:
     if logical_date is None:  # nothing else keeps two such runs apart
         return f"{prefix}__{run_after.astimezone(UTC).isoformat()}_{secrets.token_hex(4)}"
-    moment = run_after if dialect(spec.airflow_version).run_id_from_run_after else logical_date
-    return f"{prefix}__{moment.astimezone(UTC).isoformat()}"
+    rules = dialect(spec.airflow_version)
+    moment = run_after if rules.run_id_from_run_after else logical_date
+    start = rules.backfill_run_prefix if prefix == RunType.BACKFILL else f"{prefix}__"
+    return start + moment.astimezone(UTC).isoformat()
 
 
 def for_tick(spec: DagSpec, tick: Tick, run_type: RunType = RunType.SCHEDULED) -> RunInfo:

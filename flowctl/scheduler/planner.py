@@ -8,7 +8,7 @@ import msgspec
 
 from flowctl.models import assets, dags, scheduling
 from flowctl.models import runs as stored_runs
-from flowctl.rules import asset_conditions, new_runs, timetables
+from flowctl.rules import asset_conditions, handover, new_runs
 from flowctl.scheduler import runs
 from flowctl.scheduler.board import Board
 from flowctl.scheduler.state import Dag
@@ -57,8 +57,8 @@ def _follow_timetable(board: Board, dag: Dag) -> bool:
     if timetable.wait_for_assets and not events:
         dag.held_back = True
         return False
-    run = new_runs.for_tick(board.spec(dag), tick)
-    if not stored_runs.is_made(board.journal.read(), dag.pk, run, tick):
+    wanted = new_runs.for_tick(board.spec(dag), tick)
+    if run := stored_runs.to_make(board.journal.read(), dag.pk, wanted, tick):
         _create(board, dag, run, events, "timetable")
     dag.last = tick
     _plan(board, dag, moved=True)
@@ -72,15 +72,15 @@ def _ring(board: Board, dag: Dag) -> None:
 
 def _plan(board: Board, dag: Dag, *, moved: bool = False) -> None:
     schedule, last, upcoming = dag.schedule, dag.last, None
-    window = schedule.start_date, schedule.end_date, schedule.catchup
     if schedule.timetable.kind == "custom":
+        window = schedule.start_date, schedule.end_date, handover.catches_up(schedule, last)
         dag.asked = next(board.serials)
         file = DagFile(dag.row.path, board.spec(dag).airflow_version)
         board.orders.append(FindTicks(dag.asked, TicksJob(file, dag.row.dag_id, last, *window)))
     else:
         if last and schedule.timetable.kind == "continuous":
             last = msgspec.structs.replace(last, end=max(last.end, board.clock()))
-        upcoming = timetables.build(schedule.timetable).next_tick(last, *window, board.clock())
+        upcoming = handover.next_tick(schedule, last, board.clock())
     _set_upcoming(board, dag, upcoming, moved=moved)
 
 

@@ -128,8 +128,6 @@ class Done(Message):
 
 class ParseJob(Message):
     path: str
-    # The version stored for this file. It stands unless the file or a setting says otherwise.
-    stored_version: int | None = None
     check: bool = False  # also look for what only `flowctl check` reports
     stored: Choice | None = None  # the version that the file's DAGs have
 

@@ -63,6 +63,8 @@ def upgrade() -> None:
             if column not in present:
                 op.add_column(name, sa.Column(column, kind))
     _keep_airflow_versions(conn)
+    if "airflow_version" in _columns(conn, "dag_file"):
+        op.drop_column("dag_file", "airflow_version")
     if conn.dialect.name in MYSQL:
         _compare_exactly(conn)
 
