@@ -107,6 +107,7 @@ def _keep_up(scheduler: Scheduler) -> None:
 @contextmanager
 def standing_in(db: Database) -> Iterator[None]:
     """Keep backfills going, on a thread, whenever no scheduler is alive."""
+    settings.current().fetch_once()
     scheduler = Scheduler(db, choice.configured(), backfills_only=True)
     thread = threading.Thread(target=scheduler.run, daemon=True)
     thread.start()

@@ -70,6 +70,7 @@ def take_lease(
         "term": seen.term + 1,
         "holder": holder,
         "backfills_only": backfills_only,
+        "dags_folder": str(settings.current().dags_folder),
         "hostname": socket.gethostname(),
         "pid": os.getpid(),
         "renewed": Clock(),
