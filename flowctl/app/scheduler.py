@@ -11,9 +11,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from flowctl.actions import upkeep
 from flowctl.config import discovery, service_log, settings
 from flowctl.executors import choice
-from flowctl.models import attempts, schema
+from flowctl.models import attempts, kept_secrets, schema
 from flowctl.models.database import Database
 from flowctl.rules.versions import configured_version
 from flowctl.scheduler.service import ROUND_EVERY, Scheduler
@@ -31,6 +32,7 @@ def serve(num_runs: int | None = None, run_duration: float | None = None) -> int
     service_log.set_up()
     configured_version()
     scheduler = Scheduler(schema.open_database(), choice.configured())
+    upkeep.establish_key(scheduler.db)
     for number in signal.SIGTERM, signal.SIGINT, signal.SIGALRM:
         signal.signal(number, lambda *_: scheduler.stop())
     if spans := [each for each in (run_duration, (num_runs or 0) * ROUND_EVERY) if each]:
@@ -90,18 +92,19 @@ def _any_can_finish(db: Database, runner_id: str) -> bool:
 
 
 def _keep_up(scheduler: Scheduler) -> None:
-    """Prune old history every hour, if the settings ask for it."""
-    if settings.current().integer("scheduler", "retention_days"):
-        from flowctl.actions import retention
+    """Every hour, prune old history if the settings ask for it, and secrets that it lacks."""
+    while True:
+        time.sleep(_UPKEEP_AFTER)
+        if scheduler.runner:
+            try:
+                if settings.current().integer("scheduler", "retention_days"):
+                    from flowctl.actions import retention
 
-        while True:
-            time.sleep(_UPKEEP_AFTER)
-            if scheduler.runner:
-                try:
                     retention.prune_expired(scheduler.db)
-                except Exception:
-                    log.exception("Pruning old history failed")
-                time.sleep(_UPKEEP_EVERY)
+                kept_secrets.forget_unused(scheduler.db)
+            except Exception:
+                log.exception("Pruning old history failed")
+            time.sleep(_UPKEEP_EVERY)
 
 
 @contextmanager
