@@ -102,4 +102,5 @@ def materialize(name: str | None, uri: str | None, output: str) -> None:
         raise Invalid(f"No DAG has the asset {asset.name!r} among its outlets.")
     if len(producers) > 1:
         raise Invalid(f"{wording.some(producers)} each update {asset.name!r}. Trigger one of them.")
-    show_new(runs.trigger(session.database(), session.actor(), producers[0], ManualRun()), output)
+    request = ManualRun(materializes=True)
+    show_new(runs.trigger(session.database(), session.actor(), producers[0], request), output)
