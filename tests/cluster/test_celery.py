@@ -124,6 +124,7 @@ def test_no_worker_is_a_reason_and_so_is_a_worker_without_the_file(cluster):
     cluster.reaches("gated_bare", "held", "queued")
     assert "no worker listens to queue `bare`" in cluster.cli("why", "gated_bare").stdout
     empty = {"FLOWCTL__CORE__DAGS_FOLDER": str(cluster.home / "nothing")}
+    empty["FLOWCTL__CORE__DAG_FILE_WAIT"] = "1"
     worker = cluster.start_worker("-q", "bare", machine="bare", env=empty)
     cluster.reaches("gated_bare", "held", "failed")
     assert "nothing/work.py does not exist on" in cluster.log("gated_bare", "held")
