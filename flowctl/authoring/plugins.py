@@ -35,7 +35,8 @@ NOT_ACTED_ON = (
 )
 
 # Apache's providers plug into Airflow's web server and listeners. Only Hive's has macros.
-_FOR_AIRFLOWS_SERVICES = re.compile(r"airflow\.providers\.(?!apache\.hive\.)")
+# dag-factory's plugin is a listener that sends usage figures.
+_FOR_AIRFLOWS_SERVICES = re.compile(r"airflow\.providers\.(?!apache\.hive\.)|dagfactory\.")
 
 _defined: dict[str, type[AirflowPlugin]] = {}
 _started = False

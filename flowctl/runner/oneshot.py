@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,8 @@ _TICKS_LIMIT = 120.0
 
 @asynccontextmanager
 async def _hosts(db: Database | None) -> AsyncIterator[tuple[Desk, Hosts]]:
+    with suppress(Invalid):  # a file that needs the setting will say so
+        settings.current().fetch_once()
     desk = Desk(db, patient=False)
     hosts = Hosts(desk)
     try:
