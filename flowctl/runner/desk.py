@@ -19,10 +19,11 @@ from flowctl.runner.clerk import Clerk
 from flowctl.runner.process import Process
 from flowctl.runner.secrets import prepare_to_store
 from flowctl.runner.secrets import secrets_of as secrets_of
+from flowctl.runner.watchdog import see_loaded
 from flowctl.spec import errors
 from flowctl.spec import requests as r
 from flowctl.spec.hosting import Answer, Exited, Running
-from flowctl.spec.jobs import AttemptJob, Done, Message
+from flowctl.spec.jobs import AttemptJob, Done, MailJob, Message
 
 T = TypeVar("T")
 
@@ -84,6 +85,11 @@ class Desk:
     ) -> Done:
         """Have a process carry out a callback, a mail or a `TicksJob`."""
         process.send(job)
+        await process.born.wait()  # `seconds` are for the job: not for a wait, nor for its file
+        if not isinstance(job, MailJob) and (
+            cause := await see_loaded(process, self.converse(process, caller))
+        ):
+            return Done(error=cause, lost=True)
         reply = await self.converse_within(process, seconds, caller)
         process.drain()
         if isinstance(reply, Exited) and reply.code is None:
