@@ -27,12 +27,16 @@ _REMOVED_IMPORTS = re.compile(
 )
 _REFUSED_IMPORTS = re.compile(
     r"""airflow\.(?:
-        (?:contrib\.)?(?:operators|sensors|hooks)\.[A-Z]\w*
+        (?:contrib\.)?(?:operators|sensors|hooks)\.[A-Z][A-Za-z0-9]*$
         | (?:operators|sensors|hooks)\.\w+_plugin
         | operators\.(?:sensors|dagrun_operator\.DagRunOrder) | contrib\.(?:kubernetes|executors)
         | bin | conf | www_rbac | executors\.get_default_executor | lineage\.datasets | utils\.tests
     )\b""",
     re.VERBOSE,
+)
+NOT_IN_AIRFLOW_1 = re.compile(
+    r"airflow\.(?:decorators|datasets|Dataset|timetables|utils\.task_group|operators\.empty"
+    r"|providers\.standard)\b"
 )
 _SDK_IMPORT = re.compile(r"airflow\.sdk\b")
 _CORE_IMPORT = re.compile(r"airflow\b(?!\.providers\b)")
@@ -121,7 +125,8 @@ def in_code(tree: ast.Module) -> Evidence:
 
     calls = [node for node in nodes if isinstance(node, ast.Call) and id(node) not in guarded]
     found.removed = first(_REMOVED_IMPORTS, _removed_in(nodes, found.supplied))
-    found.refused_by_2 = first(_REFUSED_IMPORTS, _refused_arguments(calls, from_airflow))
+    if not first(NOT_IN_AIRFLOW_1):  # or it ran on a 2 that was set to allow illegal arguments
+        found.refused_by_2 = first(_REFUSED_IMPORTS, _refused_arguments(calls, from_airflow))
     if sdk := first(_SDK_IMPORT):
         found.sdk = Sign(sdk.line, "airflow.sdk")
     # An Airflow file may borrow an operator or a function from flowctl, and is Airflow's still.

@@ -11,7 +11,6 @@ from flowctl.spec.airflow_version import Choice, major
 
 _DATE = r"(?:(?:next_|prev_)?execution_date|logical_date|data_interval_(?:start|end))"
 _PRINTED_DATE = re.compile(rf"\{{\{{-?\s*{_DATE}\s*(?:[-+][^|}}]*)?\}}\}}|str\({_DATE}\)")
-_NEEDS_AIRFLOW_2 = re.compile(r"airflow\.(?:decorators|datasets|utils\.task_group)\b")
 _CHANGED_IN_2 = {
     "how a date prints": _PRINTED_DATE,
     "what a date's format() takes": re.compile(r"_date\b.*\.format\(\s*\\?['\"][^'\"]*%"),
@@ -37,7 +36,7 @@ def doubt(choice: Choice, source: str, of_schedules: Collection[str]) -> str:
     if choice.version != 2 or choice.basis not in ("assumed", "shown"):
         return ""
     looks_old = evidence.is_airflow_1(source.encode()) or "provide_context" in source
-    if looks_old and not _NEEDS_AIRFLOW_2.search(source):
+    if looks_old and not evidence.NOT_IN_AIRFLOW_1.search(source):
         stakes = _found(_CHANGED_IN_2, source)
         return _sentence("It may be for Airflow 1.10", stakes, "1.10 or 2") if stakes else ""
     if _PRINTED_DATE.search(source):

@@ -71,6 +71,8 @@ def test_a_mere_mention_is_no_evidence(version, text):
         "from airflow.operators.bash_operator import BashOperator",
         "from airflow.contrib.sensors.file_sensor import FileSensor",
         "from airflow.operators.python import PythonOperator; PythonOperator(provide_context=True)",
+        "from airflow.hooks.S3_hook import S3Hook",
+        "from airflow.operators.empty import EmptyOperator; EmptyOperator(xcom_push=True)",
         "from mine import BashOperator; BashOperator(xcom_push=True)",
         "DAG('d', default_args={'xcom_push': True})",
         "try:\n from airflow.operators import BashOperator\nexcept ImportError:\n pass",
