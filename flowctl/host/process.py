@@ -38,7 +38,11 @@ from flowctl.spec.states import TaskState
 
 
 class NotLoaded(Exception):
-    """The DAG that a job names cannot be had."""
+    """The DAG that a job names cannot be had, or lacks the job's task."""
+
+    def __init__(self, error: str, *, may_retry: bool = True) -> None:
+        super().__init__(error)
+        self.may_retry = may_retry
 
 
 class Host:
@@ -132,7 +136,10 @@ class Host:
             self._loaded = self._load(file, dag_id, task_id)
             self._link.send(hosting.Running())
         if dag := self._loaded.dags.get(dag_id):
-            return dag
+            if task_id is None or task_id in dag.task_dict:
+                return dag
+            lack = f"{file.path} no longer defines a task {task_id!r} in DAG {dag_id!r}"
+            raise NotLoaded(lack, may_retry=False)
         if not (path := discovery.real_path(file.path)).exists():
             raise NotLoaded(f"the DAG file {path} does not exist on {os.uname().nodename}")
         if self._loaded.traceback:
@@ -143,7 +150,9 @@ class Host:
         try:
             dag = self._dag(job.file, job.run.dag_id, job.ti.task_id)
             impersonation.become_user_of(dag, job.ti.task_id)
-        except (NotLoaded, Invalid) as error:
+        except NotLoaded as error:
+            self._leave(hosting.NotLoaded(str(error), error.may_retry))
+        except Invalid as error:
             self._report(Result(state=TaskState.FAILED, reason=str(error), callback="due"))
             return
         os.environ[hosting.ATTEMPT_VARIABLE] = job.mark
