@@ -59,10 +59,6 @@ def is_deferrable(given: bool | None) -> bool:
     return settings.current().switch("operators", "default_deferrable") if given is None else given
 
 
-def release_slot(reason: str) -> None:
-    link.ask(ReleaseSlot(reason=reason))
-
-
 def sleep_without_slots(operator: BaseOperator, seconds: float, reason: str) -> str | None:
     """Sleep outside pools and limits, and return once the task has its slots back.
 

@@ -185,7 +185,7 @@ def previous_run(conn: Conn, dag_pk: int, before: datetime, *, scheduled: bool) 
     query = query.where(_run.dag_pk == dag_pk, _run.sort_date < before)
     if scheduled:
         query = query.where(_run.run_type != RunType.MANUAL)
-    return conn.execute(query.order_by(_run.sort_date.desc()).limit(1)).first()
+    return conn.execute(query.order_by(*runs.NEWEST_FIRST).limit(1)).first()
 
 
 def unpassed(conn: Conn, run_pk: int, task_ids: Collection[str]) -> Row | None:
@@ -198,5 +198,5 @@ def unpassed(conn: Conn, run_pk: int, task_ids: Collection[str]) -> Row | None:
 def last_failures(conn: Conn, dag_pk: int, count: int) -> bool:
     """Whether the newest `count` runs that have ended all failed."""
     ended = (_run.dag_pk == dag_pk) & _run.state.not_in(ACTIVE_RUN_STATES)
-    newest = sa.select(_run.state).where(ended).order_by(_run.sort_date.desc()).limit(count)
+    newest = sa.select(_run.state).where(ended).order_by(*runs.NEWEST_FIRST).limit(count)
     return conn.scalars(newest).all() == [RunState.FAILED] * count

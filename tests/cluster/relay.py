@@ -1,16 +1,18 @@
-"""A link to a database that a test can cut."""
+"""A link to a database that a test can cut or slow down."""
 
 import contextlib
 import socket
 import threading
+import time
 
 import sqlalchemy as sa
 
 
 class Relay:
-    """`url` is the given database, by way of a loopback port."""
+    """`url` is the given database, by way of a loopback port. A round trip takes `delay`."""
 
-    def __init__(self, url):
+    def __init__(self, url, delay=0):
+        self._delay = delay
         direct = sa.make_url(url)
         self._target = direct.host, direct.port
         self._door = socket.create_server(("127.0.0.1", 0))
@@ -53,6 +55,7 @@ class Relay:
                     if armed and b"COMMIT" in data:
                         self._fatal_words = None
                         doomed.set()
+                    time.sleep(self._delay)
                     server.sendall(data)
             _sever((client, server))
             returning.join()
