@@ -64,7 +64,8 @@ def upgrade() -> None:
                 op.add_column(name, sa.Column(column, kind))
     _keep_airflow_versions(conn)
     if "airflow_version" in _columns(conn, "dag_file"):
-        op.drop_column("dag_file", "airflow_version")
+        with op.batch_alter_table("dag_file") as batch:
+            batch.drop_column("airflow_version")
     if conn.dialect.name in MYSQL:
         _compare_exactly(conn)
 

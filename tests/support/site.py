@@ -62,7 +62,7 @@ class Site:
     DAGs start unpaused, unless a setting says otherwise.
     """
 
-    def __init__(self, home, url=None, env=None, **options):
+    def __init__(self, home, url=None, env=None, migrate=True, **options):
         self.home = Path(home)
         self.dags = self.home / "dags"
         self.dags.mkdir(parents=True, exist_ok=True)
@@ -76,7 +76,7 @@ class Site:
             **(env or {}),
         }
         self.db = Database(self.url, pre_ping=True)
-        if url:
+        if url and migrate:
             schema.migrate(self.db)
         self.processes = []
 
