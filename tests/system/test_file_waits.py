@@ -1,0 +1,145 @@
+"""Work waits for a DAG file that is missing or half-written, up to a limit."""
+
+import pytest
+
+from flowctl.models import dag_files
+from tests.support.site import Site
+
+HELPER = """
+import asyncio, os, pathlib, time
+from airflow.sdk import BaseOperator
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+def path(name):
+    return pathlib.Path(os.environ["FLOWCTL_HOME"], name)
+
+def gate(run_id):
+    path(f"{run_id}.held").touch()
+    while not path(f"{run_id}.go").exists():
+        time.sleep(0.02)
+
+class Soon(BaseTrigger):
+    def serialize(self):
+        return "helper.Soon", {}
+    async def run(self):
+        yield TriggerEvent("fired")
+
+class Defers(BaseOperator):
+    def execute(self, context):
+        gate(context["run_id"])
+        self.defer(trigger=Soon(), method_name="resume")
+    def resume(self, context, event):
+        return event
+"""
+DAG = """
+from airflow.sdk import DAG, task
+from helper import Defers, gate, path
+
+def told(context):
+    path("told").write_text(context["run_id"])
+
+with DAG("deferring"):
+    Defers(task_id="defers")
+with DAG("calling", on_success_callback=told):
+    task(gate)()
+with DAG("waits"):
+    first = task(gate)()
+    first >> task(lambda n, ti: [n, ti.try_number], task_id="later").expand(n=[0, 1, 2])
+"""
+OTHER = "from airflow.sdk import DAG, task\nwith DAG('other'):\n    task(lambda: 1, task_id='a')()"
+
+
+def cut(name, at):
+    return lambda dags: (dags / name).write_text((dags / name).read_text().partition(at)[0])
+
+
+DAMAGES = {
+    "missing": (lambda dags: (dags / "waits.py").unlink(), "does not exist"),
+    "empty": (cut("waits.py", "from"), "no longer defines the DAG 'waits'"),
+    "syntax": (cut("waits.py", "1, 2])"), "SyntaxError"),
+    "no_task": (cut("waits.py", "first >>"), "no longer defines a task 'later'"),
+    "helper": (cut("helper.py", "class Defers"), "cannot import name 'Defers'"),
+    "folder": (lambda dags: dags.rename(dags.with_name("away")), "does not exist"),
+}
+
+
+def deploy(site):
+    site.write_dag("helper", HELPER)
+    site.write_dag("waits", DAG)
+
+
+def is_read(site):
+    with site.db.read() as conn:
+        file = dag_files.known(conn).get("waits.py")
+    return file and not file.failed and not file.footprint.files_changed()
+
+
+def hold(site, dag_id, run_id):
+    site.wait_for(lambda: is_read(site))
+    site.trigger(dag_id, run_id)
+    site.wait_for((site.home / f"{run_id}.held").exists)
+
+
+@pytest.fixture(scope="module")
+def live(tmp_path_factory):
+    with Site(tmp_path_factory.mktemp("waits"), core__parallelism=1) as site:
+        deploy(site)
+        site.start_scheduler()
+        yield site
+
+
+@pytest.mark.parametrize("name", DAMAGES)
+def test_tasks_wait_with_no_try_and_no_slot(live, name):
+    damage, cause = DAMAGES[name]
+    hold(live, "waits", name)
+    damage(live.dags)
+    live.write(f"{name}.go", "")
+    waiting = live.reaches("waits", "later[2]", "up_for_reschedule", name)
+    assert waiting.reason.startswith("waiting up to 60 s for its DAG file")
+    assert cause in waiting.reason
+    if name == "syntax":
+        live.write_dag("other", OTHER)
+        assert live.finished("other", live.trigger("other")).state == "success"
+    deploy(live)
+    assert live.finished("waits", name).state == "success"
+    assert [live.xcom("waits", f"later[{n}]", run_id=name) for n in range(3)] == [
+        [n, 1] for n in range(3)
+    ]
+    assert len(live.attempts("waits", "later[2]", name)) == 1
+
+
+def test_a_trigger_and_the_resumed_task_wait(live):
+    hold(live, "deferring", "class")
+    cut("helper.py", "class Soon")(live.dags)
+    live.write("class.go", "")
+    live.wait_for(lambda: "for its trigger" in live.log("deferring", "defers"))
+    (live.dags / "waits.py").unlink()
+    live.write_dag("helper", HELPER)
+    live.reaches("deferring", "defers", "up_for_reschedule")
+    deploy(live)
+    assert live.reaches("deferring", "defers", "success").try_number == 1
+    assert live.xcom("deferring", "defers") == "fired"
+
+
+def test_a_callback_is_not_lost(live):
+    hold(live, "calling", "called")
+    (live.dags / "waits.py").unlink()
+    live.write("called.go", "")
+    live.wait_for(lambda: "will be tried again" in live.output())
+    deploy(live)
+    told = live.home / "told"
+    assert live.wait_for(lambda: told.exists() and told.read_text()) == "called"
+
+
+def test_at_the_limit_tasks_fail_with_the_files_error(tmp_path, new_url):
+    with Site(tmp_path, new_url(), core__dag_file_wait=1) as site:
+        deploy(site)
+        site.start_scheduler()
+        hold(site, "waits", "broken")
+        cut("waits.py", "1, 2])")(site.dags)
+        site.write("broken.go", "")
+        assert site.finished("waits").state == "failed"
+        failed = site.tasks("waits")["later[1]"]
+        assert (failed.try_number, failed.postponed_since) == (1, None)
+        assert "waits.py:13: SyntaxError" in failed.reason
+        assert "dag_file_wait" in failed.reason
