@@ -124,7 +124,7 @@ def _exists(kind: str, name: str, db: Database | None) -> bool:
     with db.read() as conn:
         if kind == "variable":
             return name in variables.keys(conn, name)
-        return (pools.find if kind == "pool" else connections.get)(conn, name) is not None
+        return bool((pools.find if kind == "pool" else connections.stored)(conn, name))
 
 
 def _how_to_supply(kind: str, name: str) -> str:
