@@ -60,6 +60,10 @@ _BACKFILL = {
     "pause": Entry("backfills:pause", "Start no more of a backfill's runs for now."),
     "cancel": Entry("backfills:cancel", "Give up the rest of a backfill."),
 }
+_ALERTS = {
+    "list": Entry("alerts:list_alerts", "List the mails and callbacks that keep failing."),
+    "drop": Entry("alerts:drop", "Stop trying a mail or a callback."),
+}
 _VARIABLES = {
     "list": Entry("variables:list_variables", "List the variables."),
     "get": Entry("variables:get", "Print a variable's value."),
@@ -127,6 +131,7 @@ COMMANDS = {
     "providers": Entry("providers:providers", "Install and list Airflow's provider packages."),
     "users": Entry("users:users", "Manage who can log in."),
     "tokens": Entry("tokens:tokens", "Manage tokens for the REST API."),
+    "alerts": Entry(_ALERTS, "See the mails and callbacks that are not getting through."),
     "audit": Entry("audit:audit", "List who did what."),
     "db": Entry(_DB, "Set up, check and clean the database."),
     "config": Entry(_CONFIG, "Show the settings."),
