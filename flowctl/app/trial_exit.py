@@ -30,7 +30,7 @@ class TaskExit:
         self._call_handlers()  # those of its callback
 
     def _register(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        is_ours = atexit.register == self._register  # a module may have kept this function
+        is_ours = vars(atexit)["register"] == self._register  # a module may have kept this function
         if is_ours and failures.is_the_users(sys._getframe(1).f_code.co_filename):
             self._handlers.append((function, partial(function, *args, **kwargs)))
             return function

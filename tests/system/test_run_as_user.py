@@ -9,6 +9,7 @@ from flowctl.authoring.dag import DAG
 from flowctl.host import impersonation
 from flowctl.operators.bash import BashOperator
 from flowctl.spec.errors import Invalid
+from tests.cluster.rig import Cluster
 from tests.support.site import Site
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
@@ -115,3 +116,14 @@ def test_without_the_privilege_it_is_refused(monkeypatch):
         BashOperator(task_id="t", bash_command="true", run_as_user="nobody")
     with pytest.raises(Invalid, match="lacks the privilege"):
         impersonation.become_user_of(dag, "t")
+
+
+@as_root
+def test_a_celery_worker_enforces_it(tmp_path, postgres, redis_server):
+    with Cluster(tmp_path, postgres.new_database(), broker=redis_server.url, files=()) as cluster:
+        cluster.env["FLOWCTL__CORE__DEFAULT_IMPERSONATION"] = "nobody"
+        cluster.write_dag("users", USERS)
+        cluster.start_scheduler()
+        cluster.start_worker()
+        cluster.finished("by_default", cluster.trigger("by_default"))
+        assert cluster.xcom("by_default", "bash") == "I am nobody"
