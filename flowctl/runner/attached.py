@@ -91,8 +91,8 @@ class Attached:
     async def serve(self, term: int) -> None:
         # A SIGTERM to the whole service reaches the tasks too. Their results must still be stored.
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, lambda: None)
-        duties = [self._left.wait(), self._runner.given_up.wait(), self._errands.serve()]
-        duties.append(self._outlast(term))
+        duties = [self._left.wait(), self._runner.given_up.wait(), self._outlast(term)]
+        duties.append(until_done(self._errands.serve))
         tasks: list[asyncio.Task[object]] = [asyncio.create_task(duty) for duty in duties]
         if self._watcher:
             reading = self._watcher.serve(lambda: self._channel.send(progress.FolderRead()))
@@ -108,5 +108,5 @@ class Attached:
         if self._watcher:
             self._watcher.close()
         await self._triggers.stop()
-        await self._errands.start_due()
+        await until_done(self._errands.start_due)
         await self._runner.finish()

@@ -8,18 +8,15 @@ import logging
 import math
 import os
 import signal
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-
-import psutil
 
 from flowctl.config import settings
 from flowctl.models import attempts, callbacks
 from flowctl.models.columns import now
 from flowctl.models.database import Conn
-from flowctl.posix import family, top_level
+from flowctl.posix import top_level
 from flowctl.rules import file_waits, masking
 from flowctl.runner import launching, results, turns
 from flowctl.runner.desk import Caller
@@ -27,9 +24,10 @@ from flowctl.runner.office import Office
 from flowctl.runner.pauses import Pauses
 from flowctl.runner.process import Process
 from flowctl.runner.retrying import until_done
+from flowctl.runner.stopping import Stopper, cleanup_time
 from flowctl.runner.watchdog import Watchdog
 from flowctl.spec import hosting
-from flowctl.spec.errors import FlowctlError
+from flowctl.spec.errors import DatabaseFault, FlowctlError
 from flowctl.spec.jobs import Result, Retrying, Started
 from flowctl.spec.progress import Details, Launch, Succeeded
 from flowctl.spec.requests import ReleaseSlot
@@ -61,9 +59,7 @@ class Attempt:
         self._shown_wait: str | None = None
         self._map_label: str | None = None
         self._stop_reason: str | None = None
-        self._stopping: asyncio.Task[None] | None = None
-        self._kill_at = 0.0
-        self._relatives: set[psutil.Process] = set()
+        self._stopper = Stopper()
 
     async def run(self) -> None:
         job, postponer = self.job, self._office.postponer
@@ -80,7 +76,8 @@ class Attempt:
             self.ending = True
             if self._timer:
                 self._timer.cancel()
-            if result := outcome if isinstance(outcome, Result) else await self._postpone(outcome):
+            result = outcome if isinstance(outcome, Result) else await self._postpone(outcome)
+            if result:
                 await self._conclude(result)
         finally:
             if self._process:
@@ -107,7 +104,10 @@ class Attempt:
     async def _obtain_process(self) -> Process:
         """One that has been launched, unless that fails or the attempt is stopped first."""
         hosts, path, queue = self._office.hosts, self.job.file.path, launching.queue()
-        process = hosts.blank(path) if queue.cause else await hosts.for_attempt(self.job)
+        try:
+            process = hosts.blank(path) if queue.cause else await hosts.for_attempt(self.job)
+        except DatabaseFault:  # whether a template still holds is not known
+            process = hosts.blank(path)
         while not (process.born.is_set() or self._stop_reason):
             if process.loaded and process.shortage:  # templates may hold all that there is
                 process.dismiss()
@@ -190,7 +190,7 @@ class Attempt:
     async def _await_exit(self, process: Process, result: Result) -> Result:
         if self._timer:
             self._timer.cancel()
-        limit = settings.current().seconds("core", "killed_task_cleanup_time")
+        limit = cleanup_time()
         last = await self._office.desk.converse_within(process, limit, self._caller)
         if isinstance(last, Result):
             return last
@@ -241,38 +241,14 @@ class Attempt:
             self._stop_reason = reason
             if self._process:
                 self._log.note("WARNING", f"Stopping the task: {reason}")
-                self._stopping = asyncio.create_task(self._enforce(self._process, number, within))
-
-    async def _enforce(self, process: Process, number: int, within: float) -> None:
-        grace = min(within, settings.current().seconds("core", "killed_task_cleanup_time"))
-        self._kill_at = time.monotonic() + grace
-        if pid := process.pid:
-            self._relatives = await launching.in_thread(lambda: family.members([pid]))
-        process.signal(number)
-        await asyncio.sleep(grace)
-        await process.kill()
-
-    async def _clear_up(self, process: Process, result: Result) -> None:
-        """Nothing of a failed or stopped try may overlap the next one."""
-        if self._stopping:
-            self._stopping.cancel()
-        if not process.pid or (result.state is not TaskState.FAILED and not self._stop_reason):
-            return
-        grace = settings.current().seconds("core", "killed_task_cleanup_time")
-        stop = partial(
-            family.stop,
-            [process.pid],
-            [self.job.mark],
-            kill_at=self._kill_at or time.monotonic() + grace,
-            known=self._relatives,
-            sparing=process.pid if result.callback == "next" else None,
-        )
-        await launching.in_thread(stop)
+                self._stopper.begin(self._process, number, within)
 
     async def _conclude(self, result: Result) -> None:
         process = self._process
         if process:
-            await self._clear_up(process, result)
+            if process.pid and (result.state is TaskState.FAILED or self._stop_reason):
+                calls_back = result.callback == "next"
+                await self._stopper.clear_up(process.pid, self.job.mark, spare_leader=calls_back)
             process.drain()
             if self._stop_reason and result.state is TaskState.FAILED:
                 result.reason = self._stop_reason

@@ -13,7 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from flowctl.config import settings
 from flowctl.models import attempts, services
 from flowctl.models.database import Conn, Database
 from flowctl.posix import presence
@@ -24,6 +23,7 @@ from flowctl.runner.office import Office
 from flowctl.runner.postponing import Postponer
 from flowctl.runner.retrying import until_done
 from flowctl.runner.starts import Starts
+from flowctl.runner.stopping import cleanup_time
 from flowctl.spec.errors import FlowctlError
 from flowctl.spec.hosting import ATTEMPT_VARIABLE
 from flowctl.spec.progress import Launch, News
@@ -175,8 +175,7 @@ class Runner:
 
     async def _tick(self) -> None:
         """The last process of a task is dead before the lease has run out."""
-        grace = settings.current().seconds("core", "killed_task_cleanup_time")
-        grace, margin = min(grace, self._lease / 4), min(2, self._lease / 6)
+        grace, margin = min(cleanup_time(), self._lease / 4), min(2, self._lease / 6)
         patience = self._lease - grace - margin
         while True:
             await asyncio.sleep(margin / 2)
