@@ -171,7 +171,7 @@ class Recording:
             if user:
                 self._unknown(f"file descriptor {target}", user)
             return
-        path = os.path.join(os.getcwd(), os.fsdecode(target))
+        path = inputs.absolute(target)
         if path.endswith(".py") and not libraries.is_library(path):
             self._inputs.add_source(path)
         if not user:

@@ -14,6 +14,7 @@ import time
 from flowctl.models import variables
 from flowctl.rules.masking import Masker
 from flowctl.rules.setting_secrets import standing_secrets
+from flowctl.runner import launching
 from flowctl.runner.desk import Desk
 from flowctl.runner.process import Process
 from flowctl.runner.templates import PACKAGES, SLOW_LOAD, Template, not_worth_keeping
@@ -88,9 +89,8 @@ class Hosts:
 
     def _worth_a_template(self, job: AttemptJob) -> bool:
         seconds = self._load_seconds.get(job.file.path)
-        if seconds is None:  # only a watched load shows which libraries to keep warm
-            return True
-        if seconds > SLOW_LOAD:
+        # Only a watched load shows which libraries to keep warm.
+        if seconds is None or seconds > SLOW_LOAD:
             return True
         if seconds > _QUICK_LOAD:
             return job.tasks_left > 1
@@ -121,7 +121,6 @@ class Hosts:
                 self._unshared[file] = reply.footprint
                 return process
             template.footprint = reply.footprint
-            self._unshared.pop(file, None)
             process.drain()
             child = _take(process)  # first, or it would look idle
             self._trim(_MOST_TEMPLATES)
@@ -147,9 +146,11 @@ class Hosts:
     def tidy(self) -> None:
         """Let go of what has not been used for a while."""
         moment = time.monotonic()
-        for template in self._templates.values():
+        for file, template in list(self._templates.items()):
             if template.process.busy or not template.footprint:
                 template.used = moment
+            elif launching.queue().cause:  # work waits for what it holds
+                self._drop(file, template)
         for file in list(not_worth_keeping(self._templates, moment)):
             self._drop(file, self._templates[file])
         if self._heavy and moment - self._heavy_used > _HEAVY_IDLE:
@@ -158,6 +159,10 @@ class Hosts:
     def learn(self, path: str, footprint: Footprint, *, any_library: bool = False) -> None:
         """Keep warm what a file had to import. `any_library` is as it was given to `blank`."""
         self._load_seconds[path] = footprint.seconds
+        if footprint.shareable:  # as when the Variable that it failed on has been set
+            self._unshared = {
+                file: was for file, was in self._unshared.items() if file.path != path
+            }
         if any_library and self._heavy and path not in self._needs_heavy:
             del self._load_seconds[path]  # it may have found its libraries loaded already
         standard: list[str] = []

@@ -154,6 +154,7 @@ SHARED = {
     "days_ago": "from airflow.utils.dates import days_ago; VALUE = days_ago(2).hour",
     "paths": "import pathlib; VALUE = pathlib.Path(__file__).resolve().parent / 'x'",
     "sys_path": "import sys; sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))",
+    "odd_sys_path": "import sys; sys.path.append(os.getenv('UNSET')); import aliases",
     "zones": (
         "import pendulum, zoneinfo, dateutil.tz, datetime as d\n"
         "VALUE = pendulum.datetime(2024, 1, 1, tz='Asia/Tokyo').add(days=1), pendulum.duration(1)\n"

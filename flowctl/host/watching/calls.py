@@ -12,7 +12,7 @@ from typing import Any
 
 from flowctl.authoring import parsing_context
 from flowctl.host import libraries
-from flowctl.host.watching import harmless, values
+from flowctl.host.watching import harmless, inputs, values
 from flowctl.host.watching.names import Namespace
 
 _EVENTS_BETWEEN_CLOCKS = 50_000
@@ -72,14 +72,13 @@ class Calls:
                 self._unknown("more computing than can be watched in the time limit", None)
 
     def _entered(self, frame: FrameType, kind: _Kind) -> None:
-        if kind is _Kind.UNKNOWN:
-            self._blame(frame, None)
-        elif kind is _Kind.FOR_LIBRARIES and frame.f_back and self.is_users(frame.f_back):
+        by_user = frame.f_back and self.is_users(frame.f_back)
+        if kind is _Kind.UNKNOWN or (kind is _Kind.FOR_LIBRARIES and by_user):
             self._blame(frame, None)
         elif kind is _Kind.FOLLOWS_LINKS and self.users_frame(frame.f_back):
             path = frame.f_locals[frame.f_code.co_varnames[0]]
             if isinstance(path, str | bytes | os.PathLike):
-                self.followed.add(os.path.join(os.getcwd(), os.fsdecode(path)))
+                self.followed.add(inputs.absolute(path))
         elif kind is _Kind.PARSING_CONTEXT and not self.context_read_at:
             caller = self.users_frame(frame) or frame
             self.context_read_at = caller.f_code.co_filename, caller.f_lineno

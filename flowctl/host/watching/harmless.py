@@ -29,6 +29,7 @@ class Listing:
 
 
 def _within(dotted: str, listed: set[str]) -> bool:
+    dotted = str(dotted)  # a compiled class's `__module__` can be anything
     while dotted and dotted not in listed:
         dotted = dotted.rpartition(".")[0]
     return bool(dotted)
@@ -145,10 +146,10 @@ SPECIAL_ATTRIBUTES = frozenset(
     """.split()  # noqa: SIM905
 )
 
-# Python's audit events that stay within the process.
+# Python's audit events that stay within the process. A lost profile hook is noticed at the end.
 EVENTS = frozenset(
     """
     builtins.id code.__new__ compile function.__new__ object.__delattr__ object.__getattr__
-    object.__setattr__ sys._getframe sys._getframemodulename
+    object.__setattr__ sys._getframe sys._getframemodulename sys.setprofile
     """.split()  # noqa: SIM905
 )

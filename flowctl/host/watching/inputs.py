@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Iterable
+from pathlib import Path
 
 from flowctl.authoring.policies import LOCAL_SETTINGS
 from flowctl.config import settings
@@ -13,6 +14,11 @@ from flowctl.host import libraries
 from flowctl.spec.footprint import Stamp, stamp
 
 _CLOCK_GRAIN = 20_000_000  # file times lag the clock by up to a tick of the kernel's
+
+
+def absolute(path: str | bytes | os.PathLike[str]) -> str:
+    """`abspath` would take `link/..` away, and so name another file."""
+    return str(Path(os.fsdecode(path)).absolute())
 
 
 def can_be_stamped(path: str) -> bool:
@@ -68,10 +74,11 @@ class Inputs:
         elif libraries.is_well_known(module):
             return
         parent, _, name = module.rpartition(".")
-        for folder in getattr(sys.modules.get(parent), "__path__", ()) if parent else sys.path:
-            place = os.path.abspath(os.path.join(folder, name))
+        entries = getattr(sys.modules.get(parent), "__path__", ()) if parent else sys.path
+        for folder in (each for each in entries if isinstance(each, str)):  # as Python does
+            place = absolute(os.path.join(folder, name))
             if not (libraries.is_installed(place) or libraries.is_library(place)):
                 package = os.path.join(place, "__init__.py") if os.path.isdir(place) else place
                 self.add(package, f"{place}.py")
             if os.path.isfile(folder):  # a zip archive
-                self.add(os.fspath(folder))
+                self.add(absolute(folder))

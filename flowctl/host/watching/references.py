@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
@@ -86,7 +87,7 @@ def _steps(code: CodeType) -> Iterator[_Step]:
             yield _Step("JOIN", None, line, each.offset)
             is_target = False
         if each.opname.count("_FAST") == 2:  # two in one, as STORE_FAST_LOAD_FAST
-            for verb, name in zip(each.opname.split("_")[::2], each.argval, strict=False):
+            for verb, name in zip(re.findall("LOAD|STORE", each.opname), each.argval, strict=True):
                 yield _Step(f"{verb}_FAST", name, line, each.offset)
         else:
             yield _Step(each.opname, each.argval, line, each.offset)
