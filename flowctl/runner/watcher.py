@@ -18,6 +18,7 @@ from flowctl.runner.file_reader import FileReader
 from flowctl.runner.folder import Folder, with_changed_variables
 from flowctl.runner.folder_remarks import FolderRemarks
 from flowctl.runner.parser import Parser, Read
+from flowctl.runner.retrying import until_done
 from flowctl.spec.jobs import Parsed, ParseJob
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ async def store(clerk: Clerk, read: Read) -> list[str]:
     except Exception as error:
         cause = f"{read.path}: its DAGs cannot be stored: {str(error).partition(chr(10))[0]}"
         broken = Parsed(error=cause)
+        read.footprint.volatile = "an error"  # one such as a timeout passes, so read it again soon
         return await clerk.do(partial(storing, broken))
 
 
@@ -62,13 +64,13 @@ class Watcher:
         self._known = await self._reader.do(dag_files.known)
         async with asyncio.TaskGroup() as group:
             group.create_task(self._read_queued())
-            await self._scan()
+            await until_done(self._scan)
             group.create_task(
                 self._announce(set(self._changed) & set(self._known), on_first_reading)
             )
             while True:
                 await asyncio.sleep(_SCAN_EVERY)
-                await self._scan()
+                await until_done(self._scan)
 
     async def _announce(self, edited: set[str], on_first_reading: Callable[[], None]) -> None:
         deadline = time.monotonic() + _FIRST_READING_LIMIT
