@@ -19,6 +19,7 @@ from flowctl.runner.folder import Folder, with_changed_variables
 from flowctl.runner.folder_remarks import FolderRemarks
 from flowctl.runner.parser import Parser, Read
 from flowctl.runner.retrying import until_done
+from flowctl.spec.errors import FlowctlError
 from flowctl.spec.jobs import Parsed, ParseJob
 
 log = logging.getLogger(__name__)
@@ -125,19 +126,21 @@ class Watcher:
                 self._queued.clear()
                 continue
             path = next(iter(queue))
-            reading = await self._files.start(ParseJob(path))
-            self._reading[path] = asyncio.create_task(self._finish(reading))
+            reading = await until_done(partial(self._files.start, ParseJob(path)))
+            self._reading[path] = asyncio.create_task(self._finish(path, reading))
             self._changed.pop(path, None)
             self._routine.pop(path, None)
 
-    async def _finish(self, reading: asyncio.Task[Read]) -> None:
-        read = await reading
-        path, parsed = read.path, read.parsed
-        before = self._known.get(path)
+    async def _finish(self, path: str, reading: asyncio.Task[Read]) -> None:
         try:
+            read = await reading
             rivals = await store(self._clerk, read)
+        except FlowctlError as error:  # the next scan finds it still unread
+            log.error("%s will be read again: %s", path, error)
+            return
         finally:
             del self._reading[path]
+        parsed, before = read.parsed, self._known.get(path)
         self._fresh.add(path)
         self._known[path] = KnownFile(path, bool(parsed.error), read.footprint)
         timer = "min_file_process_interval" if read.footprint.volatile else "refresh_interval"
