@@ -21,7 +21,10 @@ _FORGET = xcom.delete().where(
     xcom.c.ti_pk == sa.bindparam("ti"), xcom.c.key.in_(sa.bindparam("keys", expanding=True))
 )
 _STORED = sa.select(
-    dag_run.c.run_id, _ti.task_id, _ti.map_index, *xcom.c["key", "value", "created_at"]
+    dag_run.c.run_id,
+    _ti.task_id,
+    _ti.map_index,
+    *xcom.c["key", "value", "created_at", "secret_spans"],
 ).select_from(xcom.join(task_instance).join(dag_run).join(dag))
 
 
@@ -40,7 +43,11 @@ def put(conn: Conn, ti_pk: int, values: Iterable[XCom], *, may_exist: bool = Tru
     if may_exist:
         delete(conn, ti_pk, by_key)
     shared = {"ti_pk": ti_pk, "created_at": now()}
-    rows = [shared | {"key": x.key, "value": x.value, "length": x.length} for x in by_key.values()]
+    rows = [
+        shared
+        | {"key": x.key, "value": x.value, "length": x.length, "secret_spans": x.secret_spans}
+        for x in by_key.values()
+    ]
     conn.execute(_INSERT, rows)
 
 
@@ -78,7 +85,7 @@ def _latest(
         .where(dag_run.c.sort_date <= date)
         .subquery()
     )
-    newest = sa.select(*ranked.c[:6]).where(sa.true() if wanted.every_run else ranked.c.age == 1)
+    newest = sa.select(*ranked.c[:7]).where(sa.true() if wanted.every_run else ranked.c.age == 1)
     order = ranked.c.sort_date.desc(), ranked.c.task_id, ranked.c.map_index
     return [StoredXCom(*row) for row in conn.execute(newest.order_by(*order))]
 
