@@ -94,6 +94,9 @@ def judge(board: Board, run: Run, node: Node, index: int | None) -> None:
             _hold_back(board, run, instance)
             continue
         confirmed, instance.in_doubt = instance.in_doubt, False
+        patient = state is TaskState.SKIPPED and node.task.skip_waits_for_past and not run.row.stop
+        if patient and _waits_for_past(board, run, node, instance):
+            continue
         if state is not TaskState.SCHEDULED:
             _become(board, run, instance, state, reason)
         elif confirmed:
@@ -135,11 +138,17 @@ def _decision(
     return verdict.value, reason
 
 
+def _waits_for_past(board: Board, run: Run, node: Node, instance: Instance) -> bool:
+    reason = past.blocker(board, run, node)
+    if reason and (instance.state or reason != instance.reason):
+        board.journal.change(run, instance, None, reason)
+    return reason is not None
+
+
 def _run_or_wait(board: Board, run: Run, node: Node, instance: Instance) -> None:
-    if reason := past.blocker(board, run, node):
-        if reason != instance.reason:
-            board.journal.change(run, instance, None, reason)
-    elif node.task.is_empty and not admission.is_paused(run):
+    if _waits_for_past(board, run, node, instance):
+        return
+    if node.task.is_empty and not admission.is_paused(run):
         _become(board, run, instance, TaskState.SUCCESS, None)
     else:
         _ready(board, run, instance)
