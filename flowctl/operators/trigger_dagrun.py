@@ -19,7 +19,7 @@ from flowctl.authoring.exceptions import (
     DagRunAlreadyExists,
 )
 from flowctl.authoring.notset import NOTSET, ArgNotSet
-from flowctl.authoring.scope import warn
+from flowctl.authoring.scope import dialect_for, warn
 from flowctl.authoring.sensor import Seconds, as_seconds, is_deferrable, sleep_without_slots
 from flowctl.authoring.state_store import TaskStateStore
 from flowctl.authoring.timezone import plain_utc, utcnow
@@ -140,9 +140,11 @@ class TriggerDagRunOperator(BaseOperator):
     def _trigger(self, context: Context) -> RunInfo | None:
         order: DagRunOrder | None = DagRunOrder(self.trigger_run_id, self.conf)
         logical_date, run_after = self._dates()
+        old_id = f"trig__{(logical_date or utcnow()).isoformat()}"
         if self.python_callable:
-            run_id = f"trig__{(logical_date or utcnow()).isoformat()}"
-            order = self.python_callable(context, DagRunOrder(run_id))
+            order = self.python_callable(context, DagRunOrder(old_id))
+        elif dialect_for(self).triggers_name_runs and not self.trigger_run_id:
+            order = DagRunOrder(old_id, self.conf)
         if not order:
             self.log.info("python_callable returned no order, so nothing is triggered.")
             return None
