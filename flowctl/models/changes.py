@@ -32,7 +32,7 @@ _ti = task_instance.c
 _UNFINISHED = _ti.state.is_(None) | _ti.state.not_in(FINISHED_STATES)
 _UNDER_WAY = _ti.state.in_({*LIVE_STATES, TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE})
 # With no attempt of its own, a task ignores whatever its old attempt still reports.
-_DETACHED = {"attempt_pk": 0, "resume": None, "wake_at": None}
+_DETACHED = {"attempt_pk": 0, "resume": None, "wake_at": None, "postponed_since": None}
 _NOT_STOPPED = {"stop": None, "stop_reason": None}
 
 
