@@ -228,6 +228,7 @@ def _reopen(conn: Conn, run: Row, *, keep_stop: bool = False, **values: Any) -> 
 def delete_runs(conn: Conn, run_pks: Collection[int]) -> None:
     """Runners stop attempts whose rows are gone."""
     for batch in batches(run_pks):
+        callbacks.warn_of_loss(conn, batch)
         conn.execute(dag_run.delete().where(dag_run.c.id.in_(batch)))
     inbox.post(conn, "run", run_pks)
 
