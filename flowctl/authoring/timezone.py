@@ -7,6 +7,7 @@ from typing import Any, cast, overload
 
 import pendulum
 from pendulum import DateTime, FixedTimezone, Timezone
+from pendulum.tz.local_timezone import get_local_timezone
 
 from flowctl.authoring import zones
 from flowctl.config import settings
@@ -19,7 +20,7 @@ def parse_timezone(name: str | int) -> Timezone | FixedTimezone:
 
 
 def local_timezone() -> Timezone | FixedTimezone:
-    return pendulum.local_timezone()
+    return get_local_timezone()
 
 
 def default_timezone() -> Timezone | FixedTimezone:

@@ -7,6 +7,7 @@ import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
 import pendulum
+from pendulum.tz.local_timezone import get_local_timezone
 
 _ZONE_FOLDER = re.compile(r".*zoneinfo[^/]*/(?:posix/|right/)?")
 
@@ -17,7 +18,7 @@ def iana_name(zone: tzinfo | None) -> str | None:
         return str(name)
     path = str(getattr(zone, "_filename", ""))
     if type(zone).__name__ == "tzlocal" or os.path.basename(path) == "localtime":
-        return iana_name(pendulum.local_timezone())
+        return iana_name(get_local_timezone())
     name = _ZONE_FOLDER.sub("", path)
     return name if name and not os.path.isabs(name) else None
 
