@@ -13,6 +13,7 @@ from flowctl.models import pokes
 from flowctl.models.columns import now
 from flowctl.models.database import Conn
 from flowctl.posix import wire
+from flowctl.runner import launching
 from flowctl.runner.desk import Desk
 from flowctl.runner.process import Process
 from flowctl.spec.errors import FlowctlError
@@ -79,6 +80,8 @@ class Pauses:
         process.send(answer, serial)
 
     async def _pause(self, request: ReleaseSlot) -> str | None:
+        if request.may_leave and (cause := launching.queue().cause):
+            return cause  # the task that it waits for may be the one that has no process
         office, pk = self._office, self._job.attempt_id
         until = now() + timedelta(seconds=request.seconds)
         most = settings.current().integer("core", "parallelism")
