@@ -12,17 +12,17 @@ from functools import partial
 
 from flowctl.config import settings
 from flowctl.executors.base import Executor
-from flowctl.models import attempts, dags, inbox, scheduling
+from flowctl.models import dags, scheduling
 from flowctl.models.columns import now
 from flowctl.models.database import Database, Deadlock, Dropped, Duplicate
 from flowctl.rules import limits
 from flowctl.scheduler import (
     admission,
     endings,
+    intake,
     lanes,
     loading,
     planner,
-    pokes,
     pools,
     runs,
     sweep,
@@ -33,15 +33,7 @@ from flowctl.scheduler.journal import Journal
 from flowctl.scheduler.state import Run, Ticket
 from flowctl.spec.errors import DatabaseFault, Unavailable, first_line
 from flowctl.spec.jobs import Message
-from flowctl.spec.progress import (
-    FolderRead,
-    ForgetTrigger,
-    Look,
-    News,
-    Stored,
-    Succeeded,
-    TicksFound,
-)
+from flowctl.spec.progress import ForgetTrigger, Stored
 
 log = logging.getLogger(__name__)
 
@@ -123,8 +115,10 @@ class Engine:
             with board.journal.step(self._clock()):
                 if fresh or self._doubted is not None:
                     loading.survey(board, None if fresh else self._doubted)
+                began = time.monotonic()
                 self._take_in(board)
-                self._decide(board)
+                # On a slow database, news alone would otherwise leave no time to end or start runs.
+                self._decide(board, max(_BUDGET, time.monotonic() - began))
         except Exception as error:
             self._recover(board, error)
             if fresh:
@@ -189,7 +183,7 @@ class Engine:
 
     def _take_in(self, board: Board) -> None:
         if self._mail:
-            self._read_inbox(board)
+            self._mail = intake.read_inbox(board)
         if board.to_reload:
             loading.note_reloads(board)
         deadline = time.monotonic() + _BUDGET
@@ -198,61 +192,16 @@ class Engine:
             if time.monotonic() >= deadline:
                 break
         if board.unsure:
-            self._read_attempts(board)
+            intake.read_attempts(board)
         while self._heard:
-            self._take_message(board, self._heard.popleft())
+            intake.take_message(board, self._heard.popleft())
         board.journal.culprit = None
         pools.hold_for_unloaded(board)
 
-    def _read_inbox(self, board: Board) -> None:
-        ids, named = inbox.peek(board.journal.read())
-        self._mail = len(ids) >= inbox.MOST_AT_ONCE
-        if not ids:
-            return
-        if named["dag"]:
-            self._quarantined |= dict.fromkeys(named["dag"] & self._quarantined.keys(), board.now)
-            loading.read_dags(board, named["dag"])
-        if named["pools"]:
-            pools.read(board)
-        if named["run"]:
-            board.to_reload |= named["run"]
-            board.unsure |= board.live  # a run that was deleted took its attempts' rows with it
-            board.orders.append(Look())
-        board.unsure |= named["attempt"]
-        inbox.consume(board.journal.write(), ids)
-
-    def _read_attempts(self, board: Board) -> None:
-        ended, live = attempts.endings(board.journal.read(), board.unsure)
-        for each in ended:
-            tasks.take_in(board, each)
-        board.journal.culprit = None
-        for pk in board.unsure - live.keys():
-            tasks.forget_attempt(board, pk)
-        pokes.take_in(board, [pk for pk, holds_slot in live.items() if not holds_slot])
-        board.unsure.clear()
-
-    def _take_message(self, board: Board, message: Message) -> None:
-        if isinstance(message, Succeeded):
-            tasks.store(board, message)
-        elif isinstance(message, News):
-            for ended in message.ended:
-                tasks.take_in(board, ended)
-            board.unsure.update(message.released)
-        elif isinstance(message, TicksFound):
-            for dag in board.dags.values():
-                if dag.asked == message.serial:
-                    planner.take_ticks(board, dag, message)
-        elif isinstance(message, FolderRead):
-            board.to_review |= {
-                dag: None for dag in board.dags.values() if dag.row.path in self._unread
-            }
-            self._unread.clear()
-
     # Deciding
 
-    def _decide(self, board: Board) -> None:
-        journal = board.journal
-        deadline = time.monotonic() + _BUDGET
+    def _decide(self, board: Board, budget: float) -> None:
+        journal, deadline = board.journal, time.monotonic() + budget
 
         def is_spent() -> bool:
             return journal.is_full or time.monotonic() >= deadline
