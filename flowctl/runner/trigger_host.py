@@ -67,7 +67,9 @@ class TriggerHost:
         await self.process.kill()
 
     def fate(self) -> str:
-        return "it was blocked, and was killed" if self.blocked else self.process.fate()
+        if self.blocked:
+            return f"killed after its event loop was blocked for {self._silence} s"
+        return self.process.fate()
 
 
 _KINDS: list[Callable[[Watched], Hashable]] = [

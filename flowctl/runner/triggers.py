@@ -119,7 +119,7 @@ class Triggers:
             for each in suspects:
                 each.crashes += 1
                 if lost.blocked or each.crashes == _MOST_CRASHES:
-                    error = f"the trigger ended the process that it had to itself: {lost.fate()}"
+                    error = f"the trigger brought down a process of its own: {lost.fate()}"
                     self._fire(each, Fired(each.key, error=error))
         for group in groups:
             if wanted := [each for each in group if self._is_wanted(each)]:

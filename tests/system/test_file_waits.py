@@ -143,3 +143,35 @@ def test_at_the_limit_tasks_fail_with_the_files_error(tmp_path, new_url):
         assert (failed.try_number, failed.postponed_since) == (1, None)
         assert "waits.py:13: SyntaxError" in failed.reason
         assert "dag_file_wait" in failed.reason
+
+
+TIMETABLE = """
+import os, pathlib, pendulum
+from airflow.sdk import DAG, task
+from airflow.timetables.base import DagRunInfo, Timetable
+
+broken = pathlib.Path(os.environ["FLOWCTL_HOME"], "broken")
+if broken.exists():
+    broken.unlink()
+    raise NameError("half-written")
+
+class Twice(Timetable):
+    def infer_manual_data_interval(self, *, run_after): ...
+    def next_dagrun_info(self, *, last_automated_data_interval, restriction):
+        day = last_automated_data_interval.start.day + 1 if last_automated_data_interval else 1
+        if day == 1:
+            broken.touch()
+        return DagRunInfo.exact(pendulum.datetime(2024, 1, day)) if day < 3 else None
+
+with DAG("twice", schedule=Twice(), start_date=pendulum.datetime(2024, 1, 1), catchup=True):
+    pass
+"""
+
+
+def test_a_timetable_is_asked_again(tmp_path):
+    with Site(tmp_path, scheduler__sweep_interval=3600) as site:
+        site.write_dag("twice", TIMETABLE)
+        site.start_scheduler()
+        site.wait_for(lambda: len(site.runs("twice")) == 2)
+        assert [run.logical_date.day for run in site.runs("twice")] == [1, 2]
+        assert site.dag("twice").error is None
