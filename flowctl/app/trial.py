@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -100,6 +100,7 @@ class Trial:
         self._launches: deque[Launch] = deque()
         self._watches: deque[WatchTrigger] = deque()
         self._job: AttemptJob | None = None
+        self._pausing = False
         self._deferrals: dict[int, Result] = {}
         # Only runs that it is given: the DAG's own schedule must make none.
         self._engine = Engine(self.db, 0, LocalExecutor(self), backfills_only=True, parallelism=0)
@@ -146,13 +147,26 @@ class Trial:
             else:
                 time.sleep(min(1, max(0, (self._engine.next_step() - now()).total_seconds())))
 
-    def _run_what_is_ready(self) -> None:
+    def _pause(self, request: requests.ReleaseSlot) -> str | None:
+        """Other tasks run inside a sensor's pause, since it may be waiting for one of them."""
+        if self._pausing and request.may_leave:  # it might wait for the one that it has interrupted
+            return "a test run has one process, and another task waits in it"
+        outer, self._pausing = self._pausing, True
+        try:
+            self._run_what_is_ready(until=now() + timedelta(seconds=request.seconds))
+        finally:
+            self._pausing = outer
+        return None
+
+    def _run_what_is_ready(self, until: datetime | None = None) -> None:
         while True:
             self._engine.check_inbox()
             self._engine.step()
             self._call_back()
             if self._launches:
                 self._attempt(self._launches.popleft())
+                if until and now() >= until:
+                    return
             elif self._engine.next_step() > now():
                 return
 
@@ -213,9 +227,9 @@ class Trial:
 
     def answer(self, request: requests.Request[Any]) -> object:
         request, job = inline.as_sent(request), self._job
-        if isinstance(request, requests.ReleaseSlot):  # the sensor may be waiting for another task
-            self._run_what_is_ready()
-        if isinstance(request, requests.Mask | requests.ReleaseSlot):
+        if isinstance(request, requests.ReleaseSlot):
+            return self._pause(request)
+        if isinstance(request, requests.Mask):
             return None
         if isinstance(request, requests.TriggerRun | requests.GetDag):
             unknown = request.dag_id not in self._dags
