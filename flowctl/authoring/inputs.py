@@ -9,10 +9,10 @@ from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
-from flowctl.authoring import link
+from flowctl.authoring import link, slots
 from flowctl.authoring.exceptions import AirflowException
 from flowctl.spec.jobs import AttemptJob, Result, Resume
-from flowctl.spec.requests import ReleaseSlot, Request, Withheld
+from flowctl.spec.requests import Request, Withheld
 from flowctl.spec.states import TaskState
 
 T = TypeVar("T")
@@ -58,6 +58,5 @@ def pull(request: Request[T | Withheld]) -> T:
         if reply.kind != "pending":
             raise AirflowException(reply.reason)
         # The other task may need this one's slots.
-        seconds = _pause(time.monotonic() - started)
-        link.ask(ReleaseSlot(reason=reply.reason, seconds=seconds, may_leave=False))
+        slots.release_for(_pause(time.monotonic() - started), reply.reason)
     return reply

@@ -71,7 +71,8 @@ def clear(conn: Conn, run_pk: int, ti_pks: Collection[int] | None, reason: str) 
     _recall(conn, run, graph.below(cleared))
     _forget_items(conn, run, graph, cleared)
     runs.move_to_version(conn, run, newest)
-    _reopen(conn, run, keep_stop=cleared <= graph.setups_of.keys(), clear_number=number)
+    only_teardowns = bool(cleared) and cleared <= graph.setups_of.keys()
+    _reopen(conn, run, keep_stop=only_teardowns, clear_number=number)
 
 
 def _with_teardowns(graph: Graph, rows: list[Row], wanted: set[int]) -> list[Row]:

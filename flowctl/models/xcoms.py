@@ -76,17 +76,21 @@ def _latest(
 ) -> list[StoredXCom]:
     """The newest value of each task, index and key, in this run or an earlier one."""
     this_run = (dag.c.dag_id == wanted.dag_id) & (dag_run.c.run_id == wanted.run_id)
-    date = conn.scalar(sa.select(dag_run.c.sort_date).join(dag).where(this_run)) or now()
+    place = sa.select(dag_run.c.sort_date, dag_run.c.id).join(dag).where(this_run)
+    date, pk = conn.execute(place).first() or (now(), 0)
+    # Of two runs that share a date, the one that was made first is the earlier.
+    not_later = (dag_run.c.sort_date < date) | (dag_run.c.id <= pk)
     age = sa.func.row_number().over(
-        partition_by=(_ti.task_id, _ti.map_index, xcom.c.key), order_by=dag_run.c.sort_date.desc()
+        partition_by=(_ti.task_id, _ti.map_index, xcom.c.key),
+        order_by=(dag_run.c.sort_date.desc(), dag_run.c.id.desc()),
     )
     ranked = (
-        query.add_columns(dag_run.c.sort_date, age.label("age"))
-        .where(dag_run.c.sort_date <= date)
+        query.add_columns(dag_run.c.sort_date, _ti.run_pk, age.label("age"))
+        .where(dag_run.c.sort_date <= date, not_later)
         .subquery()
     )
     newest = sa.select(*ranked.c[:7]).where(sa.true() if wanted.every_run else ranked.c.age == 1)
-    order = ranked.c.sort_date.desc(), ranked.c.task_id, ranked.c.map_index
+    order = ranked.c.sort_date.desc(), ranked.c.run_pk.desc(), ranked.c.task_id, ranked.c.map_index
     return [StoredXCom(*row) for row in conn.execute(newest.order_by(*order))]
 
 

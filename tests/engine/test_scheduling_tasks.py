@@ -9,12 +9,13 @@ import pytest
 from flowctl.models import attempts, changes, xcoms
 from flowctl.models.columns import now
 from flowctl.models.tables import attempt, leader
+from flowctl.rules.trigger_rules import Tally, Verdict, judge
 from flowctl.spec.dag import GroupSpec, Length, RetryPolicy, TaskSpec
 from flowctl.spec.errors import Conflict
 from flowctl.spec.jobs import Fired, Result, Resume
 from flowctl.spec.progress import Details, ForgetTrigger, News, Stored, Succeeded, WatchTrigger
 from flowctl.spec.records import XCom
-from flowctl.spec.states import TaskState, TriggerRule
+from flowctl.spec.states import FINISHED_STATES, TaskState, TriggerRule
 
 OVER_SOURCE = Length("xcom", task_id="source")
 
@@ -262,7 +263,7 @@ def test_an_expansion_past_the_limit_fails_with_its_size(bench):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_restarts_and_clears_at_random_leave_a_finished_run(bench, seed):
+def test_restarts_and_clears_at_random_keep_to_every_trigger_rule(bench, seed):
     dice, names = random.Random(seed), [f"t{n}" for n in range(12)]
     tasks = [
         TaskSpec(
@@ -276,16 +277,41 @@ def test_restarts_and_clears_at_random_leave_a_finished_run(bench, seed):
     edges = [f"{a}>{b}" for n, a in enumerate(names) for b in names[n + 1 :] if dice.random() < 0.2]
     bench.define(*tasks, edges=" ".join(edges), max_active_tasks=3)
     run = bench.trigger()
+    ended, checked = {}, 0
+
+    def check_starts():
+        nonlocal checked
+        rows = bench.tasks()
+        for task_id in (rows[name].task_id for name in bench.started[checked:]):
+            above = Tally()
+            for row in rows.values():
+                if f"{row.task_id}>{task_id}" in edges:
+                    above.add(TaskState(row.state) if row.state in FINISHED_STATES else None)
+            assert judge(tasks[names.index(task_id)].trigger_rule, above) is Verdict.READY
+        checked = len(bench.started)
+
+    def end(name, state, tell=True):
+        current = bench.tasks()[name].attempt_pk
+        if bench.end(name, state, tell=tell).attempt_id == current:
+            ended[name] = state
+
     for _ in range(40):
         if dice.random() < 0.2 or not bench.running:
-            bench.clear(run, *dice.sample(sorted(bench.tasks()), 3))
-            continue
-        crash = dice.random() < 0.3
-        bench.end(dice.choice(bench.names), dice.choice(["success", "failed"]), tell=not crash)
-        if crash:
-            bench.restart()
-        bench.advance(seconds=61)
+            cleared = dice.sample(sorted(bench.tasks()), 3)
+            ended = {name: state for name, state in ended.items() if name not in cleared}
+            bench.clear(run, *cleared)
+        else:
+            crash = dice.random() < 0.3
+            end(dice.choice(bench.names), dice.choice(["success", "failed"]), tell=not crash)
+            if crash:
+                bench.restart()
+            bench.advance(seconds=61)
+        check_starts()
         assert len(bench.running) <= 3
-    bench.drain()
+    while bench.running:
+        end(bench.names[0], "success")
+        check_starts()
     assert bench.runs()[0].end_date
-    assert all(row.end_date or row.state == "removed" for row in bench.tasks().values())
+    for name, state in bench.states().items():
+        ruled_out = ended.get(name) != "success" and state in ("skipped", "upstream_failed")
+        assert ruled_out or state == ended[name]

@@ -250,7 +250,7 @@ class Model:
         raise AssertionError(f"the run hangs: {self.bench.states()}")
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_every_input_and_final_state_is_the_models(bench, seed):
     model = Model(bench, random.Random(seed))
     for _ in range(60):

@@ -15,6 +15,12 @@ from flowctl.spec.progress import News
 from tests.support.real_tasks import RealTasks
 
 
+@pytest.fixture
+def any_db(db):
+    """SQLite alone: test_random_reruns.py takes the same statements to the other databases."""
+    return db
+
+
 class World:
     """What sources return, which a test changes between their runs, and what others received."""
 

@@ -1,7 +1,11 @@
 """However work is stopped, what was set up is torn down, and only once that work is dead."""
 
+from datetime import UTC, datetime
+
 import pytest
 
+from flowctl import DAG, task
+from flowctl.actions import backfill_plan, backfills
 from flowctl.actions import runs as run_actions
 from flowctl.actions import tasks as task_actions
 from flowctl.actions.selection import Selection
@@ -9,9 +13,10 @@ from flowctl.actions.why import Why
 from flowctl.models import changes, dags, listings, services
 from flowctl.models.audit import Actor
 from flowctl.models.tables import callback
-from flowctl.spec.dag import GroupSpec, Length, TaskSpec
+from flowctl.spec.dag import GroupSpec, Length, Schedule, TaskSpec, TimetableSpec
 from flowctl.spec.errors import Conflict
 from flowctl.spec.states import RunState, TaskState, TriggerRule
+from tests.support.real_tasks import RealTasks
 
 ME = Actor("me", "cli")
 STOPS = {
@@ -20,6 +25,12 @@ STOPS = {
     "mark success": ("success", "success"),
     "time out": ("failed", "skipped"),
 }
+
+
+@pytest.fixture
+def any_db(db):
+    """SQLite alone: test_random_reruns.py takes the same statements to the other databases."""
+    return db
 
 
 def setup(name, **fields):
@@ -131,6 +142,35 @@ def test_each_lane_is_torn_down_if_it_was_set_up(bench, how):
     expected = ["down[0]", "down[1]"] if how == "mark success" else ["down[0]"]
     assert sorted(name for name in bench.started if name.startswith("down")) == expected
     assert bench.states()["down[2]"] == "skipped"
+
+
+@pytest.mark.parametrize("how", ["cancel", "mark success"])
+def test_a_teardown_that_expands_over_its_setup_gets_what_was_made(bench, how):
+    removed = []
+    with DAG("d") as dag:
+        made = task(task_id="make")(lambda n: f"disk {n}").expand(n=[0, 1, 2])
+        remove = task(task_id="remove")(lambda disk: removed.append(disk)).expand(disk=made)
+        made >> task(task_id="work")(lambda: None)() >> remove.as_teardown(setups=made)
+    real = RealTasks(bench, dag)
+    real.play("make[0]", "make[2]")
+    stop(bench, real.run, how)
+    assert (real.finish().state, removed) == (STOPS[how][0], ["disk 0", "disk 2"])
+
+
+def test_a_cancelled_backfill_tears_down_the_runs_that_had_begun(bench):
+    first, last = (datetime(2024, 1, day, tzinfo=UTC) for day in (1, 2))
+    daily = Schedule(TimetableSpec("cron", crons=["0 0 * * *"]), start_date=first, end_date=last)
+    tasks = setup("up"), "work", teardown("down")
+    bench.define(*tasks, edges="up>work work>down up>down", schedule=daily, paused_at_creation=True)
+    request = backfill_plan.Request(dag_id="d", start=first, end=last, max_active_runs=1)
+    backfill = backfills.create(bench.db, ME, backfills.plan(bench.db, request))
+    bench.settle()
+    bench.end("up")
+    backfills.cancel(bench.db, ME, backfill.id, stop_running=True)
+    bench.settle()
+    bench.drain()
+    assert [run.state for run in bench.runs()] == ["failed", "failed"]
+    assert [bench.states(run)["down"] for run in bench.runs()] == ["success", "skipped"]
 
 
 def test_a_teardown_with_no_setup_waits_for_all_the_stopped_work(bench):
