@@ -88,3 +88,23 @@ def test_a_stated_release_decides_how_dates_print(site, version, expected):
     )
     done = site.cli("dags", "test", "stated", "2024-03-03T06:00:00", "-c", '{"p": "given"}')
     assert f"<{expected}>" in done.stdout
+
+
+def test_runs_have_1_10s_ids(site):
+    site.write("dags/.airflow-version", "1.10")
+    site.write_dag(
+        "ids",
+        """
+        from datetime import datetime
+        from airflow import DAG
+        from airflow.operators.dagrun_operator import TriggerDagRunOperator
+        target = DAG("target", schedule_interval=None)
+        with DAG("source", start_date=datetime(2024, 1, 1), is_paused_upon_creation=True) as dag:
+            TriggerDagRunOperator(
+                task_id="t", trigger_dag_id="target", execution_date="{{ execution_date }}"
+            )
+        """,
+    )
+    site.cli("dags", "backfill", "source", "-s", "2024-01-01", "-e", "2024-01-01", "--yes")
+    assert site.run("source").run_id == "backfill_2024-01-01T00:00:00+00:00"
+    assert site.run("target").run_id == "trig__2024-01-01T00:00:00+00:00"
