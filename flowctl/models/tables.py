@@ -119,7 +119,7 @@ dag_run = numbered(
     sa.Column("reason", Prose),  # why it waits, or why it failed
     required("revision", sa.Integer, default=0),  # raised by each clear and mark
     required("clear_number", sa.Integer, default=0),
-    # A spec.states.Stop, if it was stopped with teardowns to run. It ends so once they have.
+    # A spec.stops.Stop, if it was stopped with teardowns to run. It ends so once they have.
     sa.Column("stop", Word),
     sa.Column("stop_reason", Prose),
     sa.Column("logical_date", Moment, index=True),
