@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from flowctl.authoring import providers, scope
 from flowctl.config import settings
 from flowctl.config.settings import Key
+from flowctl.spec.airflow_version import major
 
 # Airflow's settings that flowctl lacks, as `key=value`. Where flowctl's behaviour is fixed, the
 # value describes flowctl.
@@ -144,6 +145,8 @@ def unset(name: Key) -> str:
     """What an empty value stands for."""
     if name in _BY_VERSION:
         return str(getattr(scope.current_dialect(), _BY_VERSION[name]))
+    if name == ("core", "dag_ignore_file_syntax"):
+        return "regexp" if major(scope.current_dialect().version) < 3 else "glob"
     return "airflow.utils.email.send_email_smtp" if name == ("email", "email_backend") else ""
 
 

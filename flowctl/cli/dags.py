@@ -124,6 +124,8 @@ def list_dags(
         ]
         records = [{name: _FIELDS[name](dag) for name in names} for dag in found]
     out.show(records, output, as_text=True)
+    for remark in discovery.all_remarks():
+        out.note(remark.text)
     if broken := dag_lookup.broken_files(db):
         out.note(broken)
     if with_report:
@@ -164,6 +166,9 @@ def list_import_errors(subdir: Path | None, output: str) -> None:
         with session.definitions().read() as conn:
             rows = _below(subdir, listings.FILES.rows(conn, {"failed": True}))
         found = [(row.path, row.error) for row in rows]
+    roots = [subdir] if subdir else discovery.folders()
+    remarks = (each for root in roots if root.is_dir() for each in discovery.remarks(str(root)))
+    found += [(discovery.stored_path(each.path), each.text) for each in remarks if each.is_error]
     bundle = {"bundle_name": listings.BUNDLE} if output in ("json", "yaml") else {}
     records = [bundle | {"filepath": path, "error": error} for path, error in found if error]
     out.show(records, output)

@@ -54,6 +54,12 @@ def candidates(root: str) -> Iterator[str]:
     return _Walk(root).files("", [])
 
 
+def all_remarks() -> list[Remark]:
+    """Those on the installation's own folders."""
+    roots = *folders(), settings.current().plugins_folder
+    return [remark for root in roots for remark in remarks(str(root))]
+
+
 def remarks(root: str) -> list[Remark]:
     """Whatever keeps files from being read, or lets them be read, in a way that may be unmeant."""
     walk = _Walk(root)

@@ -23,7 +23,7 @@ class FolderRemarks:
         """It walks the folder again, so it looks only now and then, or when the `files` change."""
         if files == self._files and time.monotonic() < self._next_look:
             return
-        found = [each for folder in discovery.folders() for each in discovery.remarks(str(folder))]
+        found = discovery.all_remarks()
         for remark in found:
             if remark not in self._said:
                 log.log(logging.ERROR if remark.is_error else logging.WARNING, "%s", remark.text)

@@ -96,6 +96,9 @@ def test_an_unreadable_ignore_file_is_an_error_and_its_folder_is_left(folder):
     report = run_command("check", status=1).stdout
     assert "old/.airflowignore: It is not UTF-8" in report
     assert "gold/.airflowignore: It is not a file" in report
+    assert "old/.airflowignore" in run_command("dags list").stderr
+    [error] = run_command("dags list-import-errors -o json", status=1).data
+    assert error["filepath"] == "old/.airflowignore"
 
 
 @pytest.mark.skipif(os.geteuid() == 0, reason="root reads any folder")

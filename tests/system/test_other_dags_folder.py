@@ -49,14 +49,26 @@ def in_folder(folder):
     return environment({"FLOWCTL__CORE__DAGS_FOLDER": str(folder)})
 
 
-@pytest.fixture
-def led(any_db, home):
+def lead(db, home):
     """A scheduler has stored `sales` and leads, but does not get round to looking again."""
     write(home / "dags/sales.py", "sales")
     run_command("dags list")
-    with any_db.write() as conn:
+    with db.write() as conn:
         services.take_lease(conn, services.lease(conn), "elsewhere", 3600, False)
-    return any_db
+    return db
+
+
+@pytest.fixture
+def led(db, home):
+    return lead(db, home)
+
+
+def test_each_kind_of_database_can_be_copied(any_db, home):
+    before = contents(lead(any_db, home))
+    run_command("dags trigger sales")
+    write(home / "dags/fresh.py", "fresh")
+    assert [dag["dag_id"] for dag in run_command("dags list -o json").data] == ["fresh", "sales"]
+    assert contents(any_db) == before
 
 
 @pytest.mark.parametrize("folder", ["dags", "other"])
