@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 import zlib
 from collections.abc import Iterable
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
-from flowctl.authoring import link
+from flowctl.authoring import link, slots
 from flowctl.authoring.base_operator import BaseOperator
 from flowctl.authoring.branching import SkipMixin
 from flowctl.authoring.context import Context
@@ -27,8 +26,7 @@ from flowctl.authoring.exceptions import (
 from flowctl.authoring.sensor_timeout import give_up
 from flowctl.authoring.triggers import BaseTrigger
 from flowctl.config import settings
-from flowctl.spec.errors import Unavailable
-from flowctl.spec.requests import GetFirstReschedule, ReleaseSlot
+from flowctl.spec.requests import GetFirstReschedule
 
 Seconds = float | timedelta
 SensorClass = TypeVar("SensorClass", bound=type)
@@ -64,13 +62,7 @@ def sleep_without_slots(operator: BaseOperator, seconds: float, reason: str) -> 
 
     If too many tasks wait like this it returns why, at once, and the task must leave its process.
     """
-    began = time.monotonic()
-    with contextlib.suppress(Unavailable):  # called from a user's unit test, it holds none
-        request = ReleaseSlot(reason=reason, seconds=seconds, may_leave=_may_leave(operator))
-        if refusal := link.ask(request):
-            return refusal
-    time.sleep(max(0, seconds - (time.monotonic() - began)))  # only a runner waits by itself
-    return None
+    return slots.release_for(seconds, reason, may_leave=_may_leave(operator))
 
 
 def _is_built_in(operator: BaseOperator, *steps: str) -> bool:
