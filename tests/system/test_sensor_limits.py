@@ -145,6 +145,29 @@ def test_tasks_that_wait_for_triggered_runs_are_bounded_too(cluster):
     assert sorted(run.run_id for run in cluster.runs("child")) == ["a", "b", "c"]
 
 
+def test_a_test_run_sees_a_crowd_of_sensors_through(tmp_path):
+    with Cluster(tmp_path, files=()) as cluster:
+        write(
+            cluster,
+            """
+            with DAG("trial", **MANUAL):
+                @task.sensor(poke_interval=0.01, timeout=60, priority_weight=99)
+                def first():
+                    mark("first", "-")
+                    return (BOARD / "marks").read_text().count("first") > 1
+
+                @task.sensor(poke_interval=0.01, timeout=60)
+                def many(n):
+                    return (BOARD / "ready").exists()
+
+                first() >> provide()
+                many.expand(n=list(range(60)))
+            """,
+        )
+        done = cluster.cli("dags", "test", "trial")
+        assert "Task many[59]: success" in done.stdout + done.stderr
+
+
 RETRIED = """
 from airflow.sensors.base import BaseSensorOperator
 
