@@ -139,7 +139,9 @@ def test_a_task_that_outlasts_the_visibility_timeout_runs_once(cluster, client):
     cluster.start_worker("-q", "other", "-c", 3, env=env)
     deliveries = calls(client, "hset") + 1
     cluster.hold("long", "gated_other")
-    cluster.wait_for(lambda: calls(client, "hset") > deliveries and not client.hlen("unacked"))
+    cluster.wait_for(
+        lambda: calls(client, "hset") > deliveries and not client.hlen("flowctl.unacked")
+    )
     cluster.open_gate("long")
     cluster.succeeds("gated_other", "long")
     assert len(cluster.marks("start", "long")) == 1
@@ -153,7 +155,7 @@ def test_a_worker_that_dies_between_delivery_and_start_costs_no_try(cluster, cli
         link.cut()
         cluster.open_gate("handed")
         cluster.trigger("gated_other", "handed")
-        cluster.wait_for(lambda: client.hlen("unacked"))
+        cluster.wait_for(lambda: client.hlen("flowctl.unacked"))
         power_off(doomed)
     cluster.start_worker("-q", "other")
     cluster.succeeds("gated_other", "handed")
