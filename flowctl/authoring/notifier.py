@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Generator, Mapping
 from typing import Any, Self
 
+from flowctl.authoring import redaction
 from flowctl.authoring.context import Context
 from flowctl.authoring.templates import Templater
 
@@ -32,9 +34,15 @@ class BaseNotifier(Templater):
     def _rendered(self, given: Mapping[str, Any]) -> tuple[Self, Context]:
         """A rendered copy, since one notifier often serves every task through `default_args`."""
         context = given.copy() if isinstance(given, Context) else Context(given)
-        context.update({field: getattr(self, field) for field in self.template_fields})
+        redaction.hide_in_exception(context)
+        sources = {field: getattr(self, field) for field in self.template_fields}
+        context.update(sources)
         twin = copy.copy(self)
         twin.render_template_fields(context)
+        render = functools.partial(twin.render_template, context=context)
+        for field, source in sources.items():
+            if (rendered := getattr(twin, field)) is not source:
+                setattr(twin, field, redaction.hide_in_field(field, source, rendered, render))
         return twin, context
 
     def __call__(self, *args: Any) -> None:

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from flowctl.authoring import context as contexts
-from flowctl.authoring import context_values
+from flowctl.authoring import context_values, redaction
 from flowctl.authoring.arguments import as_list
 from flowctl.authoring.dag_run import DagRun
 from flowctl.authoring.exceptions import AirflowException
@@ -44,6 +44,8 @@ def call_each(given: Any, name: str, *arguments: Any) -> str | None:
     first = None
     for callback in as_list(given):
         try:
+            if arguments and isinstance(arguments[0], contexts.Context):
+                redaction.hide_in_exception(arguments[0])
             contexts.drain(callback(*arguments), contexts.current() or {})
         except (Exception, SystemExit) as error:
             reason = f"{name} failed: {failures.reason(error)}"

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import logging
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 
@@ -15,6 +17,8 @@ from flowctl.models.tables import attempt, callback, dag, dag_run, task_instance
 from flowctl.spec.dag import TaskSpec
 from flowctl.spec.records import TaskInfo
 from flowctl.spec.states import TaskState
+
+log = logging.getLogger(__name__)
 
 _EVENTS = {
     TaskState.SUCCESS: "success",
@@ -67,16 +71,12 @@ _WAITING = (
 )
 _DUE = sa.select(_WAITING).where(_WAITING.c.place <= 250).order_by(*_WAITING.c["due_at", "id"])
 
-FAILING = Listing(
-    sa.select(callback, dag.c.dag_id, dag_run.c.run_id, task_instance.c.task_id)
-    .select_from(
-        callback.join(dag_run)
-        .join(dag)
-        .outerjoin(task_instance, task_instance.c.id == callback.c.ti_pk)
-    )
-    .where(callback.c.failures > 0),
-    order=["id"],
+_NAMED = sa.select(callback, dag.c.dag_id, dag_run.c.run_id, task_instance.c.task_id).select_from(
+    callback.join(dag_run)
+    .join(dag)
+    .outerjoin(task_instance, task_instance.c.id == callback.c.ti_pk)
 )
+FAILING = Listing(_NAMED.where(callback.c.failures > 0), order=["id"])
 
 
 def due(conn: Conn) -> list[Row]:
@@ -103,6 +103,19 @@ def postpone(conn: Conn, pk: int, seconds: float, error: str, only_to: list[str]
     if only_to:
         values["mail_to"] = json.dumps(only_to)
     conn.execute(callback.update().where(callback.c.id == pk).values(values))
+
+
+def warn_of_loss(conn: Conn, run_pks: Collection[int]) -> None:
+    """For runs that a person is deleting, with all that they still owe."""
+    for row in conn.execute(_NAMED.where(callback.c.run_pk.in_(run_pks))):
+        what = f"mail to {', '.join(json.loads(row.mail_to))}" if row.mail_to else "callback"
+        log.warning(
+            "The %s %s is given up: run %s of DAG %s is deleted.",
+            row.event,
+            what,
+            row.run_id,
+            row.dag_id,
+        )
 
 
 def leave_attempt(conn: Conn, attempt_pk: int, runner_id: str, *, called: bool) -> None:

@@ -47,10 +47,6 @@ def get(conn: Conn, conn_id: str) -> ConnectionInfo | None:
     return None
 
 
-def every(conn: Conn) -> list[ConnectionInfo]:
-    return [info for info, unreadable in stored(conn) if not unreadable]
-
-
 def secrets(conn: Conn, conn_id: str | None = None) -> set[str]:
     """Those of one connection, or of all, as far as they can be decrypted."""
     return {each for info, _ in stored(conn, conn_id) for each in connection_secrets(info)}

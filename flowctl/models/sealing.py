@@ -79,10 +79,6 @@ def seal_with(key: str, text: str) -> str:
     return _ciphers(key)[key].encrypt(text.encode(errors="replace")).decode()
 
 
-def seal(text: str) -> str:
-    return seal_with(newest_key(), text)
-
-
 def _open(token: str) -> tuple[str, str] | tuple[None, None]:
     from cryptography.fernet import InvalidToken
 

@@ -13,12 +13,10 @@ from flowctl.models import kept_secrets, xcom_secrets
 from flowctl.models.database import Conn, Database
 from flowctl.posix import wire
 from flowctl.rules.masking import Masker
-from flowctl.rules.setting_secrets import standing_secrets as standing_secrets
 from flowctl.runner import answers
 from flowctl.runner.clerk import Clerk
 from flowctl.runner.process import Process
-from flowctl.runner.secrets import prepare_to_store
-from flowctl.runner.secrets import secrets_of as secrets_of
+from flowctl.runner.secrets import prepare_to_store, secrets_of
 from flowctl.runner.watchdog import see_loaded
 from flowctl.spec import errors
 from flowctl.spec import requests as r

@@ -1,9 +1,11 @@
 """`flowctl users`, `webserver` and `standalone`."""
 
 import json
+import os
 import re
 import signal
 import socket
+from pathlib import Path
 
 import psutil
 import pytest
@@ -55,8 +57,20 @@ def test_a_port_that_is_taken_is_a_plain_error(db):
 
 
 def announced(site):
-    pattern = r"at (http://127\.0\.0\.1:\d+)\nUsername: admin\nPassword: (\w{20})\n"
-    return site.wait_for(lambda: re.search(pattern, site.output())).groups()
+    """The address and the password, which a service's log only points to."""
+    pattern = r"at (http://127\.0\.0\.1:\d+)\nUsername: admin\nThe password is in (\S+) "
+    address, path = site.wait_for(lambda: re.search(pattern, site.output())).groups()
+    password = Path(path).read_text()
+    assert password not in site.output()
+    return address, password
+
+
+def test_a_terminal_is_shown_the_first_password(db, monkeypatch):
+    screen, terminal = os.openpty()
+    with open(screen, "rb"), open(terminal, "w") as stdout, monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", stdout)
+        lines = web._first_login()
+    assert credentials.check_password(db, "admin", lines[1].removeprefix("Password: "), "here")
 
 
 def test_the_webserver_announces_a_first_login_that_works(site):

@@ -1,0 +1,92 @@
+"""A mail or a callback is owed until it gets through, and one that never does costs only itself."""
+
+import json
+from contextlib import closing
+
+from flowctl.models import callbacks
+from flowctl.models.columns import now
+from flowctl.models.tables import callback
+from flowctl.www.app import create_app
+from tests.cli.support import Stored, day
+from tests.cli.support import run_command as flowctl
+from tests.integrations.servers import HOST, Mailbox
+from tests.support.servers import free_port
+from tests.support.site import Site
+from tests.www.visiting import add_users, visitor
+
+FAILING = """
+    from airflow.sdk import DAG, task
+
+    with DAG("failing", on_failure_callback=lambda context: print("the DAG's callback ran")):
+        task(lambda: 1 / 0, task_id="t", email=["ops@y.invalid", "nobody@y.invalid"])()
+"""
+
+
+def test_mail_is_tried_until_each_recipient_has_it(tmp_path):
+    port = free_port()
+    server = {"smtp__smtp_host": HOST, "smtp__smtp_port": port, "smtp__smtp_starttls": False}
+    with Site(tmp_path, **server) as site, site.inside():
+
+        def hurry(failures):
+            """Make it due, as though it had failed so often. True once it has failed again."""
+            waiting = (callback.c.failures < failures) & callback.c.runner_id.is_(None)
+            with site.db.write() as conn:
+                mail = callback.update().where(waiting, callback.c.mail_to.is_not(None))
+                conn.execute(mail.values(failures=failures, due_at=now()))
+            return site.rows(callback.select().where(callback.c.failures > failures))
+
+        site.write_dag("failing", FAILING)
+        site.start_scheduler()
+        site.trigger("failing", "r")
+        site.wait_for(lambda: hurry(5000))
+        with closing(Mailbox(port=port)) as mailbox:
+            site.wait_for(lambda: hurry(6000))
+            site.wait_for(lambda: hurry(7000))
+        assert [mail.recipients for mail in mailbox.mails] == [["ops@y.invalid"]]
+        site.kill_all()
+
+        [alert] = flowctl("alerts list -o json").data
+        assert alert["mail_to"] == ["nobody@y.invalid"] and "No such user" in alert["error"]
+        add_users(site.db)
+        assert "No such user" in visitor(create_app(site.db), "admin").get("/workers").text
+        clean = "db clean -y -t dag_run --clean-before-timestamp 2999-01-01"
+        assert "flowctl alerts list" in flowctl(clean).stderr and site.run("failing")
+        flowctl("alerts drop", alert["id"])
+        assert flowctl("alerts list -o json").data == []
+        assert "drop_alert" in flowctl("audit").stdout
+
+
+def test_a_callback_waits_for_its_file_to_come_back(site):
+    file = site.write_dag("failing", FAILING.replace("email=", "email_on_failure=False, email="))
+    site.start_scheduler()
+    site.trigger("failing")
+    run = site.finished("failing")
+    site.wait_for(lambda: not site.rows(callback.select()))
+    away = file.rename(site.home / "away")
+    with site.db.write() as conn:
+        callbacks.owe(conn, run.id, "failure", "again")
+    site.wait_for(lambda: site.rows(callback.select().where(callback.c.failures > 0)))
+    away.rename(file)
+    site.wait_for(lambda: site.output().count("the DAG's callback ran") == 2)
+
+
+def test_deleting_a_run_says_which_mail_goes_with_it(db, caplog):
+    stored = Stored(db)
+    stored.dag("d")
+    run = stored.run("d", day(1))
+    with db.write() as conn:
+        callbacks.owe(conn, run.id, "failure", "", mail_to='["a@y.invalid"]')
+    flowctl("dags delete-run d day1 -y")
+    assert "The failure mail to a@y.invalid is given up" in caplog.text
+
+
+def test_no_number_of_failing_mails_hides_a_new_mail_or_a_callback(any_db):
+    stored = Stored(any_db)
+    stored.dag("d")
+    run, to = stored.run("d", day(1)), json.dumps(["a@y.invalid"])
+    old = {"run_pk": run.id, "event": "failure", "reason": "old", "due_at": day(1), "mail_to": to}
+    with any_db.write() as conn:
+        conn.execute(callback.insert(), [old | {"failures": 9}] * 1500)
+        callbacks.owe(conn, run.id, "failure", "mail", mail_to=to)
+        callbacks.owe(conn, run.id, "failure", "callback")
+        assert {row.reason for row in callbacks.due(conn)} == {"old", "mail", "callback"}
