@@ -16,6 +16,7 @@ from flowctl.runner.attempt import callback_limit
 from flowctl.runner.core import Runner
 from flowctl.runner.desk import Caller
 from flowctl.runner.log_store import StoredLog
+from flowctl.runner.retrying import until_done
 from flowctl.spec.dag import TaskSpec
 from flowctl.spec.jobs import AttemptJob, CallbackJob, DagFile, Done, MailJob
 
@@ -74,7 +75,7 @@ class Errands:
                 log.exception("A callback or a mail could not be started")
                 done = Done(error=f"it could not be started: {type(error).__name__}", lost=True)
             if done:
-                await self._conclude(row, done)
+                await until_done(lambda: self._conclude(row, done))
         finally:
             active.discard(row.id)
             self._due.set()
