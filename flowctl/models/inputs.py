@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from flowctl.models import dags, runs
 from flowctl.models.database import Conn, Row
-from flowctl.models.tables import dag_run, task_instance
+from flowctl.models.tables import attempt, dag_run, task_instance
 from flowctl.rules.graph import Graph
 from flowctl.rules.inputs import impossible_outcomes
 from flowctl.rules.run_graph import ENDINGS
@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 _ti, _run = task_instance.c, dag_run.c
 _UNFINISHED = _ti.state.is_(None) | _ti.state.not_in(FINISHED_STATES)
+_HAS_SUCCEEDED = sa.exists().where(attempt.c.ti_pk == _ti.id, attempt.c.state == TaskState.SUCCESS)
 
 
 def read(
@@ -71,7 +72,9 @@ def _obstacle(
         name = task_name(row.task_id, row.map_index)
         outcome = TaskState(row.state) if row.state in FINISHED_STATES else None
         if outcome is None:
-            if None in impossible[row.task_id] or (row.cleared_in or 0) > job.run.clear_number:
+            # Whatever its trigger rule, the reader would have had this value but for the clear.
+            taken_away = row.has_succeeded and (row.cleared_in or 0) > (reader.cleared_in or 0)
+            if taken_away or None in impossible[row.task_id]:
                 reason = f"waiting for upstream task `{name}`, which is being run again"
                 return Withheld(reason, "pending")
         elif outcome in impossible[row.task_id]:
@@ -91,7 +94,11 @@ def _reruns(
     # An expansion that grew has instances that were never cleared.
     unfinished = _UNFINISHED & (_ti.cleared_in.is_not(None) | (_ti.map_index >= 0))
     spoilt = _ti.state.in_(list(ENDINGS)) & (_ti.cleared_in > reader_cleared_in)
-    query = sa.select(*_ti["task_id", "map_index", "state", "cleared_in"]).where(
+    columns = (
+        *_ti["task_id", "map_index", "state", "cleared_in"],
+        _HAS_SUCCEEDED.label("has_succeeded"),
+    )
+    query = sa.select(*columns).where(
         _ti.run_pk == job.run.pk, _ti.task_id != job.ti.task_id, unfinished | spoilt
     )
     if task_ids is not None:

@@ -255,6 +255,20 @@ def test_a_task_that_need_not_wait_for_another_does_not_in_a_cleared_run(bench):
     assert world.values_of("first")[-1] == [1, None]
 
 
+def test_a_reducer_that_could_start_early_is_not_cut_short_by_a_rerun(bench):
+    world = World()
+    bench.set_pool("p", 0)
+    with DAG("d") as dag:
+        world.reader("total", trigger_rule="one_success", pool="p")(world.mapped_source("e", 2))
+    real = RealTasks(bench, dag)
+    real.play("e[0]", "e[1]")
+    real.clear("e[1]")
+    bench.set_pool("p", 1)
+    real.play("total")
+    real.finish()
+    assert world.values_of("total") == [["e0", "e1"]]
+
+
 class Deferring(BaseOperator):
     template_fields = ("text",)
 
