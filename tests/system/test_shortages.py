@@ -2,6 +2,7 @@
 
 import os
 import resource
+from contextlib import suppress
 
 import psutil
 
@@ -45,10 +46,17 @@ def assert_all_ran_once(site, count):
     assert {row.try_number for row in site.tasks("held").values()} == {1}
 
 
+def limit_open_files(scheduler):
+    (runner,) = psutil.Process(scheduler.pid).children()
+    for process in runner, *runner.children():
+        process.rlimit(resource.RLIMIT_NOFILE, (100, 100))
+
+
 def on_one_cpu(scheduler):
     (runner,) = psutil.Process(scheduler.pid).children()
     for process in runner, *runner.children(recursive=True):
-        process.cpu_affinity([min(os.sched_getaffinity(0))])
+        with suppress(psutil.NoSuchProcess):
+            process.cpu_affinity([min(os.sched_getaffinity(0))])
 
 
 def test_top_levels_that_compute_take_turns_and_waiting_is_not_timed(tmp_path):
@@ -95,8 +103,7 @@ def test_tasks_wait_for_open_files(tmp_path):
         site.write_dag("held", HELD.replace("COUNT", "60"))
         scheduler = site.start_scheduler()
         site.dag("held")
-        for process in psutil.Process(scheduler.pid).children(recursive=True):
-            process.rlimit(resource.RLIMIT_NOFILE, (100, 100))
+        limit_open_files(scheduler)
         site.trigger("held")
         waits_for(site, "held", "limit of open files")
         site.write("go", "")
@@ -115,3 +122,25 @@ def test_tasks_wait_for_a_process(tmp_path):
         site.write("go", "")
         (site.home / "short").unlink()
         assert_all_ran_once(site, 8)
+
+
+def test_waiting_sensors_give_way_to_the_task_that_they_wait_for(site):
+    sensors = """
+@task.sensor(poke_interval=0.5)
+def sensor(n):
+    (home / f"poked{n}").touch()
+    return (home / "go").exists()
+
+with DAG("sensors", max_active_tasks=100):
+    sensor.expand(n=list(range(30)))
+with DAG("opens"):
+    task(lambda: (home / "go").touch(), task_id="opens")()
+"""
+    site.write_dag("sensors", HEAD + sensors)
+    scheduler = site.start_scheduler()
+    site.dag("sensors")
+    limit_open_files(scheduler)
+    site.trigger("sensors")
+    site.wait_for(lambda: len(list(site.home.glob("poked*"))) == 30)
+    site.trigger("opens")
+    assert site.finished("sensors").state == "success"
