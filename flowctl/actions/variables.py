@@ -17,7 +17,10 @@ class Variable(NamedTuple):
     key: str
     value: str
     description: str | None = None  # when saving, None keeps the one that is there
-    is_readable: bool = True  # if it cannot be decrypted, its value is empty
+
+    @property
+    def is_readable(self) -> bool:
+        return not isinstance(self, _Unreadable)
 
     def masked(self) -> Variable:
         """Safe to show: a sensitive key hides its value, here and inside JSON."""
@@ -35,11 +38,17 @@ class Variable(NamedTuple):
         return self
 
 
+class _Unreadable(Variable):
+    """A stored one that cannot be decrypted. Its value is empty."""
+
+
 def opened(conn: Conn, rows: Sequence[Row]) -> list[Variable]:
     """Rows of `listings.VARIABLES`, with their values in the clear."""
     values = variables.values(conn, (row.key for row in rows))
     return [
-        Variable(row.key, values.get(row.key, ""), row.description, row.key in values)
+        Variable(row.key, values[row.key], row.description)
+        if row.key in values
+        else _Unreadable(row.key, "", row.description)
         for row in rows
     ]
 

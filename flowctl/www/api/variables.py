@@ -69,7 +69,7 @@ def _update(key: str, changes: Args) -> None:
     if "value" in changes and old.is_readable:
         new = new._replace(value=_restored(_text(changes["value"]), old.masked().value, old.value))
     elif changes.get("value") not in (None, MASK):
-        new = new._replace(value=_text(changes["value"]), is_readable=True)
+        new = variables.Variable(key, _text(changes["value"]), old.description)
     if "description" in changes:
         new = new._replace(description=changes["description"] or "")
     variables.save(access.db(), access.actor(), [new])
