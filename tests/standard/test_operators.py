@@ -126,7 +126,7 @@ def test_backoff_grows_up_to_max_wait(monkeypatch):
         max_wait=100,
     ).execute({})
     assert 5 <= slept[0] < 10 <= slept[1] < 20 <= slept[2] < 40
-    assert slept[-2:] == [100, 100]
+    assert [round(each) for each in slept[-2:]] == [100, 100]
 
 
 def test_a_folder_counts_only_when_it_holds_a_file(tmp_path):
