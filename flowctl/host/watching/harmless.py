@@ -67,6 +67,7 @@ SELF_CONTAINED = Listing(
     """
     flowctl.host.recording flowctl.host.runner_link flowctl.compat.importer
     _strptime dateutil.tz pendulum.tz pytz warnings zoneinfo
+    flowctl.host.loading: load
     flowctl.posix.streams: _WholeWriter
     flowctl.authoring.dates: days_ago
     flowctl.authoring.providers: installed declared
