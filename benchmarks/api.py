@@ -20,8 +20,10 @@ import sqlalchemy as sa
 
 from benchmarks import history
 from flowctl.actions import Actor, credentials, users, variables
-from flowctl.models import assets, listings, tables
 from flowctl.models.database import Database
+from flowctl.models.queries import listings
+from flowctl.models.schema import tables
+from flowctl.models.transitions import assets
 from flowctl.spec.dag import AssetRef
 from tests.support.site import Site
 

@@ -19,12 +19,12 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from flowctl.models.tables import attempt, dag_run, task_instance, xcom
-from tests.cluster.relay import Relay
-from tests.cluster.rig import Cluster, power_off
+from flowctl.models.schema.tables import attempt, dag_run, task_instance, xcom
 from tests.support import servers
+from tests.system.cluster.relay import Relay
+from tests.system.cluster.rig import Cluster, power_off
 
-TASKS_PER_RUN, ANSWER = 50, "600"  # of tests/cluster/dags/bulk.py
+TASKS_PER_RUN, ANSWER = 50, "600"  # of tests/system/cluster/dags/bulk.py
 FAULTS = ("leader", "frozen_leader", "scheduler_machine", "worker", "redis", "link", "database")
 _NEEDS_CELERY = ("worker", "redis")
 # No task's process is lost in these, so no task may run twice.

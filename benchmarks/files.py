@@ -6,8 +6,8 @@ import time
 import sqlalchemy as sa
 
 from benchmarks.rig import per_second, rig
-from flowctl.models import inbox
-from flowctl.models.tables import dag
+from flowctl.models.schema.tables import dag
+from flowctl.models.transitions import inbox
 
 BODY = "chain(*[python(f't{n}') for n in range(5)])"
 

@@ -16,11 +16,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flowctl.models import dag_files, dags
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Database
-from flowctl.models.schema import open_database
-from flowctl.models.tables import attempt, dag_run, inbox, task_instance
+from flowctl.models.schema.migration import open_database
+from flowctl.models.schema.tables import attempt, dag_run, inbox, task_instance
+from flowctl.models.transitions import dag_files, dags
 from flowctl.spec.dag import DEFAULT_POOL, DagSpec, Schedule, TaskSpec, TimetableSpec
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import Parsed

@@ -15,9 +15,9 @@ from pathlib import Path
 
 import psutil
 
-from flowctl.models.tables import dag_run
-from tests.cluster.rig import Cluster
+from flowctl.models.schema.tables import dag_run
 from tests.support import servers
+from tests.system.cluster.rig import Cluster
 
 TASKS_PER_RUN, RUNS_AT_ONCE, READINGS = 50, 4, 10
 MOST_GROWTH_MB, MOST_GROWTH_FILES = 5, 20

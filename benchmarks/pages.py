@@ -25,9 +25,10 @@ from playwright.sync_api import Page, sync_playwright
 from benchmarks import history
 from flowctl.actions import Actor, users
 from flowctl.config import settings
-from flowctl.models import listings, runs
 from flowctl.models.database import Database
-from flowctl.models.schema import open_database
+from flowctl.models.queries import listings
+from flowctl.models.schema.migration import open_database
+from flowctl.models.transitions import runs
 from flowctl.runner import log_store
 
 REPEATS = 5

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from flowctl import compat
-from flowctl.cli import installer
+from flowctl.cli.admin import installer
 
 KINDS = {"hooks", "operators", "sensors"}
 MORE_KINDS = {"triggers", "transfers", "decorators", "notifications", "links", "secrets", "fs"}

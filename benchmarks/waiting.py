@@ -5,7 +5,7 @@ import time
 import sqlalchemy as sa
 
 from benchmarks.rig import rig
-from flowctl.models.tables import task_instance
+from flowctl.models.schema.tables import task_instance
 
 SENSORS = """
 for n in range({count}):

@@ -10,28 +10,28 @@ if TYPE_CHECKING:
 _MODULES = {
     "spec.version": "__version__",
     "spec.states": "TriggerRule",
-    "authoring.dag": "DAG",
-    "authoring.base_operator": "BaseOperator BaseAsyncOperator",
-    "authoring.sensor": "BaseSensorOperator PokeReturnValue",
-    "authoring.decorators": "dag task task_group setup teardown",
-    "authoring.task_group": "TaskGroup",
-    "authoring.edges": "Label chain chain_linear cross_downstream",
-    "authoring.xcom_arg": "XComArg",
-    "authoring.params": "Param",
-    "authoring.assets": "Asset AssetAlias Metadata",
-    "authoring.context": "Context get_current_context",
-    "authoring.templates": "literal",
-    "authoring.variable": "Variable",
-    "authoring.connection": "Connection",
-    "authoring.hook": "BaseHook",
-    "authoring.notifier": "BaseNotifier",
+    "authoring.definition.dag": "DAG",
+    "authoring.definition.base_operator": "BaseOperator BaseAsyncOperator",
+    "authoring.definition.sensor": "BaseSensorOperator PokeReturnValue",
+    "authoring.definition.decorators": "dag task task_group setup teardown",
+    "authoring.definition.task_group": "TaskGroup",
+    "authoring.definition.edges": "Label chain chain_linear cross_downstream",
+    "authoring.definition.xcom_arg": "XComArg",
+    "authoring.definition.params": "Param",
+    "authoring.definition.assets": "Asset AssetAlias Metadata",
+    "authoring.runtime.context": "Context get_current_context",
+    "authoring.runtime.templates": "literal",
+    "authoring.secrets.variable": "Variable",
+    "authoring.secrets.connection": "Connection",
+    "authoring.secrets.hook": "BaseHook",
+    "authoring.definition.notifier": "BaseNotifier",
     "authoring.plugins": "AirflowPlugin",
-    "authoring.timetables": """
+    "authoring.definition.timetables": """
         AssetOrTimeSchedule CronDataIntervalTimetable CronTriggerTimetable EventsTimetable
         DeltaDataIntervalTimetable DeltaTriggerTimetable MultipleCronTriggerTimetable Timetable
     """,
     "operators.asset_decorator": "asset",
-    "host.dagbag": "DagBag",
+    "host.files.dagbag": "DagBag",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 __all__ = sorted(_HOMES)

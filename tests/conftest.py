@@ -8,9 +8,10 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from flowctl.models import schema
 from flowctl.models.database import Database
+from flowctl.models.schema import migration
 from tests.support import servers
+from tests.support.bench import bench  # noqa: F401 (a fixture)
 from tests.support.site import Site, environment, new_sqlite
 
 hypothesis_settings.register_profile(
@@ -82,7 +83,7 @@ def any_db(home, new_url):
     url = new_url() or new_sqlite(home)
     with environment({"FLOWCTL__DATABASE__SQL_ALCHEMY_CONN": url}), closing(Database(url)) as made:
         if not made.file:
-            schema.migrate(made)
+            migration.migrate(made)
         yield made
 
 

@@ -4,6 +4,6 @@ An action that changes anything takes the database and an `Actor`, and commits i
 audit log together with the change.
 """
 
-from flowctl.models.audit import Actor
+from flowctl.models.transitions.audit import Actor
 
 __all__ = ["Actor"]

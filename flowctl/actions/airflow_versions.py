@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from flowctl.actions import backlog
 from flowctl.config import discovery, stated_version
-from flowctl.models import audit, dag_files, dags, listings, version_choices
-from flowctl.models.audit import Actor
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.queries import listings
+from flowctl.models.transitions import audit, dag_files, dags, version_choices
+from flowctl.models.transitions.audit import Actor
 from flowctl.runner import oneshot
 from flowctl.spec.airflow_version import AirflowVersion, Choice
 from flowctl.spec.dag import Schedule

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from flowctl.models import audit, callbacks
-from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database
+from flowctl.models.transitions import audit, callbacks
+from flowctl.models.transitions.audit import Actor
 from flowctl.spec.errors import NotFound
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from datetime import datetime
 
-from flowctl.models import asset_lists, assets, audit
-from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.queries import asset_lists
+from flowctl.models.transitions import assets, audit
+from flowctl.models.transitions.audit import Actor
 from flowctl.spec.dag import AssetRef
 from flowctl.spec.errors import NotFound
 from flowctl.spec.records import AssetUpdate

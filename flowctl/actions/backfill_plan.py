@@ -11,9 +11,9 @@ from typing import Literal, NamedTuple
 
 from flowctl.actions import health, wording
 from flowctl.actions.relatives import Node, Relatives, must_have
-from flowctl.models import dags, runs, services
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.transitions import dags, runs, services
 from flowctl.rules import new_runs, timetables
 from flowctl.rules.versions import dialect
 from flowctl.spec.dag import DagSpec

@@ -10,11 +10,12 @@ from flowctl.actions import backfill_plan, wording
 from flowctl.actions.backfill_plan import Plan, Request, Step, plan
 from flowctl.actions.relatives import Relatives, holds, node_of
 from flowctl.actions.tasks import is_undone
-from flowctl.models import audit, backfills, changes, inbox, listings, runs
-from flowctl.models.audit import Actor
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Database, Row
-from flowctl.models.paging import Between
+from flowctl.models.queries import listings
+from flowctl.models.queries.paging import Between
+from flowctl.models.transitions import audit, backfills, changes, inbox, runs
+from flowctl.models.transitions.audit import Actor
 from flowctl.rules import new_runs
 from flowctl.spec.errors import Conflict
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState, RunType, TaskState

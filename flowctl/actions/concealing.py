@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import json
 
-from flowctl.models import connections, kept_secrets, key_check, variables
 from flowctl.models.database import Conn
+from flowctl.models.secrets import connections, kept_secrets, key_check, variables
 from flowctl.rules import masking
 from flowctl.rules.setting_secrets import standing_secrets
 

@@ -9,9 +9,11 @@ from typing import Any
 import msgspec
 
 from flowctl.actions.saving import OnExisting, Saved, sort_out
-from flowctl.models import audit, connections, key_check, listings
-from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database
+from flowctl.models.queries import listings
+from flowctl.models.secrets import connections, key_check
+from flowctl.models.transitions import audit
+from flowctl.models.transitions.audit import Actor
 from flowctl.rules.connections import from_fields
 from flowctl.rules.masking import MASK
 from flowctl.spec.errors import Invalid, NotFound, suggestion

@@ -12,10 +12,10 @@ from typing import NamedTuple
 from flowctl.actions import users
 from flowctl.actions.users import Role, User
 from flowctl.config import settings
-from flowctl.models import accounts, audit
-from flowctl.models.audit import Actor
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.transitions import accounts, audit
+from flowctl.models.transitions.audit import Actor
 from flowctl.spec.dag import MAX_ID_LENGTH
 from flowctl.spec.errors import FlowctlError, Invalid, NotFound
 

@@ -6,10 +6,11 @@ from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from flowctl.actions import backlog, wording
-from flowctl.models import audit, changes, dags, listings, runs
-from flowctl.models.audit import Actor
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.queries import listings
+from flowctl.models.transitions import audit, changes, dags, runs
+from flowctl.models.transitions.audit import Actor
 from flowctl.runner import log_store
 from flowctl.spec.errors import Conflict
 from flowctl.spec.records import Tick

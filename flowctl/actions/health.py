@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from flowctl.models import attempts, services
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.transitions import attempts, services
 from flowctl.spec.errors import DatabaseFault, Unavailable
 
 

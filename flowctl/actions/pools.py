@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from flowctl.actions.saving import OnExisting, Saved, sort_out
-from flowctl.models import audit, pools
-from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.transitions import audit, pools
+from flowctl.models.transitions.audit import Actor
 from flowctl.spec.dag import DEFAULT_POOL
 from flowctl.spec.errors import Invalid, NotFound, suggestion
 

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from flowctl.actions import backlog, wording
 from flowctl.config import settings
-from flowctl.models import audit, changes, dags, inbox, listings, retention, runs
-from flowctl.models.audit import Actor
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Database, Row
-from flowctl.models.paging import Between
-from flowctl.models.retention import Dags, Expired
+from flowctl.models.queries import listings
+from flowctl.models.queries.paging import Between
+from flowctl.models.transitions import audit, changes, dags, inbox, retention, runs
+from flowctl.models.transitions.audit import Actor
+from flowctl.models.transitions.retention import Dags, Expired
 from flowctl.runner import log_store
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.records import Tick

@@ -5,9 +5,10 @@ from __future__ import annotations
 import msgspec
 
 from flowctl.actions import dags as dag_actions
-from flowctl.models import audit, changes, dags, listings, notes, runs, teardowns
-from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.queries import listings
+from flowctl.models.transitions import audit, changes, dags, notes, runs, teardowns
+from flowctl.models.transitions.audit import Actor
 from flowctl.rules.graph import Graph
 from flowctl.rules.new_runs import ManualRun
 from flowctl.runner import log_store

@@ -10,10 +10,11 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from flowctl.actions.relatives import Node, Relatives, holds, must_have
-from flowctl.models import dags, listings, runs
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Row
-from flowctl.models.paging import MAX_CHOICES, Between
+from flowctl.models.queries import listings
+from flowctl.models.queries.paging import MAX_CHOICES, Between
+from flowctl.models.transitions import dags, runs
 from flowctl.rules.waiting import listed
 from flowctl.spec.errors import Invalid
 from flowctl.spec.states import FAILED_STATES, TaskState

@@ -8,10 +8,11 @@ from typing import Any
 
 from flowctl.actions import runs
 from flowctl.actions.selection import Selected, Selection, Selector
-from flowctl.models import audit, changes, listings, notes
-from flowctl.models.audit import Actor
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.queries import listings
+from flowctl.models.transitions import audit, changes, notes
+from flowctl.models.transitions.audit import Actor
 from flowctl.spec.errors import Invalid, NotFound, suggestion
 from flowctl.spec.records import task_name
 from flowctl.spec.states import FAILED_STATES, PASSED_STATES, TaskState

@@ -12,16 +12,18 @@ from contextlib import contextmanager
 from flowctl.actions import wording
 from flowctl.config import settings
 from flowctl.config.home import sync_folder
-from flowctl.models import audit, kept_secrets, key_check, resealing, schema, sealing, services
-from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database
+from flowctl.models.schema import migration
+from flowctl.models.secrets import kept_secrets, key_check, resealing, sealing
+from flowctl.models.transitions import audit, services
+from flowctl.models.transitions.audit import Actor
 from flowctl.spec.errors import Conflict, Invalid
 
 log = logging.getLogger(__name__)
 
 
 def reset(db: Database, actor: Actor) -> None:
-    if schema.revision(db) == schema.REVISIONS[-1]:
+    if migration.revision(db) == migration.REVISIONS[-1]:
         with db.read() as conn:
             lease = services.lease(conn)
         if not lease.expired:
@@ -29,7 +31,7 @@ def reset(db: Database, actor: Actor) -> None:
                 f"A scheduler is using the database (process {lease.pid} on {lease.hostname}). "
                 "Stop it first."
             )
-    schema.reset(db)
+    migration.reset(db)
     db.transact(lambda conn: audit.record(conn, actor, "reset_database"))
 
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from flowctl.config import settings
 from flowctl.config.home import kept_secret
-from flowctl.models import accounts, audit
-from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.transitions import accounts, audit
+from flowctl.models.transitions.audit import Actor
 from flowctl.spec.dag import MAX_ID_LENGTH
 from flowctl.spec.errors import Conflict, Invalid, NotFound, suggestion
 

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from flowctl.actions.saving import OnExisting, Saved, sort_out
-from flowctl.models import audit, listings, sealing, variables
-from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.queries import listings
+from flowctl.models.secrets import sealing, variables
+from flowctl.models.transitions import audit
+from flowctl.models.transitions.audit import Actor
 from flowctl.rules import masking
 from flowctl.spec.errors import NotFound, suggestion
 

@@ -10,9 +10,10 @@ from datetime import UTC, tzinfo
 from flowctl.actions import backlog, wording
 from flowctl.actions.relatives import Relatives, holds, node_of
 from flowctl.config import settings
-from flowctl.models import assets, attempts, backfills, dags, listings, pools, services
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Row
+from flowctl.models.queries import listings
+from flowctl.models.transitions import assets, attempts, backfills, dags, pools, services
 from flowctl.rules import asset_conditions
 from flowctl.rules.waiting import Waits
 from flowctl.spec.dag import Schedule

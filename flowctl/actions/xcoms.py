@@ -9,9 +9,10 @@ from typing import NamedTuple
 from flowctl.actions import tasks
 from flowctl.actions.concealing import Concealer
 from flowctl.config import settings
-from flowctl.models import audit, searchable, xcoms
-from flowctl.models.audit import Actor
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.queries import searchable
+from flowctl.models.transitions import audit, xcoms
+from flowctl.models.transitions.audit import Actor
 from flowctl.rules.masking import secrets_at
 from flowctl.spec.errors import Conflict, Invalid, NotFound
 from flowctl.spec.records import XCom, task_name

@@ -10,8 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from flowctl.config import discovery, settings
-from flowctl.models import connections, database, pools, schema, scratch, variables
+from flowctl.models import database, scratch
 from flowctl.models.database import Database
+from flowctl.models.schema import migration
+from flowctl.models.secrets import connections, variables
+from flowctl.models.transitions import pools
 from flowctl.runner import oneshot
 from flowctl.spec.errors import Unavailable
 from flowctl.spec.jobs import Parsed
@@ -95,7 +98,7 @@ def _existing_database(stack: ExitStack, note: Callable[[str], None]) -> Databas
     db = database.configured()
     stack.callback(db.close)
     try:
-        if schema.revision(db) != schema.REVISIONS[-1]:
+        if migration.revision(db) != migration.REVISIONS[-1]:
             return None
         return stack.enter_context(scratch.copy_of(db))
     except Unavailable as error:

@@ -16,9 +16,10 @@ from typing import Any, NoReturn
 from msgspec import Raw
 
 from flowctl.authoring import link
-from flowctl.authoring.dag import DAG
-from flowctl.host import children, loading, shutdown
+from flowctl.authoring.definition.dag import DAG
+from flowctl.host.files import loading
 from flowctl.host.process import Host
+from flowctl.host.tasks import children, shutdown
 from flowctl.posix import family, prctl, streams, wire
 from flowctl.spec import errors, hosting
 from flowctl.spec.jobs import AttemptJob, CallbackJob, Done, Result

@@ -11,8 +11,9 @@ import msgspec
 
 from flowctl.app import forked
 from flowctl.app.trial_exit import TaskExit
-from flowctl.authoring.dag import DAG
-from flowctl.host import attempt, callbacks, children, impersonation, triggers
+from flowctl.authoring.definition.dag import DAG
+from flowctl.host.tasks import attempt, callbacks, children, impersonation
+from flowctl.host.triggers import server
 from flowctl.models.columns import now
 from flowctl.posix import wire
 from flowctl.spec.jobs import AttemptJob, CallbackJob, Fired, Message, Result, Resume
@@ -56,7 +57,7 @@ def call_back(job: CallbackJob, dag: DAG) -> None:
 
 def await_trigger(resume: Resume, result: Result) -> Fired:
     timeout = max(0, (result.wake_at - now()).total_seconds()) if result.wake_at else None
-    return triggers.run_inline(resume, timeout)
+    return server.run_inline(resume, timeout)
 
 
 def resumed(resume: Resume, fired: Fired) -> Resume:

@@ -14,9 +14,11 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from flowctl.config import settings
-from flowctl.models import attempts, database, figures, pools, scheduling, services
+from flowctl.models import database
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.queries import figures
+from flowctl.models.transitions import attempts, pools, scheduling, services
 from flowctl.spec.errors import Invalid, Unavailable
 
 log = logging.getLogger(__name__)

@@ -14,8 +14,10 @@ from contextlib import contextmanager, suppress
 from flowctl.actions import upkeep
 from flowctl.config import discovery, service_log, settings
 from flowctl.executors import choice
-from flowctl.models import attempts, kept_secrets, schema
 from flowctl.models.database import Database
+from flowctl.models.schema import migration
+from flowctl.models.secrets import kept_secrets
+from flowctl.models.transitions import attempts
 from flowctl.rules.versions import configured_version
 from flowctl.scheduler.service import ROUND_EVERY, Scheduler
 from flowctl.spec.errors import Unavailable
@@ -31,7 +33,7 @@ def serve(num_runs: int | None = None, run_duration: float | None = None) -> int
     config = settings.current()
     service_log.set_up()
     configured_version()
-    scheduler = Scheduler(schema.open_database(), choice.configured())
+    scheduler = Scheduler(migration.open_database(), choice.configured())
     upkeep.establish_key(scheduler.db)
     for number in signal.SIGTERM, signal.SIGINT, signal.SIGALRM:
         signal.signal(number, lambda *_: scheduler.stop())

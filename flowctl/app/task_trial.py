@@ -10,11 +10,12 @@ import msgspec
 
 from flowctl.app import inline
 from flowctl.app.trial_command import Order
-from flowctl.authoring.dag import DAG
-from flowctl.authoring.describe import describe
-from flowctl.models import dags, runs, variables
+from flowctl.authoring.definition.dag import DAG
+from flowctl.authoring.definition.describe import describe
 from flowctl.models.columns import now
 from flowctl.models.database import Database
+from flowctl.models.secrets import variables
+from flowctl.models.transitions import dags, runs
 from flowctl.rules import new_runs
 from flowctl.rules.graph import Graph
 from flowctl.runner import answers

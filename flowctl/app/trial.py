@@ -17,15 +17,17 @@ from typing import Any
 
 from flowctl.app import inline
 from flowctl.authoring import link
-from flowctl.authoring.dag import DAG
-from flowctl.authoring.describe import describe
+from flowctl.authoring.definition.dag import DAG
+from flowctl.authoring.definition.describe import describe
 from flowctl.config import channel
 from flowctl.executors.local import LocalExecutor
-from flowctl.models import attempts, callbacks, dag_files, dags, runs, schema, sealing
-from flowctl.models import connections as stored_connections
-from flowctl.models import variables as stored_variables
 from flowctl.models.columns import now
 from flowctl.models.database import Database
+from flowctl.models.schema import migration
+from flowctl.models.secrets import connections as stored_connections
+from flowctl.models.secrets import sealing
+from flowctl.models.secrets import variables as stored_variables
+from flowctl.models.transitions import attempts, callbacks, dag_files, dags, runs
 from flowctl.runner import answers, errands
 from flowctl.scheduler.engine import Engine
 from flowctl.spec import requests
@@ -93,7 +95,7 @@ class Trial:
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         sealing.make_do()
         self.db = Database(f"sqlite:///{folder}/flowctl.db")
-        schema.migrate(self.db)
+        migration.migrate(self.db)
         self._pattern, self._find_dag = mark_success_pattern, find_dag
         self._dags: dict[str, DAG] = {}
         self._runs: set[tuple[str, str]] = set()

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
-from flowctl.host import callbacks, failures, shutdown
+from flowctl.host.tasks import callbacks, failures, shutdown
 
 
 class TaskExit:

@@ -20,13 +20,15 @@ from flowctl.app.task_trial import TaskTrial
 from flowctl.app.trial import Trial
 from flowctl.app.trial_command import Order
 from flowctl.authoring import file_version, link
-from flowctl.authoring.connection import Connection
-from flowctl.authoring.dag import DAG
+from flowctl.authoring.definition.dag import DAG
+from flowctl.authoring.secrets.connection import Connection
 from flowctl.config import discovery
-from flowctl.host import attempt, children, loading, shutdown, spawned
-from flowctl.models import dags, runs, schema, version_choices
+from flowctl.host.files import loading
+from flowctl.host.tasks import attempt, children, shutdown, spawned
 from flowctl.models.columns import now
 from flowctl.models.database import Database
+from flowctl.models.schema import migration
+from flowctl.models.transitions import dags, runs, version_choices
 from flowctl.posix import streams
 from flowctl.rules.masking import Masker, secrets_in
 from flowctl.rules.setting_secrets import standing_secrets
@@ -180,7 +182,7 @@ def main(order: Order) -> NoReturn:
     loading.prepare()
     spawned.stand_in_for_main()
     children.watch()
-    command = Command(schema.open_database(), order)
+    command = Command(migration.open_database(), order)
     with ExitStack() as stack:
         # Only the rendered fields go to stdout, where a script may be reading them.
         stack.enter_context(_masked_output(command.masker, to=2 if order.kind == "render" else 1))

@@ -11,8 +11,9 @@ from collections.abc import Callable
 
 from flowctl.config import service_log
 from flowctl.executors import choice
-from flowctl.models import key_check, schema
 from flowctl.models.database import Database
+from flowctl.models.schema import migration
+from flowctl.models.secrets import key_check
 from flowctl.runner.worker import Worker
 from flowctl.scheduler.recovery import Recovery
 from flowctl.spec.errors import Invalid
@@ -28,7 +29,7 @@ def serve(queues: list[str], concurrency: int, name: str | None = None) -> int:
 
     service_log.set_up()
     consumer = Consumer(queues, concurrency, name)
-    db = schema.open_database()
+    db = migration.open_database()
     _warn_of_settings(db)
     Recovery(db).check_this_machine()  # so a restarted worker need not wait for its old lease
 
@@ -49,7 +50,7 @@ def serve(queues: list[str], concurrency: int, name: str | None = None) -> int:
 def run_attempt(attempt_pk: int) -> None:
     """Claim one attempt and see it through. Does nothing if it is taken, or no longer wanted."""
     service_log.set_up()
-    db = schema.open_database()
+    db = migration.open_database()
 
     async def main() -> None:
         worker = Worker(db, None, 1)

@@ -9,9 +9,9 @@ from typing import Any
 
 import pendulum
 
-from flowctl.authoring import timezone
+from flowctl.authoring.datetimes import timezone
+from flowctl.authoring.datetimes.version_dates import dated
 from flowctl.authoring.scope import current_dialect
-from flowctl.authoring.version_dates import dated
 from flowctl.spec.dag import MAX_ID_LENGTH
 from flowctl.spec.errors import suggestion
 from flowctl.spec.states import TriggerRule

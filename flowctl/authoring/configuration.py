@@ -11,8 +11,9 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from flowctl.authoring import airflow_defaults, secrets
+from flowctl.authoring import airflow_defaults
 from flowctl.authoring.exceptions import AirflowConfigException
+from flowctl.authoring.secrets import hiding
 from flowctl.config import airflow_variables, indirect, settings, withheld
 from flowctl.config.airflow_variables import Use
 from flowctl.config.options import OPTIONS
@@ -53,10 +54,10 @@ class Configuration:
         if not value:
             return airflow_defaults.find(name) if value is None else airflow_defaults.unset(name)
         was_fetched = config.given.get(name, ("", ""))[1].lower().endswith(indirect.ENDINGS)
-        if option.secret if option else was_fetched or secrets.should_hide_value_for_key(key):
+        if option.secret if option else was_fetched or hiding.should_hide_value_for_key(key):
             if option and not self._shows_secrets:
                 return masking.MASK
-            secrets.hide([value])
+            hiding.hide([value])
         return value
 
     def _read(

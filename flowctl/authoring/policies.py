@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from flowctl.authoring import plugins, scope
+from flowctl.authoring.definition.validation import blame
 from flowctl.authoring.sites import Site
-from flowctl.authoring.validation import blame
 
 if TYPE_CHECKING:
-    from flowctl.authoring.dag import DAG
+    from flowctl.authoring.definition.dag import DAG
 
 LOCAL_SETTINGS = "airflow_local_settings"
 _NOT_ACTED_ON = ("task_instance_mutation_hook", "get_airflow_context_vars")

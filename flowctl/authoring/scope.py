@@ -13,9 +13,9 @@ from flowctl.rules import versions
 from flowctl.rules.versions import Dialect
 
 if TYPE_CHECKING:
-    from flowctl.authoring.dag import DAG
-    from flowctl.authoring.setup_teardown import Bracket
-    from flowctl.authoring.task_group import TaskGroup
+    from flowctl.authoring.definition.dag import DAG
+    from flowctl.authoring.definition.setup_teardown import Bracket
+    from flowctl.authoring.definition.task_group import TaskGroup
 
 
 @dataclass

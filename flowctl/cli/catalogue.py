@@ -13,109 +13,119 @@ class Entry(NamedTuple):
 
 
 _DAGS = {
-    "list": Entry("dags:list_dags", "List the DAGs."),
-    "details": Entry("dags:details", "Show a DAG's settings."),
-    "list-import-errors": Entry("dags:list_import_errors", "List the files that cannot be read."),
-    "report": Entry("dags:report", "Show how long each file takes to read."),
-    "reserialize": Entry("dags:reserialize", "Read every file again."),
-    "show": Entry("graphs:show", "Draw a DAG's tasks, as DOT or an image."),
-    "show-dependencies": Entry("graphs:show_dependencies", "Draw how assets link the DAGs."),
-    "next-execution": Entry("schedules:next_execution", "Show the dates of the coming runs."),
-    "pause": Entry("schedules:pause", "Stop starting a DAG's runs and tasks."),
-    "unpause": Entry("schedules:unpause", "Start scheduling a DAG."),
-    "trigger": Entry("runs:trigger", "Start a run."),
-    "list-runs": Entry("runs:list_runs", "List runs, newest first."),
-    "state": Entry("runs:state", "Print a run's state."),
-    "cancel": Entry("runs:cancel", "Stop a run."),
-    "mark": Entry("runs:mark", "Mark a run as a success or a failure."),
-    "note": Entry("runs:note", "Write a note on a run or a task."),
-    "clear": Entry("changes:clear_run", "Have a whole run go again."),
-    "backfill": Entry("backfill:run", "Run a DAG for a range of dates, and wait."),
-    "test": Entry("trials:test_dag", "Run a DAG here, recording nothing."),
-    "set-airflow-version": Entry(
-        "airflow_versions:set_airflow_version", "Switch the Airflow that a DAG follows."
+    "list": Entry("workflows.dags:list_dags", "List the DAGs."),
+    "details": Entry("workflows.dags:details", "Show a DAG's settings."),
+    "list-import-errors": Entry(
+        "workflows.dags:list_import_errors", "List the files that cannot be read."
     ),
-    "delete-run": Entry("runs:delete", "Delete a run and its logs."),
-    "delete": Entry("dags:delete", "Delete a DAG's history and logs."),
+    "report": Entry("workflows.dags:report", "Show how long each file takes to read."),
+    "reserialize": Entry("workflows.dags:reserialize", "Read every file again."),
+    "show": Entry("workflows.graphs:show", "Draw a DAG's tasks, as DOT or an image."),
+    "show-dependencies": Entry(
+        "workflows.graphs:show_dependencies", "Draw how assets link the DAGs."
+    ),
+    "next-execution": Entry(
+        "workflows.schedules:next_execution", "Show the dates of the coming runs."
+    ),
+    "pause": Entry("workflows.schedules:pause", "Stop starting a DAG's runs and tasks."),
+    "unpause": Entry("workflows.schedules:unpause", "Start scheduling a DAG."),
+    "trigger": Entry("workflows.runs:trigger", "Start a run."),
+    "list-runs": Entry("workflows.runs:list_runs", "List runs, newest first."),
+    "state": Entry("workflows.runs:state", "Print a run's state."),
+    "cancel": Entry("workflows.runs:cancel", "Stop a run."),
+    "mark": Entry("workflows.runs:mark", "Mark a run as a success or a failure."),
+    "note": Entry("workflows.runs:note", "Write a note on a run or a task."),
+    "clear": Entry("workflows.changes:clear_run", "Have a whole run go again."),
+    "backfill": Entry("workflows.backfill_start:run", "Run a DAG for a range of dates, and wait."),
+    "test": Entry("workflows.trials:test_dag", "Run a DAG here, recording nothing."),
+    "set-airflow-version": Entry(
+        "workflows.airflow_versions:set_airflow_version", "Switch the Airflow that a DAG follows."
+    ),
+    "delete-run": Entry("workflows.runs:delete", "Delete a run and its logs."),
+    "delete": Entry("workflows.dags:delete", "Delete a DAG's history and logs."),
 }
 _TASKS = {
-    "list": Entry("graphs:list_tasks", "List a DAG's tasks."),
-    "state": Entry("tasks:state", "Print a task's state in a run."),
+    "list": Entry("workflows.graphs:list_tasks", "List a DAG's tasks."),
+    "state": Entry("workflows.tasks:state", "Print a task's state in a run."),
     "states-for-dag-run": Entry(
-        "tasks:states_for_dag_run", "List the state of each task in a run."
+        "workflows.tasks:states_for_dag_run", "List the state of each task in a run."
     ),
-    "failed-deps": Entry("tasks:failed_deps", "Say what keeps a task from starting."),
-    "logs": Entry("logs:logs", "Print or follow a task's log."),
-    "attempts": Entry("tasks:attempts", "List attempts, with their waits, CPU time and memory."),
-    "clear": Entry("changes:clear", "Have tasks run again."),
-    "mark": Entry("changes:mark", "Mark tasks as a success, a failure or skipped."),
-    "test": Entry("trials:test_task", "Run one task here, recording nothing."),
+    "failed-deps": Entry("workflows.tasks:failed_deps", "Say what keeps a task from starting."),
+    "logs": Entry("workflows.logs:logs", "Print or follow a task's log."),
+    "attempts": Entry(
+        "workflows.tasks:attempts", "List attempts, with their waits, CPU time and memory."
+    ),
+    "clear": Entry("workflows.changes:clear", "Have tasks run again."),
+    "mark": Entry("workflows.changes:mark", "Mark tasks as a success, a failure or skipped."),
+    "test": Entry("workflows.trials:test_task", "Run one task here, recording nothing."),
     "run": Entry("absent:run_task"),
-    "render": Entry("trials:render", "Show a task's templates, filled in."),
+    "render": Entry("workflows.trials:render", "Show a task's templates, filled in."),
 }
 _BACKFILL = {
-    "create": Entry("backfill:create", "Hand a range of dates to the scheduler."),
-    "list": Entry("backfills:list_backfills", "List backfills and their progress."),
-    "resume": Entry("backfills:resume", "Go on with a backfill, and wait for it."),
-    "pause": Entry("backfills:pause", "Start no more of a backfill's runs for now."),
-    "cancel": Entry("backfills:cancel", "Give up the rest of a backfill."),
+    "create": Entry("workflows.backfill_start:create", "Hand a range of dates to the scheduler."),
+    "list": Entry("workflows.backfills:list_backfills", "List backfills and their progress."),
+    "resume": Entry("workflows.backfills:resume", "Go on with a backfill, and wait for it."),
+    "pause": Entry("workflows.backfills:pause", "Start no more of a backfill's runs for now."),
+    "cancel": Entry("workflows.backfills:cancel", "Give up the rest of a backfill."),
 }
 _ALERTS = {
-    "list": Entry("alerts:list_alerts", "List the mails and callbacks that keep failing."),
-    "drop": Entry("alerts:drop", "Stop trying a mail or a callback."),
+    "list": Entry("admin.alerts:list_alerts", "List the mails and callbacks that keep failing."),
+    "drop": Entry("admin.alerts:drop", "Stop trying a mail or a callback."),
 }
 _VARIABLES = {
-    "list": Entry("variables:list_variables", "List the variables."),
-    "get": Entry("variables:get", "Print a variable's value."),
-    "set": Entry("variables:set_variable", "Make or change a variable."),
-    "delete": Entry("variables:delete", "Delete a variable."),
-    "import": Entry("variables:import_variables", "Read variables from a file."),
-    "export": Entry("variables:export", "Write the variables to a file."),
+    "list": Entry("resources.variables:list_variables", "List the variables."),
+    "get": Entry("resources.variables:get", "Print a variable's value."),
+    "set": Entry("resources.variables:set_variable", "Make or change a variable."),
+    "delete": Entry("resources.variables:delete", "Delete a variable."),
+    "import": Entry("resources.variables:import_variables", "Read variables from a file."),
+    "export": Entry("resources.variables:export", "Write the variables to a file."),
 }
 _CONNECTIONS = {
-    "list": Entry("connections:list_connections", "List the connections."),
-    "get": Entry("connections:get", "Show a connection."),
-    "add": Entry("connections:add", "Make a connection."),
-    "test": Entry("trials:test_connection", "Try a connection."),
-    "delete": Entry("connections:delete", "Delete a connection."),
-    "import": Entry("connections:import_connections", "Read connections from a file."),
-    "export": Entry("connections:export", "Write the connections to a file."),
+    "list": Entry("resources.connections:list_connections", "List the connections."),
+    "get": Entry("resources.connections:get", "Show a connection."),
+    "add": Entry("resources.connections:add", "Make a connection."),
+    "test": Entry("workflows.trials:test_connection", "Try a connection."),
+    "delete": Entry("resources.connections:delete", "Delete a connection."),
+    "import": Entry("resources.connections:import_connections", "Read connections from a file."),
+    "export": Entry("resources.connections:export", "Write the connections to a file."),
     "create-default-connections": Entry("absent:default_connections"),
 }
 _POOLS = {
-    "list": Entry("pools:list_pools", "List the pools and their use."),
-    "get": Entry("pools:get", "Show a pool."),
-    "set": Entry("pools:set_pool", "Make or change a pool."),
-    "delete": Entry("pools:delete", "Delete a pool."),
-    "import": Entry("pools:import_pools", "Read pools from a file."),
-    "export": Entry("pools:export", "Write the pools to a file."),
+    "list": Entry("resources.pools:list_pools", "List the pools and their use."),
+    "get": Entry("resources.pools:get", "Show a pool."),
+    "set": Entry("resources.pools:set_pool", "Make or change a pool."),
+    "delete": Entry("resources.pools:delete", "Delete a pool."),
+    "import": Entry("resources.pools:import_pools", "Read pools from a file."),
+    "export": Entry("resources.pools:export", "Write the pools to a file."),
 }
 _ASSETS = {
-    "list": Entry("assets:list_assets", "List the assets."),
-    "details": Entry("assets:details", "Show an asset, and the DAGs that use it."),
-    "materialize": Entry("assets:materialize", "Trigger the DAG that updates an asset."),
+    "list": Entry("workflows.assets:list_assets", "List the assets."),
+    "details": Entry("workflows.assets:details", "Show an asset, and the DAGs that use it."),
+    "materialize": Entry("workflows.assets:materialize", "Trigger the DAG that updates an asset."),
 }
 _DB = {
-    "migrate": Entry("db:migrate", "Make the tables, or bring them up to date."),
-    "check": Entry("db:check", "Check that the database answers."),
-    "check-migrations": Entry("db:check_migrations", "Wait until the tables are up to date."),
-    "clean": Entry("db:clean", "Delete old runs, logs and audit entries."),
-    "reset": Entry("db:reset", "Delete everything, and make the tables again."),
+    "migrate": Entry("admin.db:migrate", "Make the tables, or bring them up to date."),
+    "check": Entry("admin.db:check", "Check that the database answers."),
+    "check-migrations": Entry("admin.db:check_migrations", "Wait until the tables are up to date."),
+    "clean": Entry("admin.db:clean", "Delete old runs, logs and audit entries."),
+    "reset": Entry("admin.db:reset", "Delete everything, and make the tables again."),
 }
 _CONFIG = {
-    "list": Entry("config:list_settings", "Print the settings."),
-    "get-value": Entry("config:get_value", "Print one setting."),
-    "lint": Entry("config:lint", "Report settings that are unknown or wrong."),
+    "list": Entry("admin.config:list_settings", "Print the settings."),
+    "get-value": Entry("admin.config:get_value", "Print one setting."),
+    "lint": Entry("admin.config:lint", "Report settings that are unknown or wrong."),
 }
-_JOBS = {"check": Entry("scheduler:check_jobs", "Exit with 0 if a scheduler is alive.")}
+_JOBS = {"check": Entry("services.scheduler:check_jobs", "Exit with 0 if a scheduler is alive.")}
 
 COMMANDS = {
-    "standalone": Entry("web:standalone", "Run the scheduler and the web server together."),
-    "scheduler": Entry("scheduler:scheduler", "Run the scheduler."),
-    "webserver": Entry("web:webserver", "Serve the pages and the REST API."),
-    "celery": Entry("celery:celery", "Run a worker, or Flower."),
-    "check": Entry("check:check", "Find faults in DAG files before they run."),
-    "why": Entry("why:why", "Say why a DAG, run or task is waiting or failed."),
+    "standalone": Entry(
+        "services.web:standalone", "Run the scheduler and the web server together."
+    ),
+    "scheduler": Entry("services.scheduler:scheduler", "Run the scheduler."),
+    "webserver": Entry("services.web:webserver", "Serve the pages and the REST API."),
+    "celery": Entry("services.celery:celery", "Run a worker, or Flower."),
+    "check": Entry("workflows.check:check", "Find faults in DAG files before they run."),
+    "why": Entry("workflows.why:why", "Say why a DAG, run or task is waiting or failed."),
     "dags": Entry(_DAGS, "List, trigger, pause and test DAGs and their runs."),
     "tasks": Entry(_TASKS, "Inspect, test, clear and mark tasks."),
     "backfill": Entry(
@@ -128,19 +138,23 @@ COMMANDS = {
     "variables": Entry(_VARIABLES, "Manage variables."),
     "connections": Entry(_CONNECTIONS, "Manage connections."),
     "pools": Entry(_POOLS, "Manage pools."),
-    "providers": Entry("providers:providers", "Install and list Airflow's provider packages."),
-    "users": Entry("users:users", "Manage who can log in."),
-    "tokens": Entry("tokens:tokens", "Manage tokens for the REST API."),
+    "providers": Entry(
+        "admin.providers:providers", "Install and list Airflow's provider packages."
+    ),
+    "users": Entry("admin.users:users", "Manage who can log in."),
+    "tokens": Entry("admin.tokens:tokens", "Manage tokens for the REST API."),
     "alerts": Entry(_ALERTS, "See the mails and callbacks that are not getting through."),
-    "audit": Entry("audit:audit", "List who did what."),
+    "audit": Entry("admin.audit:audit", "List who did what."),
     "db": Entry(_DB, "Set up, check and clean the database."),
     "config": Entry(_CONFIG, "Show the settings."),
     "jobs": Entry(_JOBS, "Check on the scheduler."),
-    "rotate-fernet-key": Entry("db:rotate_fernet_key", "Encrypt stored secrets with a new key."),
-    "info": Entry("info:info", "Describe this installation."),
+    "rotate-fernet-key": Entry(
+        "admin.db:rotate_fernet_key", "Encrypt stored secrets with a new key."
+    ),
+    "info": Entry("admin.info:info", "Describe this installation."),
     "version": Entry("about:version", "Print flowctl's version."),
     "completion": Entry("about:completion", "Print the script for shell completion."),
-    "run-attempt": Entry("celery:run_attempt"),
+    "run-attempt": Entry("services.celery:run_attempt"),
     "cheat-sheet": Entry("about:cheat_sheet"),
     "triggerer": Entry("absent:part_of_scheduler"),
     "dag-processor": Entry("absent:part_of_scheduler"),

@@ -7,8 +7,9 @@ import re
 
 from flowctl.actions import wording
 from flowctl.config import discovery
-from flowctl.models import dags, listings
 from flowctl.models.database import Database, Row
+from flowctl.models.queries import listings
+from flowctl.models.transitions import dags
 from flowctl.spec.errors import NotFound
 
 

@@ -94,7 +94,7 @@ def _delete_variable(key: str, yes: bool) -> None:
 
 
 def _get_connection(conn_id: str, hide_sensitive: bool, output: str) -> None:
-    from flowctl.cli import connections
+    from flowctl.cli.resources import connections
 
     if (info := _ask(r.GetConnection(conn_id))) is None:
         raise NotFound(f"There is no connection {conn_id!r}.")

@@ -16,9 +16,11 @@ from flowctl.actions import Actor, wording
 from flowctl.cli import dag_lookup, dates
 from flowctl.cli import output as out
 from flowctl.config import discovery, settings
-from flowctl.models import audit, dags, listings, runs, schema
 from flowctl.models.database import Database, Row
-from flowctl.models.paging import Between, Like
+from flowctl.models.queries import listings
+from flowctl.models.queries.paging import Between, Like
+from flowctl.models.schema import migration
+from flowctl.models.transitions import audit, dags, runs
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.errors import FlowctlError, Invalid, NotFound, suggestion
 from flowctl.spec.jobs import Parsed
@@ -31,7 +33,7 @@ def database() -> Database:
     """Opened once, and closed when the command ends."""
     root = click.get_current_context().find_root()
     if "database" not in root.meta:
-        root.meta["database"] = opened = schema.open_database()
+        root.meta["database"] = opened = migration.open_database()
         root.call_on_close(opened.close)
     db: Database = root.meta["database"]
     return db

@@ -13,7 +13,7 @@ from flowctl.compat.translations import REPLACED, Translation, changes_of
 
 def _translating(init: Any, translation: Translation, shared: list[str]) -> Any:
     """`init`, taking the old arguments too. Those in `shared` may come from `default_args`."""
-    from flowctl.authoring.defaults import place
+    from flowctl.authoring.definition.defaults import place
 
     signature = getattr(init, "signature", None)  # only an operator has one
 

@@ -6,14 +6,15 @@ import socket
 import sys
 
 from flowctl import compat
-from flowctl.host import attempt, children, loading, spawned
+from flowctl.host.files import loading
 from flowctl.host.process import Host
+from flowctl.host.tasks import attempt, children, spawned
 from flowctl.posix.wire import Wire
 
 attempt.set_up_logging()
 loading.prepare()
 compat.preload()
-for name in "flowctl.operators.decorators", "flowctl.authoring.mapped":
+for name in "flowctl.operators.decorators", "flowctl.authoring.definition.mapped":
     importlib.import_module(name)
 spawned.stand_in_for_main()
 children.watch()

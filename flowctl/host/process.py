@@ -13,22 +13,14 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from flowctl.authoring import link, parsing_context
-from flowctl.authoring.dag import DAG
+from flowctl.authoring.definition.dag import DAG
 from flowctl.config import discovery
-from flowctl.host import (
-    attempt,
-    callbacks,
-    children,
-    impersonation,
-    libraries,
-    loading,
-    parsing,
-    shutdown,
-    ticks,
-)
+from flowctl.host import libraries, ticks
+from flowctl.host.files import loading, parsing
 from flowctl.host.forking import Forker, usage
-from flowctl.host.recording import Recording
 from flowctl.host.runner_link import RunnerLink
+from flowctl.host.tasks import attempt, callbacks, children, impersonation, shutdown
+from flowctl.host.watching.recording import Recording
 from flowctl.posix import streams, top_level
 from flowctl.posix.wire import Wire
 from flowctl.spec import hosting, jobs
@@ -193,7 +185,7 @@ class Host:
             return Done(error=str(error), lost=True)  # the file may come back
         except Invalid as error:
             return Done(error=str(error))
-        from flowctl.host import mail
+        from flowctl.host.tasks import mail
 
         assert isinstance(job, jobs.MailJob)
         return mail.run(job)
@@ -207,7 +199,7 @@ class Host:
 
     def _triggers(self) -> None:
         """Orders and answers share the socket here, so a thread sorts them."""
-        from flowctl.host import triggers
+        from flowctl.host.triggers import server
 
         orders: queue.SimpleQueue[jobs.Watch | jobs.Unwatch | None] = queue.SimpleQueue()
         answers: queue.SimpleQueue[tuple[Message, int]] = queue.SimpleQueue()
@@ -222,7 +214,7 @@ class Host:
 
         self._link.receive = answers.get
         threading.Thread(target=sort, daemon=True).start()
-        triggers.serve(orders.get, self._link.send)
+        server.serve(orders.get, self._link.send)
 
 
 class TopLevelStopped(BaseException):

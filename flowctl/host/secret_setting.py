@@ -3,9 +3,9 @@
 import sys
 from contextlib import redirect_stdout
 
-from flowctl.authoring.secrets_backend import get_custom_secret_backend
+from flowctl.authoring.secrets.backend import get_custom_secret_backend
 from flowctl.config.indirect import NOT_IN_BACKEND
-from flowctl.host import loading
+from flowctl.host.files import loading
 
 with redirect_stdout(sys.stderr):  # whatever the backend prints is no part of the value
     loading.prepare()

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
 
-from flowctl.authoring.dag import DAG
-from flowctl.authoring.timetables import DataInterval, TimeRestriction, Timetable
-from flowctl.authoring.timezone import convert_to_utc, plain_utc
+from flowctl.authoring.datetimes.timezone import convert_to_utc, plain_utc
+from flowctl.authoring.definition.dag import DAG
+from flowctl.authoring.definition.timetables import DataInterval, TimeRestriction, Timetable
 from flowctl.spec.jobs import Done, TicksJob
 from flowctl.spec.records import Tick
 

@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from flowctl.authoring import jinja, macros, serde, timezone
-from flowctl.authoring.dag import DAG
+from flowctl.authoring.datetimes import timezone
+from flowctl.authoring.definition.dag import DAG
+from flowctl.authoring.runtime import jinja, macros, serde
 from flowctl.operators.python import PythonOperator
 from flowctl.spec.dag import TaskSpec
 from flowctl.spec.jobs import AttemptJob, DagFile

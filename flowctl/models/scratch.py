@@ -9,9 +9,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flowctl.models import tables as t
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Database
+from flowctl.models.schema import tables as t
 
 # What a reading replaces, and what a top level may ask for. Each query sees later commits, so a
 # table comes before those that it refers to.

@@ -7,18 +7,19 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from flowctl.authoring import link, validation
+from flowctl.authoring import link
 from flowctl.authoring.arguments import as_list, duration
-from flowctl.authoring.base_operator import BaseOperator
-from flowctl.authoring.branching import BranchMixIn, SkipMixin
-from flowctl.authoring.context import Context
+from flowctl.authoring.datetimes.timezone import utcnow
+from flowctl.authoring.definition import validation
+from flowctl.authoring.definition.base_operator import BaseOperator
+from flowctl.authoring.definition.branching import BranchMixIn, SkipMixin
 from flowctl.authoring.exceptions import (
     AirflowException,
     AirflowFailException,
     ParamValidationError,
 )
+from flowctl.authoring.runtime.context import Context
 from flowctl.authoring.scope import warn
-from flowctl.authoring.timezone import utcnow
 from flowctl.operators.polling import PollingTrigger
 from flowctl.spec.requests import GetVariable, SetVariable
 

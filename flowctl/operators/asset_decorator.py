@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from flowctl.authoring import link
-from flowctl.authoring.assets import Asset, AssetAll, AssetWatcher, BaseAsset
-from flowctl.authoring.dag import DAG
-from flowctl.authoring.decorators.base import TaskFactory
+from flowctl.authoring.definition.assets import Asset, AssetAll, AssetWatcher, BaseAsset
+from flowctl.authoring.definition.dag import DAG
+from flowctl.authoring.definition.decorators.base import TaskFactory
 from flowctl.authoring.exceptions import AirflowNotFoundException
 from flowctl.operators.python import PythonOperator
 from flowctl.spec.dag import AssetRef

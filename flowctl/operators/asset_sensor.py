@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Literal
 
-from flowctl.authoring.assets import AssetEvent, BaseAsset, EventHistory
-from flowctl.authoring.context import Context
-from flowctl.authoring.sensor import PokeReturnValue, StatelessSensor
+from flowctl.authoring.definition.assets import AssetEvent, BaseAsset, EventHistory
+from flowctl.authoring.definition.sensor import PokeReturnValue, StatelessSensor
+from flowctl.authoring.runtime.context import Context
 
 
 @dataclass(frozen=True, kw_only=True)

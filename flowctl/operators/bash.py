@@ -9,16 +9,16 @@ import tempfile
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
-from flowctl.authoring.base_operator import BaseOperator
-from flowctl.authoring.context import Context
+from flowctl.authoring.definition.base_operator import BaseOperator
+from flowctl.authoring.definition.sensor import ResidentSensor
 from flowctl.authoring.exceptions import (
     AirflowException,
     AirflowFailException,
     AirflowSkipException,
 )
 from flowctl.authoring.notset import NOTSET, ArgNotSet
+from flowctl.authoring.runtime.context import Context
 from flowctl.authoring.scope import dialect_for
-from flowctl.authoring.sensor import ResidentSensor
 from flowctl.operators.subprocess_hook import (
     SubprocessHook,
     SubprocessResult,

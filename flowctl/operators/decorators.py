@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from flowctl.authoring.callables import determine_kwargs
-from flowctl.authoring.context import Context, drain
-from flowctl.authoring.decorators.base import DecoratedOperator, task_decorator_factory
+from flowctl.authoring.definition.decorators.base import DecoratedOperator, task_decorator_factory
+from flowctl.authoring.runtime.callables import determine_kwargs
+from flowctl.authoring.runtime.context import Context, drain
 from flowctl.operators.bash import BashOperator
+from flowctl.operators.isolation.virtualenv import (
+    BranchExternalPythonOperator,
+    BranchPythonVirtualenvOperator,
+    ExternalPythonOperator,
+    PythonVirtualenvOperator,
+)
 from flowctl.operators.python import (
     BranchPythonOperator,
     PythonOperator,
     PythonSensor,
     ShortCircuitOperator,
-)
-from flowctl.operators.virtualenv import (
-    BranchExternalPythonOperator,
-    BranchPythonVirtualenvOperator,
-    ExternalPythonOperator,
-    PythonVirtualenvOperator,
 )
 
 

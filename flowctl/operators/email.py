@@ -6,14 +6,14 @@ import pkgutil
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from flowctl.authoring.base_operator import BaseOperator
-from flowctl.authoring.context import Context
+from flowctl.authoring.definition.base_operator import BaseOperator
+from flowctl.authoring.runtime.context import Context
 from flowctl.config import settings
 
 if TYPE_CHECKING:
-    from flowctl.operators.mail_headers import Addresses
+    from flowctl.operators.mail.mail_headers import Addresses
 
-_SMTP = "flowctl.operators.smtp.send_email_smtp"
+_SMTP = "flowctl.operators.mail.smtp.send_email_smtp"
 
 
 def send_email(
@@ -32,7 +32,7 @@ def send_email(
     **kwargs: Any,
 ) -> None:
     """Send through `[email] email_backend`, or SMTP when none is set."""
-    from flowctl.operators.mail_headers import get_email_address_list
+    from flowctl.operators.mail.mail_headers import get_email_address_list
 
     config = settings.current()
     backend = pkgutil.resolve_name(config.get("email", "email_backend") or _SMTP)

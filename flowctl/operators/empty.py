@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from flowctl.authoring.base_operator import BaseOperator
-from flowctl.authoring.context import Context
+from flowctl.authoring.definition.base_operator import BaseOperator
+from flowctl.authoring.runtime.context import Context
 from flowctl.spec.dag import TaskSpec
 
 

@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from flowctl.authoring import link
-from flowctl.authoring.callables import determine_kwargs
-from flowctl.authoring.context import Context
+from flowctl.authoring.definition.sensor import StatelessSensor, is_deferrable
 from flowctl.authoring.exceptions import AirflowException, AirflowSkipException
-from flowctl.authoring.sensor import StatelessSensor, is_deferrable
-from flowctl.authoring.state_queries import tasks_in_group
+from flowctl.authoring.runtime.callables import determine_kwargs
+from flowctl.authoring.runtime.context import Context
+from flowctl.authoring.runtime.state_queries import tasks_in_group
 from flowctl.operators.links import ExternalDagLink
 from flowctl.operators.other_runs import Finding, WorkflowTrigger, state_names
 from flowctl.operators.temporal import as_moment, run_date

@@ -8,11 +8,11 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from flowctl.authoring.context import Context
+from flowctl.authoring.definition.sensor import StatelessSensor, is_deferrable
 from flowctl.authoring.exceptions import AirflowNotFoundException
-from flowctl.authoring.hook import BaseHook
-from flowctl.authoring.sensor import StatelessSensor, is_deferrable
-from flowctl.authoring.triggers import BaseEventTrigger
+from flowctl.authoring.runtime.context import Context
+from flowctl.authoring.runtime.triggers import BaseEventTrigger
+from flowctl.authoring.secrets.hook import BaseHook
 from flowctl.operators.polling import PollingTrigger
 
 

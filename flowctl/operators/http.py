@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from flowctl.authoring.base_operator import BaseOperator
-from flowctl.authoring.callables import determine_kwargs
-from flowctl.authoring.context import Context
+from flowctl.authoring.definition.base_operator import BaseOperator
+from flowctl.authoring.definition.sensor import PokeReturnValue, StatelessSensor
 from flowctl.authoring.exceptions import AirflowException
-from flowctl.authoring.sensor import PokeReturnValue, StatelessSensor
+from flowctl.authoring.runtime.callables import determine_kwargs
+from flowctl.authoring.runtime.context import Context
 from flowctl.operators.http_hook import HttpError, HttpHook
 
 Function = Callable[..., Any]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from flowctl.authoring.exceptions import AirflowException, AirflowNotFoundException
-from flowctl.authoring.hook import BaseHook
+from flowctl.authoring.secrets.hook import BaseHook
 
 if TYPE_CHECKING:
     import requests

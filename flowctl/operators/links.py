@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 from urllib.parse import quote
 
-from flowctl.authoring.links import BaseOperatorLink
+from flowctl.authoring.definition.extra_links import BaseOperatorLink
 from flowctl.config import settings
 
 

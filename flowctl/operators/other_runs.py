@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from flowctl.authoring import link
+from flowctl.authoring.datetimes.timezone import plain_utc
 from flowctl.authoring.exceptions import DagRunNotFound
-from flowctl.authoring.state_queries import tasks_in_group
-from flowctl.authoring.timezone import plain_utc
+from flowctl.authoring.runtime.state_queries import tasks_in_group
 from flowctl.operators.polling import PollingTrigger
 from flowctl.spec.records import RunInfo
 from flowctl.spec.requests import FindRuns, FindTasks

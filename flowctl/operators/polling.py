@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator
 from typing import Any
 
-from flowctl.authoring.triggers import BaseTrigger, TriggerEvent
+from flowctl.authoring.runtime.triggers import BaseTrigger, TriggerEvent
 
 
 class PollingTrigger(BaseTrigger):

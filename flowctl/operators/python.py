@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from flowctl.authoring import callables
-from flowctl.authoring.base_operator import BaseOperator
-from flowctl.authoring.branching import BaseBranchOperator, Branches, SkipMixin
-from flowctl.authoring.context import Context, drain
+from flowctl.authoring.definition.base_operator import BaseOperator
+from flowctl.authoring.definition.branching import BaseBranchOperator, Branches, SkipMixin
+from flowctl.authoring.definition.sensor import PokeReturnValue, ResidentSensor
 from flowctl.authoring.exceptions import AirflowException
+from flowctl.authoring.runtime import callables
+from flowctl.authoring.runtime.context import Context, drain
 from flowctl.authoring.scope import dialect_for
-from flowctl.authoring.sensor import PokeReturnValue, ResidentSensor
 
 
 def checked_callable(value: Any) -> Callable[..., Any]:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
 
-from flowctl.authoring.base_operator import BaseOperator
-from flowctl.authoring.context import Context
+from flowctl.authoring.definition.base_operator import BaseOperator
+from flowctl.authoring.definition.sensor import StatelessSensor
 from flowctl.authoring.exceptions import AirflowException
-from flowctl.authoring.sensor import StatelessSensor
+from flowctl.authoring.runtime.context import Context
 from flowctl.operators.sql_hook import Parameters, Rows, Sql, SqlHook
 
 _FIELDS = ("sql", "parameters", "conn_id", "database")

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from flowctl.authoring.exceptions import AirflowException
-from flowctl.authoring.hook import BaseHook
+from flowctl.authoring.secrets.hook import BaseHook
 
 if TYPE_CHECKING:
     import sqlalchemy

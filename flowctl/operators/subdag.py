@@ -6,12 +6,12 @@ from enum import Enum
 from typing import Any
 
 from flowctl.authoring import link
-from flowctl.authoring.context import Context
-from flowctl.authoring.dag import DAG
+from flowctl.authoring.datetimes.timezone import plain_utc
+from flowctl.authoring.definition.dag import DAG
+from flowctl.authoring.definition.sensor import StatelessSensor
+from flowctl.authoring.definition.timetables import NullTimetable
 from flowctl.authoring.exceptions import AirflowException
-from flowctl.authoring.sensor import StatelessSensor
-from flowctl.authoring.timetables import NullTimetable
-from flowctl.authoring.timezone import plain_utc
+from flowctl.authoring.runtime.context import Context
 from flowctl.operators.other_runs import find_run, polling_delay, run_in_words
 from flowctl.operators.temporal import run_date
 from flowctl.operators.trigger_dagrun import conf_as_json

@@ -12,7 +12,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from flowctl.authoring import log_stream
-from flowctl.authoring.hook import BaseHook
+from flowctl.authoring.secrets.hook import BaseHook
 from flowctl.config import channel, settings
 
 _CHUNK = 1 << 16

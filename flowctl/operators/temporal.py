@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator, Sequence
 from datetime import datetime, time, timedelta
 from typing import Any
 
-from flowctl.authoring import timezone
-from flowctl.authoring.context import Context
-from flowctl.authoring.sensor import StatelessSensor, is_deferrable
-from flowctl.authoring.triggers import BaseTrigger, TaskSuccessEvent, TriggerEvent
+from flowctl.authoring.datetimes import timezone
+from flowctl.authoring.definition.sensor import StatelessSensor, is_deferrable
+from flowctl.authoring.runtime.context import Context
+from flowctl.authoring.runtime.triggers import BaseTrigger, TaskSuccessEvent, TriggerEvent
 
 # A sleep does not count the time that a machine is suspended, so look at the clock this often.
 _LONGEST_SLEEP = 60

@@ -5,12 +5,12 @@ from __future__ import annotations
 from datetime import datetime, time, timedelta
 from typing import Any
 
-from flowctl.authoring import timezone
-from flowctl.authoring.branching import BaseBranchOperator, Branches
-from flowctl.authoring.context import Context
-from flowctl.authoring.dag_run import BY_HAND
+from flowctl.authoring.datetimes import timezone
+from flowctl.authoring.definition.branching import BaseBranchOperator, Branches
+from flowctl.authoring.definition.timetables import DataInterval, TimeRestriction
 from flowctl.authoring.exceptions import AirflowException
-from flowctl.authoring.timetables import DataInterval, TimeRestriction
+from flowctl.authoring.runtime.context import Context
+from flowctl.authoring.runtime.dag_run import BY_HAND
 from flowctl.operators.temporal import run_date
 
 Bound = datetime | time | None

@@ -10,8 +10,14 @@ from datetime import datetime
 from typing import Any
 
 from flowctl.authoring import link
-from flowctl.authoring.base_operator import BaseOperator
-from flowctl.authoring.context import Context
+from flowctl.authoring.datetimes.timezone import plain_utc, utcnow
+from flowctl.authoring.definition.base_operator import BaseOperator
+from flowctl.authoring.definition.sensor import (
+    Seconds,
+    as_seconds,
+    is_deferrable,
+    sleep_without_slots,
+)
 from flowctl.authoring.exceptions import (
     AirflowException,
     AirflowSkipException,
@@ -19,10 +25,9 @@ from flowctl.authoring.exceptions import (
     DagRunAlreadyExists,
 )
 from flowctl.authoring.notset import NOTSET, ArgNotSet
+from flowctl.authoring.runtime.context import Context
+from flowctl.authoring.runtime.state_store import TaskStateStore
 from flowctl.authoring.scope import dialect_for, warn
-from flowctl.authoring.sensor import Seconds, as_seconds, is_deferrable, sleep_without_slots
-from flowctl.authoring.state_store import TaskStateStore
-from flowctl.authoring.timezone import plain_utc, utcnow
 from flowctl.operators.links import TriggerDagRunLink
 from flowctl.operators.other_runs import DagStateTrigger, find_run, polling_delay, run_in_words
 from flowctl.operators.temporal import as_moment

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any
 
-from flowctl.authoring import timezone
-from flowctl.authoring.branching import BaseBranchOperator, Branches
-from flowctl.authoring.context import Context
-from flowctl.authoring.sensor import StatelessSensor
+from flowctl.authoring.datetimes import timezone
+from flowctl.authoring.definition.branching import BaseBranchOperator, Branches
+from flowctl.authoring.definition.sensor import StatelessSensor
+from flowctl.authoring.runtime.context import Context
 from flowctl.operators.temporal import run_date
 from flowctl.spec.errors import suggestion
 

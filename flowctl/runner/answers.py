@@ -11,21 +11,20 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from flowctl.models import (
+from flowctl.models.database import Conn
+from flowctl.models.secrets import connections, variables
+from flowctl.models.transitions import (
     assets,
     attempts,
     changes,
-    connections,
     dags,
     inputs,
     items,
     pokes,
     receipts,
     runs,
-    variables,
     xcoms,
 )
-from flowctl.models.database import Conn
 from flowctl.rules import mapping
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec import requests as r

@@ -11,8 +11,8 @@ import signal
 import socket
 from contextlib import suppress
 
-from flowctl.models import services
 from flowctl.models.database import Database
+from flowctl.models.transitions import services
 from flowctl.rules import file_waits
 from flowctl.runner.channel import Channel
 from flowctl.runner.core import Runner

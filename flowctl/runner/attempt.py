@@ -13,9 +13,9 @@ from contextlib import suppress
 from functools import partial
 
 from flowctl.config import settings
-from flowctl.models import attempts, callbacks
 from flowctl.models.columns import now
 from flowctl.models.database import Conn
+from flowctl.models.transitions import attempts, callbacks
 from flowctl.posix import top_level
 from flowctl.rules import file_waits, masking
 from flowctl.runner import launching, results, turns

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from flowctl.models import attempts, services
 from flowctl.models.database import Conn, Database
+from flowctl.models.transitions import attempts, services
 from flowctl.posix import presence
 from flowctl.runner.attempt import Attempt
 from flowctl.runner.desk import Desk

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from msgspec import Raw
 
-from flowctl.models import kept_secrets, xcom_secrets
 from flowctl.models.database import Conn, Database
+from flowctl.models.secrets import kept_secrets, xcom_secrets
 from flowctl.posix import wire
 from flowctl.rules.masking import Masker
 from flowctl.runner import answers

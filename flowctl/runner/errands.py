@@ -10,8 +10,8 @@ from contextlib import suppress
 
 import msgspec
 
-from flowctl.models import callbacks, dags, runs
 from flowctl.models.database import Conn, Row
+from flowctl.models.transitions import callbacks, dags, runs
 from flowctl.runner.attempt import callback_limit
 from flowctl.runner.core import Runner
 from flowctl.runner.desk import Caller

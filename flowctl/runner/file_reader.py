@@ -7,7 +7,7 @@ import asyncio
 from msgspec.structs import replace
 
 from flowctl.config import discovery, stated_version
-from flowctl.models import version_choices
+from flowctl.models.transitions import version_choices
 from flowctl.runner.clerk import Clerk
 from flowctl.runner.parser import Parser, Read
 from flowctl.spec.footprint import stamp

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from flowctl.config import discovery
-from flowctl.models import variables
-from flowctl.models.dag_files import KnownFile
 from flowctl.models.database import Conn
+from flowctl.models.secrets import variables
+from flowctl.models.transitions.dag_files import KnownFile
 from flowctl.spec.footprint import Stamp, stamp
 
 

@@ -11,7 +11,7 @@ import asyncio
 import sys
 import time
 
-from flowctl.models import variables
+from flowctl.models.secrets import variables
 from flowctl.rules.masking import Masker
 from flowctl.rules.setting_secrets import standing_secrets
 from flowctl.runner import launching

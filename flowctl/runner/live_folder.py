@@ -7,9 +7,9 @@ import socket
 from typing import NamedTuple
 
 from flowctl.config import discovery, settings
-from flowctl.models import dag_files, services
-from flowctl.models.dag_files import KnownFile
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.transitions import dag_files, services
+from flowctl.models.transitions.dag_files import KnownFile
 from flowctl.posix import presence
 from flowctl.spec.footprint import stamp
 

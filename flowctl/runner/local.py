@@ -9,8 +9,8 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from flowctl.models import services
 from flowctl.models.database import Database
+from flowctl.models.transitions import services
 from flowctl.posix import presence
 from flowctl.posix.wire import Wire
 from flowctl.spec.jobs import Message

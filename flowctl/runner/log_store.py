@@ -9,8 +9,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from flowctl.config import settings
-from flowctl.models import log_chunks
 from flowctl.models.database import Database
+from flowctl.models.transitions import log_chunks
 from flowctl.spec.records import TaskInfo
 
 

@@ -12,9 +12,9 @@ from contextlib import suppress
 
 from flowctl.config import settings
 from flowctl.config.home import private_folder
-from flowctl.models import log_chunks
 from flowctl.models.columns import now
 from flowctl.models.database import Conn
+from flowctl.models.transitions import log_chunks
 from flowctl.posix import shortage
 from flowctl.runner import log_store
 from flowctl.spec.errors import FlowctlError

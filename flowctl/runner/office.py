@@ -6,8 +6,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 
-from flowctl.models import inbox
 from flowctl.models.database import Conn
+from flowctl.models.transitions import inbox
 from flowctl.runner.desk import Desk
 from flowctl.runner.hosts import Hosts
 from flowctl.runner.log_writer import LogWriter

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from flowctl.config import discovery, settings
-from flowctl.models import dag_files, dags
 from flowctl.models.columns import now
-from flowctl.models.dag_files import KnownFile
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.transitions import dag_files, dags
+from flowctl.models.transitions.dag_files import KnownFile
 from flowctl.runner.clerk import Clerk
 from flowctl.runner.desk import Desk
 from flowctl.runner.file_reader import FileReader

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from msgspec import Raw
 
 from flowctl.config import settings
-from flowctl.models import pokes
 from flowctl.models.columns import now
 from flowctl.models.database import Conn
+from flowctl.models.transitions import pokes
 from flowctl.posix import wire
 from flowctl.runner import launching
 from flowctl.runner.desk import Desk

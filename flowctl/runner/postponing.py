@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from flowctl.models import attempts
+from flowctl.models.transitions import attempts
 from flowctl.runner.desk import Desk
 from flowctl.runner.retrying import until_done
 from flowctl.spec.jobs import AttemptJob, DagFile

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from flowctl.models import attempts
 from flowctl.models.database import Conn
+from flowctl.models.transitions import attempts
 from flowctl.rules.masking import Masker
 from flowctl.runner.office import Office
 from flowctl.runner.retrying import until_done

@@ -11,8 +11,8 @@ import logging
 from collections.abc import Coroutine
 from contextlib import suppress
 
-from flowctl.models import attempts
 from flowctl.models.database import Conn
+from flowctl.models.transitions import attempts
 from flowctl.rules import file_waits
 from flowctl.rules.masking import Masker
 from flowctl.runner import results

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from flowctl.config import settings
-from flowctl.models import dag_files
 from flowctl.models.columns import now
-from flowctl.models.dag_files import KnownFile
 from flowctl.models.database import Conn, Database
+from flowctl.models.transitions import dag_files
+from flowctl.models.transitions.dag_files import KnownFile
 from flowctl.runner.clerk import Clerk
 from flowctl.runner.file_reader import FileReader
 from flowctl.runner.folder import Folder, with_changed_variables

@@ -6,8 +6,8 @@ import asyncio
 import logging
 import os
 
-from flowctl.models import attempts, services
 from flowctl.models.database import Conn, Database
+from flowctl.models.transitions import attempts, services
 from flowctl.posix import presence
 from flowctl.runner.core import Runner
 from flowctl.spec.errors import Conflict

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowctl.models import pokes, runs
+from flowctl.models.transitions import pokes, runs
 from flowctl.rules import limits
 from flowctl.rules.limits import Limit
 from flowctl.rules.run_graph import Instance

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from flowctl.executors.base import Executor
-from flowctl.models import dags
 from flowctl.models.database import Row
+from flowctl.models.transitions import dags
 from flowctl.rules.graph import Graph
 from flowctl.rules.limits import Slots
 from flowctl.rules.run_graph import Node

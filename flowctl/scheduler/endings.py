@@ -6,7 +6,7 @@ import json
 from datetime import timedelta
 from functools import partial
 
-from flowctl.models import callbacks, changes, dags, scheduling, teardowns
+from flowctl.models.transitions import callbacks, changes, dags, scheduling, teardowns
 from flowctl.rules.run_graph import Instance, Node
 from flowctl.rules.versions import dialect
 from flowctl.rules.waiting import listed

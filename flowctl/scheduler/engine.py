@@ -12,9 +12,9 @@ from functools import partial
 
 from flowctl.config import settings
 from flowctl.executors.base import Executor
-from flowctl.models import dags, scheduling
 from flowctl.models.columns import now
 from flowctl.models.database import Database, Deadlock, Dropped, Duplicate
+from flowctl.models.transitions import dags, scheduling
 from flowctl.rules import limits
 from flowctl.scheduler import (
     admission,

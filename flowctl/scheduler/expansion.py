@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from flowctl.config import settings
-from flowctl.models import items, runs, scheduling, xcoms
+from flowctl.models.transitions import items, runs, scheduling, xcoms
 from flowctl.rules import mapping
 from flowctl.rules.mapping import Item
 from flowctl.rules.run_graph import ENDINGS, Instance, Node

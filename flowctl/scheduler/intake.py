@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowctl.models import attempts, inbox
+from flowctl.models.transitions import attempts, inbox
 from flowctl.scheduler import loading, planner, pokes, pools, tasks
 from flowctl.scheduler.board import Board
 from flowctl.spec.jobs import Message

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from flowctl.models import scheduling
 from flowctl.models.database import Conn, Database
+from flowctl.models.transitions import scheduling
 from flowctl.rules.run_graph import Instance
 from flowctl.scheduler.state import Run
 from flowctl.spec.states import FINISHED_STATES, TaskState

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 
-from flowctl.models import scheduling
+from flowctl.models.transitions import scheduling
 from flowctl.scheduler import past, runs
 from flowctl.scheduler.board import Board
 from flowctl.scheduler.state import Dag, Lane

@@ -5,8 +5,8 @@ from __future__ import annotations
 import threading
 import time
 
-from flowctl.models import services
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.transitions import services
 from flowctl.posix import presence
 
 

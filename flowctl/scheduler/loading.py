@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from flowctl.models import attempts, dags, scheduling
 from flowctl.models.database import Row
+from flowctl.models.transitions import attempts, dags, scheduling
 from flowctl.scheduler import past, pools, runs
 from flowctl.scheduler.board import Board
 from flowctl.scheduler.state import Dag, Unloaded

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowctl.models import scheduling
+from flowctl.models.transitions import scheduling
 from flowctl.rules.run_graph import Node
 from flowctl.scheduler.board import Board
 from flowctl.scheduler.state import Dag, Run

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from flowctl.models import assets, dags, scheduling
-from flowctl.models import runs as stored_runs
+from flowctl.models.transitions import assets, dags, scheduling
+from flowctl.models.transitions import runs as stored_runs
 from flowctl.rules import asset_conditions, handover, new_runs
 from flowctl.scheduler import runs
 from flowctl.scheduler.board import Board

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from flowctl.models import pokes
+from flowctl.models.transitions import pokes
 from flowctl.rules.run_graph import Instance
 from flowctl.scheduler import admission
 from flowctl.scheduler.board import Board

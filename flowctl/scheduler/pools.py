@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowctl.models import scheduling
+from flowctl.models.transitions import scheduling
 from flowctl.scheduler import pokes, tasks
 from flowctl.scheduler.board import Board
 from flowctl.spec.states import TaskState

@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 import time
 
-from flowctl.models import attempts, inbox, services
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.transitions import attempts, inbox, services
 from flowctl.posix import family, presence
 from flowctl.runner import log_writer, starts
 from flowctl.spec.hosting import mark

@@ -6,8 +6,8 @@ import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flowctl.models import attempts, runs, scheduling
 from flowctl.models.database import Row
+from flowctl.models.transitions import attempts, runs, scheduling
 from flowctl.rules import limits
 from flowctl.rules.run_graph import Instance, RunGraph
 from flowctl.scheduler import endings, past, tasks

@@ -9,9 +9,10 @@ import time
 from contextlib import suppress
 
 from flowctl.executors.base import Executor, Unclaimed
-from flowctl.models import attempts, dag_files, services, wake
+from flowctl.models import wake
 from flowctl.models.columns import now
 from flowctl.models.database import Database
+from flowctl.models.transitions import attempts, dag_files, services
 from flowctl.posix import presence
 from flowctl.runner.local import LocalRunner
 from flowctl.scheduler.engine import Engine

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from flowctl.models import dags
 from flowctl.models.database import Row
+from flowctl.models.transitions import dags
 from flowctl.rules.limits import Limit
 from flowctl.rules.run_graph import Instance, Node, RunGraph
 from flowctl.spec.dag import DagSpec, Schedule

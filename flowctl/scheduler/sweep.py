@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowctl.models import runs, scheduling
+from flowctl.models.transitions import runs, scheduling
 from flowctl.rules.run_graph import RunGraph
 from flowctl.rules.trigger_rules import Verdict
 from flowctl.scheduler.board import Board

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowctl.models import attempts, teardowns
+from flowctl.models.transitions import attempts, teardowns
 from flowctl.rules.run_graph import Instance, Node
 from flowctl.rules.trigger_rules import Verdict
 from flowctl.scheduler import admission, expansion, past

@@ -20,8 +20,8 @@ from flowctl.actions import credentials
 from flowctl.actions.credentials import Issued, Kind
 from flowctl.actions.users import Role, User
 from flowctl.config import settings
-from flowctl.models.audit import Actor
 from flowctl.models.database import Database
+from flowctl.models.transitions.audit import Actor
 
 T = TypeVar("T")
 

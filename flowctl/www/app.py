@@ -10,7 +10,7 @@ from flask import Flask
 from flowctl.config import settings
 from flowctl.config.home import kept_secret
 from flowctl.models.database import Database
-from flowctl.models.schema import open_database
+from flowctl.models.schema.migration import open_database
 from flowctl.www import access, api, pages, transport
 
 MAX_BODY_BYTES = 4_000_000

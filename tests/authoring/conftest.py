@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from flowctl.authoring import plugins, scope
-from flowctl.host import loading, parsing
+from flowctl.host.files import loading, parsing
 from flowctl.spec.jobs import ParseJob
 
 HEADER = """\

@@ -7,7 +7,7 @@ import pytest
 
 from flowctl import DagBag
 from flowctl.authoring import plugins
-from flowctl.host import parsing
+from flowctl.host.files import parsing
 from flowctl.spec.jobs import ParseJob
 
 PLAIN = "from flowctl import DAG\ndag = DAG('{}', description='naïve')\n"

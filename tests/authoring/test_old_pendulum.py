@@ -8,7 +8,7 @@ import pendulum
 import pytest
 from dateutil.relativedelta import relativedelta
 
-from flowctl.authoring.version_dates import dated
+from flowctl.authoring.datetimes.version_dates import dated
 from flowctl.rules.versions import dialect
 
 RECORDED = """

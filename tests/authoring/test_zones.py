@@ -9,8 +9,8 @@ import pytz
 from dateutil import tz
 
 from flowctl import DAG
-from flowctl.authoring import serde
-from flowctl.authoring.describe import describe
+from flowctl.authoring.definition.describe import describe
+from flowctl.authoring.runtime import serde
 from flowctl.rules import timetables
 
 BERLIN = "Europe/Berlin"

@@ -12,9 +12,10 @@ from flowctl.actions import Actor
 from flowctl.cli import spellings
 from flowctl.cli.main import cli
 from flowctl.config import discovery
-from flowctl.models import dag_files, dags, listings, runs
 from flowctl.models.columns import now
-from flowctl.models.tables import dag_run, task_instance
+from flowctl.models.queries import listings
+from flowctl.models.schema.tables import dag_run, task_instance
+from flowctl.models.transitions import dag_files, dags, runs
 from flowctl.rules import new_runs
 from flowctl.spec.dag import DagSpec, Schedule, TaskSpec, TimetableSpec
 from flowctl.spec.footprint import Footprint, stamp

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from flowctl.actions import backfills, backlog, dags, tasks
 from flowctl.actions.backfills import Request
 from flowctl.actions.selection import Selection
-from flowctl.models import listings
+from flowctl.models.queries import listings
 from flowctl.spec.dag import Schedule, TaskSpec, TimetableSpec
 from flowctl.spec.errors import Conflict, Invalid
 from tests.cli.support import ADA, daily, day

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from flowctl.models import audit, listings, runs
+from flowctl.models.queries import listings
+from flowctl.models.transitions import audit, runs
 from flowctl.runner import log_store
 from flowctl.spec.dag import Schedule
 from tests.cli.support import daily, day

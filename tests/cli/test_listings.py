@@ -1,8 +1,9 @@
 import pytest
 import sqlalchemy as sa
 
-from flowctl.models import audit, listings
-from flowctl.models.paging import Like, NoneOf, StartsWith
+from flowctl.models.queries import listings
+from flowctl.models.queries.paging import Like, NoneOf, StartsWith
+from flowctl.models.transitions import audit
 from flowctl.spec.errors import Invalid
 
 

@@ -3,9 +3,10 @@ from datetime import timedelta
 import time_machine
 
 from flowctl.actions import backfills, dags, retention
-from flowctl.models import assets, audit, listings
-from flowctl.models.asset_lists import EVENTS
 from flowctl.models.columns import now
+from flowctl.models.queries import listings
+from flowctl.models.queries.asset_lists import EVENTS
+from flowctl.models.transitions import assets, audit
 from flowctl.spec.dag import AssetCondition, AssetRef, Schedule, TaskSpec
 from flowctl.spec.records import AssetUpdate
 from flowctl.spec.states import RunType

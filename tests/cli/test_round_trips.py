@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from flowctl.actions import connections, pools, variables
 from flowctl.actions.pools import Pool
 from flowctl.actions.variables import Variable
-from flowctl.models import connections as stored_connections
-from flowctl.models import listings, tables
-from flowctl.models import pools as stored_pools
+from flowctl.models.queries import listings
+from flowctl.models.schema import tables
+from flowctl.models.secrets import connections as stored_connections
+from flowctl.models.transitions import pools as stored_pools
 from flowctl.spec.records import ConnectionInfo
 from tests.cli.support import ADA
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from flowctl.actions import tasks
 from flowctl.actions.relatives import Relatives
 from flowctl.actions.selection import Selection
-from flowctl.models import audit
+from flowctl.models.transitions import audit
 from flowctl.spec.dag import DagSpec, GroupSpec, Length, TaskSpec
 from flowctl.spec.errors import Invalid, NotFound
 from tests.cli.support import ADA, day, name

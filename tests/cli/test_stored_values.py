@@ -7,7 +7,8 @@ from cryptography.fernet import Fernet
 
 from flowctl.actions import connections, variables
 from flowctl.actions.variables import Variable
-from flowctl.models import audit, sealing
+from flowctl.models.secrets import sealing
+from flowctl.models.transitions import audit
 from flowctl.spec.records import ConnectionInfo
 from tests.cli.support import ADA
 from tests.support.site import environment

@@ -3,7 +3,7 @@
 import pytest
 
 from flowctl.actions.why import Why
-from flowctl.models import services
+from flowctl.models.transitions import services
 from flowctl.spec.dag import AssetCondition, AssetRef, Schedule
 from tests.cli.support import daily, day
 

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from flowctl import compat
-from flowctl.authoring import serde
+from flowctl.authoring.runtime import serde
 
 compat.install()
 

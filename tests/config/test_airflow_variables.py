@@ -8,7 +8,7 @@ import pytest
 from flowctl.authoring.configuration import conf
 from flowctl.config import airflow_variables, settings
 from flowctl.config.options import OPTIONS
-from flowctl.host.dagbag import DagBag
+from flowctl.host.files.dagbag import DagBag
 from flowctl.spec.errors import Invalid
 from tests.cli.support import run_command
 from tests.support.site import environment

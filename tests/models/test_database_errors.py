@@ -7,12 +7,14 @@ import pytest
 import sqlalchemy as sa
 
 from flowctl.actions import health
-from flowctl.models import database_url, services, variables
+from flowctl.models import database_url
 from flowctl.models.database import Database
-from flowctl.models.tables import runner
+from flowctl.models.schema.tables import runner
+from flowctl.models.secrets import variables
+from flowctl.models.transitions import services
 from flowctl.runner.clerk import Clerk
 from flowctl.spec.errors import DatabaseFault, Invalid, Unavailable
-from tests.cluster.relay import Relay
+from tests.system.cluster.relay import Relay
 
 servers = pytest.mark.parametrize("new_url", ["postgres", "mariadb"], indirect=True)
 

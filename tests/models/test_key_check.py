@@ -8,9 +8,10 @@ from cryptography.fernet import Fernet
 
 from flowctl.actions import upkeep
 from flowctl.actions.concealing import Concealer
-from flowctl.models import attempts, kept_secrets, key_check, sealing, variables
-from flowctl.models.tables import connection, variable
-from flowctl.models.tables import key_check as check_table
+from flowctl.models.schema.tables import connection, variable
+from flowctl.models.schema.tables import key_check as check_table
+from flowctl.models.secrets import kept_secrets, key_check, sealing, variables
+from flowctl.models.transitions import attempts
 from flowctl.spec.jobs import Resume
 from flowctl.www.app import create_app
 from tests.cli.support import Stored, day
@@ -40,7 +41,7 @@ def shown(db, value):
 
 
 @pytest.mark.parametrize("has_check", [True, False])
-@pytest.mark.parametrize("key", ["", OTHER])
+@pytest.mark.parametrize("key", ["", OTHER], ids=["none", "another"])
 def test_a_machine_without_the_key_changes_nothing(any_db, tmp_path, key, has_check):
     flowctl("variables set token hunter22")
     if not has_check:

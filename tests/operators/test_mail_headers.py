@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flowctl.authoring.exceptions import AirflowException
-from flowctl.operators import smtp
 from flowctl.operators.email import send_email
-from tests.integrations.servers import Mailbox
-from tests.integrations.test_mail import smtp as mail_settings
+from flowctl.operators.mail import smtp
+from tests.system.integrations.servers import Mailbox
+from tests.system.integrations.test_mail import smtp as mail_settings
 
 TRICK = "=?utf-8?q?x=0D=0AReply-To:_c@y.invalid?="
 

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from flowctl.models import scheduling, services
 from flowctl.models.database import Database
-from flowctl.models.tables import leader
+from flowctl.models.schema.tables import leader
+from flowctl.models.transitions import scheduling, services
 from flowctl.scheduler import lease as leases
 
 

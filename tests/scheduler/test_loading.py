@@ -8,9 +8,9 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
-from flowctl.models import changes, dag_files, dags, inbox, runs, scheduling
 from flowctl.models.columns import now
-from flowctl.models.tables import dag_run
+from flowctl.models.schema.tables import dag_run
+from flowctl.models.transitions import changes, dag_files, dags, inbox, runs, scheduling
 from flowctl.rules.new_runs import ManualRun
 from flowctl.scheduler import engine, loading, tasks
 from flowctl.scheduler.journal import Journal

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from flowctl.models import xcoms
-from flowctl.models.tables import dag_run
+from flowctl.models.schema.tables import dag_run
+from flowctl.models.transitions import xcoms
 from flowctl.spec.records import XCom
 from flowctl.spec.requests import PullXComs
 

@@ -10,7 +10,7 @@ import pytest
 
 from flowctl import DAG, task, task_group
 from flowctl.authoring.exceptions import AirflowSkipException
-from flowctl.models import changes
+from flowctl.models.transitions import changes
 from flowctl.spec.records import task_name
 from flowctl.spec.states import FAILED_STATES, FINISHED_STATES, RunState
 from tests.support.real_tasks import RealTasks

@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 
 from flowctl import DAG, task, task_group
-from flowctl.authoring.base_operator import BaseOperator
+from flowctl.authoring.definition.base_operator import BaseOperator
 from flowctl.authoring.exceptions import AirflowSkipException
 from flowctl.executors.base import Executor
-from flowctl.models import attempts
+from flowctl.models.transitions import attempts
 from flowctl.operators.temporal import TimeDeltaTrigger
 from flowctl.spec.jobs import Fired
 from flowctl.spec.progress import News

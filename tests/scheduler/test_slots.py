@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from flowctl.models import dags, inbox, pokes
 from flowctl.models.columns import now
-from flowctl.models.tables import attempt
+from flowctl.models.schema.tables import attempt
+from flowctl.models.transitions import dags, inbox, pokes
 from flowctl.spec.dag import TaskSpec
 from flowctl.spec.jobs import Resume
 

@@ -10,9 +10,10 @@ from flowctl.actions import runs as run_actions
 from flowctl.actions import tasks as task_actions
 from flowctl.actions.selection import Selection
 from flowctl.actions.why import Why
-from flowctl.models import changes, dags, listings, services
-from flowctl.models.audit import Actor
-from flowctl.models.tables import callback
+from flowctl.models.queries import listings
+from flowctl.models.schema.tables import callback
+from flowctl.models.transitions import changes, dags, services
+from flowctl.models.transitions.audit import Actor
 from flowctl.spec.dag import GroupSpec, Length, Schedule, TaskSpec, TimetableSpec
 from flowctl.spec.errors import Conflict
 from flowctl.spec.states import RunState, TaskState, TriggerRule

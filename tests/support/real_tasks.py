@@ -2,8 +2,8 @@
 
 from flowctl.app import inline
 from flowctl.authoring import link
-from flowctl.authoring.describe import describe
-from flowctl.models import attempts, changes, dag_files
+from flowctl.authoring.definition.describe import describe
+from flowctl.models.transitions import attempts, changes, dag_files
 from flowctl.runner import answers
 from flowctl.spec import requests
 from flowctl.spec.footprint import Footprint

@@ -16,9 +16,10 @@ from pathlib import Path
 import psutil
 
 from flowctl.config import settings
-from flowctl.models import dags, runs, schema, xcoms
 from flowctl.models.database import Database
-from flowctl.models.tables import attempt, dag, dag_file, dag_run, task_instance
+from flowctl.models.schema import migration
+from flowctl.models.schema.tables import attempt, dag, dag_file, dag_run, task_instance
+from flowctl.models.transitions import dags, runs, xcoms
 from flowctl.rules.new_runs import ManualRun
 from flowctl.runner.log_store import StoredLog
 from tests.support.waiting import wait_for
@@ -30,7 +31,7 @@ FLOWCTL = str(Path(sys.executable).with_name("flowctl"))
 def _empty_database():
     folder = tempfile.TemporaryDirectory()
     db = Database(f"sqlite:///{folder.name}/flowctl.db")
-    schema.migrate(db)
+    migration.migrate(db)
     db.close()
     return folder
 
@@ -77,7 +78,7 @@ class Site:
         }
         self.db = Database(self.url, pre_ping=True)
         if url and migrate:
-            schema.migrate(self.db)
+            migration.migrate(self.db)
         self.processes = []
 
     def __enter__(self):

@@ -3,12 +3,12 @@
 from contextlib import closing
 from datetime import timedelta
 
-from flowctl.models import dags, pools, runs
 from flowctl.models.columns import now
-from flowctl.models.tables import dag_run
+from flowctl.models.schema.tables import dag_run
+from flowctl.models.transitions import dags, pools, runs
 from flowctl.rules.new_runs import ManualRun
-from tests.cluster.relay import Relay
-from tests.cluster.rig import Cluster
+from tests.system.cluster.relay import Relay
+from tests.system.cluster.rig import Cluster
 
 DAGS = """
 from airflow.sdk import DAG, task

@@ -3,15 +3,15 @@
 import json
 from contextlib import closing
 
-from flowctl.models import callbacks
 from flowctl.models.columns import now
-from flowctl.models.tables import callback
+from flowctl.models.schema.tables import callback
+from flowctl.models.transitions import callbacks
 from flowctl.www.app import create_app
 from tests.cli.support import Stored, day
 from tests.cli.support import run_command as flowctl
-from tests.integrations.servers import HOST, Mailbox
 from tests.support.servers import free_port
 from tests.support.site import Site
+from tests.system.integrations.servers import HOST, Mailbox
 from tests.www.visiting import add_users, visitor
 
 FAILING = """

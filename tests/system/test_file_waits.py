@@ -2,7 +2,7 @@
 
 import pytest
 
-from flowctl.models import dag_files
+from flowctl.models.transitions import dag_files
 from tests.support.site import Site
 
 HELPER = """

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from flowctl.models.tables import metadata, xcom
+from flowctl.models.schema.tables import metadata, xcom
 from flowctl.www.app import create_app
 from tests.cli.support import run_command as flowctl
 from tests.support.site import Site, environment

@@ -5,7 +5,8 @@ import socket
 import pytest
 
 from flowctl.config import settings
-from flowctl.models import services, tables
+from flowctl.models.schema import tables
+from flowctl.models.transitions import services
 from tests.cli.support import run_command
 from tests.support.site import environment
 

@@ -5,9 +5,9 @@ from itertools import accumulate
 
 import pytest
 
-from flowctl.models import changes, pools
-from flowctl.models.tables import attempt
-from tests.cluster.rig import Cluster
+from flowctl.models.schema.tables import attempt
+from flowctl.models.transitions import changes, pools
+from tests.system.cluster.rig import Cluster
 
 SENSORS = """
 import os, time

@@ -6,7 +6,7 @@ import redis
 from celery import Celery
 
 from flowctl.executors.celery import application
-from tests.cluster.rig import Cluster
+from tests.system.cluster.rig import Cluster
 
 
 def test_neither_side_takes_the_others_messages(tmp_path, postgres, redis_server):

@@ -2,7 +2,7 @@
 
 import json
 
-from flowctl.models.tables import dag_file
+from flowctl.models.schema.tables import dag_file
 
 FILE = """
 from airflow import DAG

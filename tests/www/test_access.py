@@ -8,7 +8,8 @@ import pytest
 import time_machine
 
 from flowctl.actions import Actor, credentials, users
-from flowctl.models import listings, tables
+from flowctl.models.queries import listings
+from flowctl.models.schema import tables
 from flowctl.www.app import MAX_BODY_BYTES, create_app
 from tests.support.site import environment
 from tests.www.visiting import PASSWORD, add_users, visitor

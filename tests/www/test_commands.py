@@ -13,8 +13,8 @@ import requests
 from click.testing import CliRunner
 
 from flowctl.actions import credentials
-from flowctl.cli import web
 from flowctl.cli.main import cli
+from flowctl.cli.services import web
 
 
 def flowctl(line, code=0, **options):

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from flowctl.actions import connections, variables
-from flowctl.models import audit, dag_files, dags, listings
+from flowctl.models.queries import listings
+from flowctl.models.transitions import audit, dag_files, dags
 from flowctl.spec.dag import DagSpec, ParamSpec, Schedule, TaskSpec, TimetableSpec
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import Parsed

@@ -11,9 +11,10 @@ import pytest
 from benchmarks import history
 from flowctl.actions import Actor, runs, tasks
 from flowctl.actions.selection import Selection
-from flowctl.models import assets, dag_files, listings, overview, services
 from flowctl.models.database import Database
-from flowctl.models.tables import dag, dag_run
+from flowctl.models.queries import listings, overview
+from flowctl.models.schema.tables import dag, dag_run
+from flowctl.models.transitions import assets, dag_files, services
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec.dag import AssetCondition, AssetRef, DagSpec, Schedule, TaskSpec, TimetableSpec
 from flowctl.spec.footprint import Footprint

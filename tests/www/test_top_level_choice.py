@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from flowctl.models import dag_files
+from flowctl.models.transitions import dag_files
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import Parsed

@@ -8,8 +8,9 @@ import pytest
 
 from flowctl.actions import tasks
 from flowctl.config.home import examples_folder
-from flowctl.host.loading import load
-from flowctl.models import listings, runs
+from flowctl.host.files.loading import load
+from flowctl.models.queries import listings
+from flowctl.models.transitions import runs
 from flowctl.runner import log_store
 from tests.www.dag_files import MARKUP
 from tests.www.visiting import Html, visitor

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 from flask.testing import FlaskClient
 
 from flowctl.actions import users
-from flowctl.models import accounts
+from flowctl.models.transitions import accounts
 
 PASSWORD = "correct horse"
 

@@ -1,6 +1,6 @@
 """Checks that users' own DAG tests call."""
 
-from flowctl.authoring.dag import DAG
+from flowctl.authoring.definition.dag import DAG
 
 
 def check_cycle(dag: DAG) -> None:

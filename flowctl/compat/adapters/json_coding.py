@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from flowctl.authoring import serde
+from flowctl.authoring.runtime import serde
 
 
 class XComEncoder(json.JSONEncoder):

@@ -6,7 +6,7 @@ import functools
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from flowctl.authoring.assets import Asset
+from flowctl.authoring.definition.assets import Asset
 
 # A task that writes a million objects must not keep a million records.
 _MOST_KEPT = 100

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
-from flowctl.authoring.context import Context
+from flowctl.authoring.runtime.context import Context
 
 
 class ResumableJobMixin(ABC):

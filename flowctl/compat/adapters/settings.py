@@ -7,8 +7,8 @@ import importlib.util
 import logging
 from typing import Any
 
-from flowctl.authoring import timezone
 from flowctl.authoring.configuration import conf
+from flowctl.authoring.datetimes import timezone
 from flowctl.config import settings
 
 AIRFLOW_HOME = str(settings.current().home)

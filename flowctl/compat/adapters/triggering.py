@@ -6,8 +6,9 @@ import json
 from datetime import datetime
 from typing import Any
 
-from flowctl.authoring import link, timezone
-from flowctl.authoring.dag_run import DagRun
+from flowctl.authoring import link
+from flowctl.authoring.datetimes import timezone
+from flowctl.authoring.runtime.dag_run import DagRun
 from flowctl.spec.requests import TriggerRun
 
 

@@ -3,7 +3,7 @@
 The table is the text files beside this one. Each block is a real module, and under it the names
 that it supplies to modules of `airflow` (`.` is `airflow` itself):
 
-    flowctl.authoring.dag
+    flowctl.authoring.definition.dag
         DAG: . models models.dag
 
 A name may be `OldName=Name`, or `*` for all the module's public names. A block's first line may
@@ -38,7 +38,7 @@ def rows() -> Iterator[Row]:
 
 # Modules that most DAG files use, loaded ahead of a fork.
 COMMON = [
-    "flowctl.authoring.dates",
+    "flowctl.authoring.datetimes.dates",
     "flowctl.compat.adapters.helpers",
     "flowctl.compat.adapters.state",
     "flowctl.compat.adapters.weight_rule",

@@ -1,1 +1,1 @@
-"""The ways of seeing what a top level uses. `flowctl.host.recording` puts them together."""
+"""The ways of seeing what a top level uses. `recording` puts them together."""

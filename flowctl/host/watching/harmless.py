@@ -65,11 +65,11 @@ TRANSPARENT = Listing(
 # Python code whose use of the outside world does not reach its caller, or is recorded another way.
 SELF_CONTAINED = Listing(
     """
-    flowctl.host.recording flowctl.host.runner_link flowctl.compat.importer
+    flowctl.host.watching.recording flowctl.host.runner_link flowctl.compat.importer
     _strptime dateutil.tz pendulum.tz pytz warnings zoneinfo
-    flowctl.host.loading: load
+    flowctl.host.files.loading: load
     flowctl.posix.streams: _WholeWriter
-    flowctl.authoring.dates: days_ago
+    flowctl.authoring.datetimes.dates: days_ago
     flowctl.authoring.providers: installed declared
     importlib._bootstrap: _find_and_load _handle_fromlist _lock_unlock_module ModuleSpec
     importlib._bootstrap: _gcd_import

@@ -117,7 +117,10 @@ class _Resolver:
         """What `module.name` may be. The module itself stands for anything."""
         if hasattr(ModuleType, name) and name not in vars(module):  # such as `__dict__`
             return [module]
-        filename, was_seen = vars(module).get("__file__"), self._imports[id(vars(module))].is_complete
+        filename, was_seen = (
+            vars(module).get("__file__"),
+            self._imports[id(vars(module))].is_complete,
+        )
         if filename and not (was_seen or libraries.is_library(filename)):
             return [module]  # it is compiled, say, so even its constants may come from anywhere
         found = self._bound_to(vars(module), Variable(name, is_global=True))

@@ -10,7 +10,6 @@ from flowctl.www.api import (
     backfills,
     connections,
     dags,
-    document,
     import_errors,
     logs,
     pools,
@@ -23,7 +22,8 @@ from flowctl.www.api import (
     waiting,
     xcoms,
 )
-from flowctl.www.api.routing import Rest
+from flowctl.www.api.protocol import document
+from flowctl.www.api.protocol.routing import Rest
 
 GROUPS = (
     system.login,

@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from flowctl.models import asset_lists
 from flowctl.models.database import Conn, Row
+from flowctl.models.queries import asset_lists
 from flowctl.www.api.lookups import Lookups
 
 

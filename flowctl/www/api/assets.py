@@ -7,11 +7,12 @@ from typing import Any
 
 from flowctl.actions import asset_events
 from flowctl.actions import runs as run_actions
-from flowctl.models import asset_lists, dags
-from flowctl.models.search import Passes
+from flowctl.models.queries import asset_lists
+from flowctl.models.queries.search import Passes
+from flowctl.models.transitions import dags
 from flowctl.spec.errors import Conflict, Invalid, NotFound
 from flowctl.www import access
-from flowctl.www.api import fields, listing, runs
+from flowctl.www.api import runs
 from flowctl.www.api.asset_shapes import (
     Asset,
     AssetAlias,
@@ -21,9 +22,10 @@ from flowctl.www.api.asset_shapes import (
     show_assets,
     show_events,
 )
-from flowctl.www.api.listing import Catalogue, Filter, among, named, patterns, ranges
 from flowctl.www.api.lookups import Lookups
-from flowctl.www.api.routing import DAG, RUN, Args, Routes
+from flowctl.www.api.protocol import fields, listing
+from flowctl.www.api.protocol.listing import Catalogue, Filter, among, named, patterns, ranges
+from flowctl.www.api.protocol.routing import DAG, RUN, Args, Routes
 
 routes = Routes("assets")
 ONE = "/assets/<asset_id>"

@@ -8,12 +8,12 @@ from datetime import datetime
 import msgspec
 
 from flowctl.actions.users import Role
-from flowctl.models import audit
 from flowctl.models.database import Row
-from flowctl.models.paging import NoneOf
-from flowctl.www.api import fields, listing
-from flowctl.www.api.listing import Catalogue, Filter, among, bound, named, patterns
-from flowctl.www.api.routing import Args, Routes
+from flowctl.models.queries.paging import NoneOf
+from flowctl.models.transitions import audit
+from flowctl.www.api.protocol import fields, listing
+from flowctl.www.api.protocol.listing import Catalogue, Filter, among, bound, named, patterns
+from flowctl.www.api.protocol.routing import Args, Routes
 
 routes = Routes("audit", role=Role.OP)
 

@@ -9,15 +9,16 @@ from typing import Any
 import msgspec
 
 from flowctl.actions import backfill_plan, backfills
-from flowctl.models import backfills as stored
-from flowctl.models import listings, searchable
 from flowctl.models.database import Conn, Row
+from flowctl.models.queries import listings, searchable
+from flowctl.models.transitions import backfills as stored
 from flowctl.spec.states import RunState
 from flowctl.www import access
-from flowctl.www.api import fields, listing, task_changes
-from flowctl.www.api.listing import Catalogue, Filter, named
+from flowctl.www.api import task_changes
 from flowctl.www.api.lookups import Lookups
-from flowctl.www.api.routing import Args, Routes
+from flowctl.www.api.protocol import fields, listing
+from flowctl.www.api.protocol.listing import Catalogue, Filter, named
+from flowctl.www.api.protocol.routing import Args, Routes
 
 routes = Routes("backfills")
 ONE = "/backfills/<backfill_id>"

@@ -6,15 +6,15 @@ import msgspec
 
 from flowctl.actions import connections
 from flowctl.actions.users import Role
-from flowctl.models import listings
-from flowctl.models.connections import stored
 from flowctl.models.database import Conn, Row
+from flowctl.models.queries import listings
+from flowctl.models.secrets.connections import stored
 from flowctl.rules.connections import from_fields
 from flowctl.www import access
-from flowctl.www.api import fields, patching
-from flowctl.www.api.bulk import Bulk
-from flowctl.www.api.listing import Catalogue, named, patterns
-from flowctl.www.api.routing import Args, Routes
+from flowctl.www.api.protocol import fields, patching
+from flowctl.www.api.protocol.bulk import Bulk
+from flowctl.www.api.protocol.listing import Catalogue, named, patterns
+from flowctl.www.api.protocol.routing import Args, Routes
 
 routes = Routes("connections", role=Role.OP)
 ONE = "/connections/<rest:connection_id>"

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from flowctl.config import discovery
-from flowctl.models import dags
 from flowctl.models.database import Conn, Row
-from flowctl.models.listings import BUNDLE
+from flowctl.models.queries.listings import BUNDLE
+from flowctl.models.transitions import dags
 from flowctl.rules import new_runs, timetables
 from flowctl.spec.dag import AssetCondition, DagSpec
 from flowctl.spec.states import RunState, RunType

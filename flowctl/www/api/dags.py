@@ -9,14 +9,15 @@ from flask import Response, request
 from werkzeug.exceptions import NotAcceptable
 
 from flowctl.actions import dags as dag_actions
-from flowctl.models import dags, listings, searchable
 from flowctl.models.database import Conn, Row
-from flowctl.models.paging import Like
-from flowctl.models.search import Search, Test
+from flowctl.models.queries import listings, searchable
+from flowctl.models.queries.paging import Like
+from flowctl.models.queries.search import Search, Test
+from flowctl.models.transitions import dags
 from flowctl.spec.errors import Invalid
 from flowctl.spec.states import RunState
 from flowctl.www import access
-from flowctl.www.api import fields, listing, patching, tasks
+from flowctl.www.api import tasks
 from flowctl.www.api.dag_shapes import (
     Dag,
     DagDetails,
@@ -27,9 +28,10 @@ from flowctl.www.api.dag_shapes import (
     show_dags,
     summary,
 )
-from flowctl.www.api.listing import Catalogue, Filter, among, named, patterns, ranges
 from flowctl.www.api.lookups import DagVersion, Lookups, dag_version
-from flowctl.www.api.routing import ANY, DAG, Args, Routes
+from flowctl.www.api.protocol import fields, listing, patching
+from flowctl.www.api.protocol.listing import Catalogue, Filter, among, named, patterns, ranges
+from flowctl.www.api.protocol.routing import ANY, DAG, Args, Routes
 
 routes = Routes("dags")
 

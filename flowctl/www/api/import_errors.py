@@ -6,15 +6,15 @@ from datetime import datetime
 
 import msgspec
 
-from flowctl.models import searchable
 from flowctl.models.database import Row
-from flowctl.models.listings import BUNDLE
+from flowctl.models.queries import searchable
+from flowctl.models.queries.listings import BUNDLE
 from flowctl.spec.errors import NotFound
 from flowctl.www import access
-from flowctl.www.api import fields, listing
 from flowctl.www.api.dag_shapes import file_token
-from flowctl.www.api.listing import Catalogue, Filter, named, patterns
-from flowctl.www.api.routing import Args, Routes
+from flowctl.www.api.protocol import fields, listing
+from flowctl.www.api.protocol.listing import Catalogue, Filter, named, patterns
+from flowctl.www.api.protocol.routing import Args, Routes
 
 routes = Routes("import_errors")
 

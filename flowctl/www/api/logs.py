@@ -13,13 +13,14 @@ import msgspec
 from flask import Response, request
 
 from flowctl.actions import tasks
-from flowctl.models import listings, runs
+from flowctl.models.queries import listings
+from flowctl.models.transitions import runs
 from flowctl.runner.log_store import StoredLog
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.spec.states import TaskState
 from flowctl.www import access
-from flowctl.www.api import fields
-from flowctl.www.api.routing import TASK, Args, Routes
+from flowctl.www.api.protocol import fields
+from flowctl.www.api.protocol.routing import TASK, Args, Routes
 from flowctl.www.api.task_instances import AT_INDEX
 
 routes = Routes("logs")

@@ -13,10 +13,11 @@ import msgspec
 
 from flowctl.actions.concealing import Concealer
 from flowctl.actions.why import Why
-from flowctl.models import dags, searchable
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Row
-from flowctl.models.listings import BUNDLE
+from flowctl.models.queries import searchable
+from flowctl.models.queries.listings import BUNDLE
+from flowctl.models.transitions import dags
 from flowctl.rules.graph import Graph
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import msgspec
 
 from flowctl.actions import pools
-from flowctl.models import pools as stored
 from flowctl.models.database import Conn, Row
+from flowctl.models.transitions import pools as stored
 from flowctl.www import access
-from flowctl.www.api import fields, patching
-from flowctl.www.api.bulk import Bulk
-from flowctl.www.api.listing import Catalogue, named, patterns
-from flowctl.www.api.routing import Args, Routes
+from flowctl.www.api.protocol import fields, patching
+from flowctl.www.api.protocol.bulk import Bulk
+from flowctl.www.api.protocol.listing import Catalogue, named, patterns
+from flowctl.www.api.protocol.routing import Args, Routes
 
 routes = Routes("pools")
 ONE = "/pools/<rest:pool_name>"

@@ -11,18 +11,20 @@ import msgspec
 from flowctl.actions import runs, tasks
 from flowctl.actions.concealing import Concealer
 from flowctl.actions.selection import Selection
-from flowctl.models import listings, notes, searchable
 from flowctl.models.database import Conn, Row
-from flowctl.models.search import Passes, Test
+from flowctl.models.queries import listings, searchable
+from flowctl.models.queries.search import Passes, Test
+from flowctl.models.transitions import notes
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec.dag import MAX_ID_LENGTH
 from flowctl.spec.errors import Conflict, FlowctlError, Invalid, NotFound
 from flowctl.spec.states import RunState, RunType
 from flowctl.www import access
-from flowctl.www.api import dags, fields, patching, task_changes
-from flowctl.www.api.listing import Catalogue, among, named, pattern, patterns, ranges
+from flowctl.www.api import dags, task_changes
 from flowctl.www.api.lookups import DagVersion, Lookups, seconds
-from flowctl.www.api.routing import DAG, RUN, Args, Routes
+from flowctl.www.api.protocol import fields, patching
+from flowctl.www.api.protocol.listing import Catalogue, among, named, pattern, patterns, ranges
+from flowctl.www.api.protocol.routing import DAG, RUN, Args, Routes
 from flowctl.www.api.task_instances import TASK_INSTANCES
 
 routes = Routes("runs")

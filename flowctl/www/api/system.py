@@ -8,8 +8,8 @@ from flowctl.actions import health
 from flowctl.actions.credentials import Kind
 from flowctl.spec.version import AIRFLOW_VERSION, __version__
 from flowctl.www import access
-from flowctl.www.api import fields
-from flowctl.www.api.routing import Args, Routes
+from flowctl.www.api.protocol import fields
+from flowctl.www.api.protocol.routing import Args, Routes
 
 login = Routes("login", prefix="/auth")
 routes = Routes("system")

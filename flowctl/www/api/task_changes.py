@@ -10,13 +10,13 @@ from marshmallow.fields import Raw
 
 from flowctl.actions import tasks
 from flowctl.actions.selection import Selection, Selector
-from flowctl.models import notes
 from flowctl.models.database import Row
+from flowctl.models.transitions import notes
 from flowctl.spec.errors import Conflict, Invalid
 from flowctl.spec.states import TaskState
 from flowctl.www import access
-from flowctl.www.api import fields, patching
-from flowctl.www.api.routing import DAG, RUN, TASK, Args, Routes
+from flowctl.www.api.protocol import fields, patching
+from flowctl.www.api.protocol.routing import DAG, RUN, TASK, Args, Routes
 from flowctl.www.api.task_instances import INDEXED, TASK_INSTANCES
 
 routes = Routes("task_changes")

@@ -10,8 +10,8 @@ from uuid import UUID
 
 import msgspec
 
-from flowctl.models import listings, searchable
 from flowctl.models.database import Conn, Row
+from flowctl.models.queries import listings, searchable
 from flowctl.spec.states import FINISHED_STATES, TaskState
 from flowctl.www.api.lookups import DagVersion, Lookups, seconds, uuid_of
 

@@ -8,18 +8,19 @@ from typing import Any
 from flowctl.actions import runs, tasks
 from flowctl.actions.relatives import Relatives, must_have
 from flowctl.actions.why import Why
-from flowctl.models import dags as stored_dags
-from flowctl.models import listings, searchable
 from flowctl.models.database import Conn, Row
-from flowctl.models.paging import Between
-from flowctl.models.search import Test
+from flowctl.models.queries import listings, searchable
+from flowctl.models.queries.paging import Between
+from flowctl.models.queries.search import Test
+from flowctl.models.transitions import dags as stored_dags
 from flowctl.spec.errors import NotFound
 from flowctl.spec.states import FINISHED_STATES, TaskState
 from flowctl.www import access
-from flowctl.www.api import dags, fields, listing
-from flowctl.www.api.listing import Catalogue, Filter, among, named, patterns, ranges
+from flowctl.www.api import dags
 from flowctl.www.api.lookups import Lookups
-from flowctl.www.api.routing import ANY, RUN, TASK, Args, Routes
+from flowctl.www.api.protocol import fields, listing
+from flowctl.www.api.protocol.listing import Catalogue, Filter, among, named, patterns, ranges
+from flowctl.www.api.protocol.routing import ANY, RUN, TASK, Args, Routes
 from flowctl.www.api.task_instance_shapes import (
     Dependencies,
     Dependency,

@@ -9,14 +9,15 @@ from typing import Any
 
 import msgspec
 
-from flowctl.models import dags, runs, searchable
 from flowctl.models.database import Conn, Row
+from flowctl.models.queries import searchable
+from flowctl.models.transitions import dags, runs
 from flowctl.spec.dag import DagSpec, ParamSpec, TaskSpec
 from flowctl.spec.errors import Invalid, NotFound, suggestion
 from flowctl.www import access
-from flowctl.www.api import fields, listing
 from flowctl.www.api.lookups import Lookups
-from flowctl.www.api.routing import DAG, Args, Routes
+from flowctl.www.api.protocol import fields, listing
+from flowctl.www.api.protocol.routing import DAG, Args, Routes
 
 routes = Routes("tasks")
 

@@ -8,14 +8,14 @@ import msgspec
 
 from flowctl.actions import variables
 from flowctl.actions.users import Role
-from flowctl.models import listings
 from flowctl.models.database import Conn, Row
+from flowctl.models.queries import listings
 from flowctl.rules.masking import MASK
 from flowctl.www import access
-from flowctl.www.api import fields, patching
-from flowctl.www.api.bulk import Bulk
-from flowctl.www.api.listing import Catalogue, named, patterns
-from flowctl.www.api.routing import Args, Routes
+from flowctl.www.api.protocol import fields, patching
+from flowctl.www.api.protocol.bulk import Bulk
+from flowctl.www.api.protocol.listing import Catalogue, named, patterns
+from flowctl.www.api.protocol.routing import Args, Routes
 
 routes = Routes("variables", role=Role.OP)
 ONE = "/variables/<rest:variable_key>"

@@ -12,14 +12,14 @@ from flask import Response
 from werkzeug.exceptions import TooManyRequests
 
 from flowctl.actions import runs
-from flowctl.models import listings, searchable
 from flowctl.models.database import Conn, Database
+from flowctl.models.queries import listings, searchable
 from flowctl.spec.dag import RETURN_KEY
 from flowctl.spec.states import ACTIVE_RUN_STATES
 from flowctl.www import access
-from flowctl.www.api import fields
 from flowctl.www.api.lookups import Lookups
-from flowctl.www.api.routing import RUN, Args, Routes
+from flowctl.www.api.protocol import fields
+from flowctl.www.api.protocol.routing import RUN, Args, Routes
 
 routes = Routes("waiting")
 

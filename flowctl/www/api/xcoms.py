@@ -9,14 +9,15 @@ from typing import Any
 import msgspec
 
 from flowctl.actions import xcoms
-from flowctl.models import searchable
 from flowctl.models.database import Conn, Row
-from flowctl.models.xcoms import MAX_KEY_LENGTH
+from flowctl.models.queries import searchable
+from flowctl.models.transitions.xcoms import MAX_KEY_LENGTH
 from flowctl.www import access
-from flowctl.www.api import fields, patching, task_instances
-from flowctl.www.api.listing import Catalogue, Filter, named, patterns, ranges
+from flowctl.www.api import task_instances
 from flowctl.www.api.lookups import Lookups
-from flowctl.www.api.routing import ANY, TASK, Args, Routes
+from flowctl.www.api.protocol import fields, patching
+from flowctl.www.api.protocol.listing import Catalogue, Filter, named, patterns, ranges
+from flowctl.www.api.protocol.routing import ANY, TASK, Args, Routes
 from flowctl.www.api.task_instances import AT_INDEX
 
 routes = Routes("xcoms")

@@ -7,8 +7,8 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from flowctl.models import overview
 from flowctl.models.database import Database, Row
+from flowctl.models.queries import overview
 
 
 class Series(NamedTuple):

@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from flowctl.models import dags
 from flowctl.models.database import Database
+from flowctl.models.transitions import dags
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.errors import Invalid
 from flowctl.www.drawing.outline import Item, outline, shown

@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from flowctl.models import overview
 from flowctl.models.database import Database, Row
+from flowctl.models.queries import overview
 from flowctl.spec.dag import DagSpec
 from flowctl.www.drawing import tallies
 from flowctl.www.drawing.outline import Item, leaves, outline, shown

@@ -7,8 +7,8 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from flowctl.models import overview
 from flowctl.models.database import Database, Row
+from flowctl.models.queries import overview
 
 WAITING = "waiting"  # shown for a task instance that has no state
 # Whatever needs a person most comes first.

@@ -6,7 +6,7 @@ from flask import Blueprint, render_template
 from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions.concealing import Concealer
-from flowctl.models import asset_lists
+from flowctl.models.queries import asset_lists
 from flowctl.spec.errors import NotFound
 from flowctl.www import access
 from flowctl.www.pages import forms

@@ -6,8 +6,8 @@ from flask import Blueprint, request, url_for
 from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions import backfills
-from flowctl.models import dags
-from flowctl.models.backfills import BACKFILLS
+from flowctl.models.transitions import dags
+from flowctl.models.transitions.backfills import BACKFILLS
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.www import access
 from flowctl.www.pages import forms

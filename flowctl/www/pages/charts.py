@@ -7,9 +7,10 @@ from typing import NamedTuple
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue as Reply
 
-from flowctl.models import dags, overview, runs
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Row
+from flowctl.models.queries import overview
+from flowctl.models.transitions import dags, runs
 from flowctl.www import access
 from flowctl.www.drawing import durations, gantt, graph, tallies
 from flowctl.www.drawing.grid import Column, Grid

@@ -10,8 +10,9 @@ from flask.typing import ResponseReturnValue as Reply
 from flowctl.actions import dags as dag_actions
 from flowctl.actions import wording
 from flowctl.actions.concealing import Concealer
-from flowctl.models import dag_files, dags, listings, runs
 from flowctl.models.database import Conn, Row
+from flowctl.models.queries import listings
+from flowctl.models.transitions import dag_files, dags, runs
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.www import access
 from flowctl.www.drawing import rich_text

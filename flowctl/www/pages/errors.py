@@ -11,7 +11,7 @@ from werkzeug.http import HTTP_STATUS_CODES
 
 from flowctl.spec.errors import FlowctlError, Unavailable
 from flowctl.www import access
-from flowctl.www.api import errors as api_errors
+from flowctl.www.api.protocol import errors as api_errors
 from flowctl.www.pages import links, live
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from flask import flash, jsonify, redirect, render_template, request
 from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.models.database import Conn, Row
-from flowctl.models.paging import Listing, Where
+from flowctl.models.queries.paging import Listing, Where
 from flowctl.spec.errors import Conflict, Invalid, NotFound
 from flowctl.www.pages import links, live, viewer
 

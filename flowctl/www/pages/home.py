@@ -8,9 +8,9 @@ from flask import Blueprint, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.config import settings
-from flowctl.models import listings, overview
 from flowctl.models.database import Conn, Row
-from flowctl.models.paging import MAX_CHOICES
+from flowctl.models.queries import listings, overview
+from flowctl.models.queries.paging import MAX_CHOICES
 from flowctl.www import access
 from flowctl.www.pages import forms
 

@@ -7,10 +7,11 @@ from typing import Any
 from flask import Blueprint, render_template
 from flask.typing import ResponseReturnValue as Reply
 
-from flowctl.models import dags, listings
 from flowctl.models.database import Conn, Row
-from flowctl.models.paging import Between, Like, Listing, Where
-from flowctl.models.search import Search
+from flowctl.models.queries import listings
+from flowctl.models.queries.paging import Between, Like, Listing, Where
+from flowctl.models.queries.search import Search
+from flowctl.models.transitions import dags
 from flowctl.spec.states import RunState, RunType
 from flowctl.www import access
 from flowctl.www.drawing import tallies

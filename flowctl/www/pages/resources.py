@@ -9,9 +9,9 @@ from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions import Actor, connections, pools, variables
 from flowctl.actions.users import Role
-from flowctl.models import listings
 from flowctl.models.database import Database
-from flowctl.models.pools import POOLS, usage
+from flowctl.models.queries import listings
+from flowctl.models.transitions.pools import POOLS, usage
 from flowctl.rules.connections import from_fields
 from flowctl.rules.masking import MASK
 from flowctl.spec.errors import Invalid

@@ -9,8 +9,9 @@ from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions.concealing import Concealer
 from flowctl.actions.relatives import Relatives
-from flowctl.models import assets, dags, listings, runs
-from flowctl.models.paging import MAX_CHOICES
+from flowctl.models.queries import listings
+from flowctl.models.queries.paging import MAX_CHOICES
+from flowctl.models.transitions import assets, dags, runs
 from flowctl.www import access
 from flowctl.www.drawing import tallies
 from flowctl.www.pages import forms, lists, viewer

@@ -9,7 +9,7 @@ from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions import health
 from flowctl.config import settings
-from flowctl.models import attempts, audit, callbacks, services
+from flowctl.models.transitions import attempts, audit, callbacks, services
 from flowctl.www import access
 from flowctl.www.pages import forms
 from flowctl.www.pages.lists import between, containing

@@ -13,9 +13,9 @@ from flask import Flask, g
 
 from flowctl.actions import health, wording
 from flowctl.actions.users import Role
-from flowctl.models import services
 from flowctl.models.columns import now
 from flowctl.models.database import Row
+from flowctl.models.transitions import services
 from flowctl.rules import timetables
 from flowctl.spec.dag import Schedule
 from flowctl.spec.records import task_name

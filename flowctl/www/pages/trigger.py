@@ -10,7 +10,7 @@ from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions import dags as dag_actions
 from flowctl.actions import runs
-from flowctl.models import dags
+from flowctl.models.transitions import dags
 from flowctl.rules import params
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec.errors import Invalid

@@ -7,7 +7,7 @@ from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions import users
 from flowctl.actions.users import Role
-from flowctl.models import accounts
+from flowctl.models.transitions import accounts
 from flowctl.spec.errors import Invalid
 from flowctl.www import access
 from flowctl.www.pages import forms

@@ -1,0 +1,1 @@
+"""Dates and time zones, as each Airflow version gives them."""

@@ -1,0 +1,45 @@
+"""Assets (Airflow 2's datasets): what tasks update, and what DAGs can be scheduled on."""
+
+from flowctl.authoring.definition.assets.definitions import (
+    Asset,
+    AssetAlias,
+    AssetAll,
+    AssetAny,
+    AssetNameRef,
+    AssetReference,
+    AssetUriRef,
+    AssetWatcher,
+    BaseAsset,
+    Dataset,
+    Metadata,
+    Model,
+)
+from flowctl.authoring.definition.assets.events import (
+    AssetEvent,
+    EventHistory,
+    InletEvents,
+    OutletEvent,
+    OutletEvents,
+    TriggeringEvents,
+)
+
+__all__ = [
+    "Asset",
+    "AssetAlias",
+    "AssetAll",
+    "AssetAny",
+    "AssetEvent",
+    "AssetNameRef",
+    "AssetReference",
+    "AssetUriRef",
+    "AssetWatcher",
+    "BaseAsset",
+    "Dataset",
+    "EventHistory",
+    "InletEvents",
+    "Metadata",
+    "Model",
+    "OutletEvent",
+    "OutletEvents",
+    "TriggeringEvents",
+]

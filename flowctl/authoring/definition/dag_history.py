@@ -1,0 +1,125 @@
+"""What a DAG can say about its runs, past and to come."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, cast
+
+from flowctl.authoring import link
+from flowctl.authoring.datetimes.timezone import coerce_datetime, plain_utc
+from flowctl.authoring.definition.timetables import (
+    DagRunInfo,
+    DataInterval,
+    TimeRestriction,
+    Timetable,
+)
+from flowctl.authoring.definition.timetables.periodic import (
+    DataIntervalTimetable,
+    DeltaDataIntervalTimetable,
+)
+from flowctl.authoring.runtime.dag_run import BY_HAND, DagRun
+from flowctl.spec import requests
+from flowctl.spec.states import RunState
+
+if TYPE_CHECKING:
+    from flowctl.authoring.definition.dag import DAG
+
+
+# Methods with which Airflow's DAG writes to the database, and what to use in their place.
+_INSTEAD = {
+    "create_dagrun": "dag.test(), TriggerDagRunOperator or `flowctl dags trigger`",
+    "run": "dag.test() or `flowctl backfill`",
+    "clear": "`flowctl tasks clear`; dag.test() starts from an empty database",
+    "set_dag_runs_state": "DagRun.set_state()",
+    "sync_to_db": "nothing: the scheduler stores a DAG when its file changes",
+    "get_task_instances": "DagRun.get_task_instances()",
+    "is_paused": "`flowctl dags list` or the REST API",
+}
+_INTERVALS = DataIntervalTimetable | DeltaDataIntervalTimetable
+
+
+def get_last_dagrun(
+    dag_id: str, session: Any = None, include_externally_triggered: bool = False
+) -> DagRun | None:
+    if include_externally_triggered:
+        runs = link.ask(requests.FindRuns(dag_id=dag_id, limit=1))
+    else:
+        found = link.ask(requests.FindRuns(dag_id=dag_id))
+        runs = [run for run in found if run.run_type not in BY_HAND]
+    return DagRun.of(runs[0]) if runs else None
+
+
+class Runs:
+    dag_id: str
+    timetable: Timetable
+    _calendar: Timetable  # the timetable as written; a sub-DAG's runs do not follow it
+
+    if not TYPE_CHECKING:  # or a type checker would accept any attribute
+
+        def __getattr__(self, name):
+            hint = f" Use {_INSTEAD[name]}." if name in _INSTEAD else ""
+            raise AttributeError(f"a DAG has no attribute {name!r}.{hint}")
+
+    def next_dagrun_info(
+        self, last_automated_dagrun: DataInterval | None, *, restricted: bool = True
+    ) -> DagRunInfo | None:
+        """The scheduled run after that one. If `restricted`, the DAG's dates and catchup count."""
+        dag = cast("DAG", self)
+        start, end = coerce_datetime(dag.start_date), coerce_datetime(dag.end_date)
+        bounds = (start, end, dag.catchup) if restricted else (None, None, True)
+        return self._calendar.next_dagrun_info(
+            last_automated_data_interval=last_automated_dagrun, restriction=TimeRestriction(*bounds)
+        )
+
+    def following_schedule(self, dttm: datetime) -> datetime | None:
+        """The first tick after `dttm`."""
+        return self.date_after(dttm, dttm)
+
+    def previous_schedule(self, dttm: datetime) -> datetime | None:
+        """The last tick before `dttm`, for a schedule of intervals."""
+        if isinstance(self._calendar, _INTERVALS):
+            return self._calendar._get_prev(coerce_datetime(dttm))
+        return None
+
+    def date_after(self, start: datetime, end: datetime) -> datetime | None:
+        """The logical date of the scheduled run after the one with that interval."""
+        last = DataInterval(coerce_datetime(start), coerce_datetime(end))
+        if isinstance(self._calendar, _INTERVALS):
+            return self._calendar._get_next(last.start)
+        info = self.next_dagrun_info(last, restricted=False)
+        return None if info is None else info.logical_date
+
+    def _find_runs(self, **filters: Any) -> list[DagRun]:
+        runs = link.ask(requests.FindRuns(dag_id=self.dag_id, **filters))
+        return [DagRun.of(run, cast("DAG", self)) for run in runs]
+
+    def get_dagrun(
+        self, execution_date: datetime | None = None, run_id: str | None = None, session: Any = None
+    ) -> DagRun | None:
+        if not (execution_date or run_id):
+            raise TypeError("get_dagrun() needs an execution_date or a run_id.")
+        dates = [plain_utc(execution_date)] if execution_date else None
+        runs = self._find_runs(run_ids=[run_id] if run_id else None, logical_dates=dates, limit=1)
+        return runs[0] if runs else None
+
+    def get_last_dagrun(
+        self, session: Any = None, include_externally_triggered: bool = False
+    ) -> DagRun | None:
+        if run := get_last_dagrun(self.dag_id, session, include_externally_triggered):
+            run.dag = cast("DAG", self)
+        return run
+
+    def get_latest_execution_date(self, session: Any = None) -> datetime | None:
+        run = self.get_last_dagrun(include_externally_triggered=True)
+        return None if run is None else run.logical_date
+
+    @property
+    def latest_execution_date(self) -> datetime | None:
+        return self.get_latest_execution_date()
+
+    def get_active_runs(self) -> list[datetime | None]:
+        """The logical date of each running run."""
+        return [run.logical_date for run in self._find_runs(states=[RunState.RUNNING])]
+
+    def get_num_active_runs(self, session: Any = None) -> int:
+        return len(self.get_active_runs())

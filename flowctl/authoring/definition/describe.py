@@ -1,0 +1,324 @@
+"""From a DAG object to the plain data that the platform keeps."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from flowctl.authoring import arguments
+from flowctl.authoring.arguments import as_list, count
+from flowctl.authoring.datetimes.timezone import plain_utc
+from flowctl.authoring.datetimes.zones import zone_name
+from flowctl.authoring.definition import timetables, validation
+from flowctl.authoring.definition.assets import BaseAsset
+from flowctl.authoring.definition.mapped import MappedOperator
+from flowctl.authoring.definition.params import ParamsDict
+from flowctl.authoring.definition.task_group import MappedTaskGroup, TaskGroup
+from flowctl.authoring.definition.task_settings import configured
+from flowctl.authoring.notset import NOTSET
+from flowctl.authoring.scope import warn
+from flowctl.config import settings
+from flowctl.spec.dag import (
+    AssetRef,
+    DagSpec,
+    GroupSpec,
+    Length,
+    ParamSpec,
+    RetryPolicy,
+    Schedule,
+    TaskSpec,
+    TimetableSpec,
+)
+from flowctl.spec.errors import suggestion
+from flowctl.spec.states import ASSET_MATERIALIZATION, OPERATOR_TRIGGERED, RunType
+
+if TYPE_CHECKING:
+    from flowctl.authoring.definition.base_operator import BaseOperator
+    from flowctl.authoring.definition.dag import DAG
+
+_WEIGHT_RULES = ("downstream", "upstream", "absolute")
+_TASK_EVENTS = ("success", "failure", "retry", "skipped")
+_RUN_TYPES = (*RunType, OPERATOR_TRIGGERED, ASSET_MATERIALIZATION)
+_LEAST_WEIGHT = -(2**31)
+
+
+def describe(dag: DAG) -> DagSpec:
+    """Values are checked again here, since a file or a policy may have assigned anything."""
+    me = f"DAG {dag.dag_id!r}"
+    with validation.blame(dag.defined_at):
+        schedule = _schedule(dag)
+        max_active_runs = count(me, "max_active_runs", dag.max_active_runs)
+        paused = dag.is_paused_upon_creation
+        spec = DagSpec(
+            dag_id=dag.dag_id,
+            airflow_version=dag.dialect.version,
+            line=dag.defined_at.line
+            if dag.defined_at and dag.defined_at.filename == dag.fileloc
+            else 0,
+            display_name=_text(dag.dag_display_name)
+            if dag.dag_display_name != dag.dag_id
+            else None,
+            description=_text(dag.description),
+            doc_md=_document(dag, dag.doc_md),
+            tags=sorted(set(map(str.__str__, dag.tags))),
+            owners=sorted(_split(dag.owner)),
+            owner_links={str(owner): str(link) for owner, link in dag.owner_links.items()},
+            params=_params(dag.params),
+            schedule=schedule,
+            groups=[_group(group) for group in dag.task_group_dict.values()],
+            paused_at_creation=None if paused is None else bool(paused),
+            allowed_run_types=_run_types(me, dag, schedule),
+            max_active_runs=min(
+                max_active_runs, dag.timetable.active_runs_limit or max_active_runs
+            ),
+            max_active_tasks=count(me, "max_active_tasks", dag.max_active_tasks),
+            max_consecutive_failed_dag_runs=count(
+                me, "max_consecutive_failed_dag_runs", dag.max_consecutive_failed_dag_runs
+            ),
+            dagrun_timeout=_seconds(me, "dagrun_timeout", dag.dagrun_timeout),
+            fail_fast=bool(dag.fail_fast),
+            native_templates=bool(dag.render_template_as_native_obj),
+            template_searchpath=[str(folder) for folder in as_list(dag.template_searchpath)],
+            callbacks=[
+                *(event for event in ("success", "failure") if _has_callback(dag, event)),
+                *(["sla_miss"] if dag.sla_miss_callback else []),
+            ],
+        )
+    for task in dag.topological_sort():
+        with validation.blame(task.defined_at):
+            spec.tasks.append(_task(task, schedule))
+        if task.downstream_task_ids:
+            spec.downstream[task.task_id] = sorted(task.downstream_task_ids)
+    spec.edge_labels = sorted(
+        (upstream, downstream, str(info["label"]))
+        for upstream, edges in dag.edge_info.items()
+        for downstream, info in edges.items()
+        if info.get("label") and downstream in spec.downstream.get(upstream, ())
+    )
+    _mark_expanded_over(spec)
+    return spec
+
+
+def _schedule(dag: DAG) -> Schedule:
+    timetable, assets = timetables.describe(dag.timetable)
+    me, tasks = f"DAG {dag.dag_id!r}", dag.task_dict.values()
+    starts = {task.start_date for task in tasks} | {dag.start_date}
+    ends = {task.end_date for task in tasks}
+    ends = {dag.end_date} if None in ends else ends | {dag.end_date}
+    start = min((_utc(me, "start_date", date) for date in starts if date), default=None)
+    if start is None and not dag.has_own_schedule and dag.schedule is dag.dialect.default_schedule:
+        timetable = TimetableSpec()  # the default schedule counts from the start date
+    return Schedule(
+        timetable=timetable,
+        assets=assets,
+        start_date=start,
+        end_date=max((_utc(me, "end_date", date) for date in ends if date), default=None),
+        catchup=bool(dag.catchup and start),
+        timezone=zone_name(dag.timezone),
+    )
+
+
+def _run_types(me: str, dag: DAG, schedule: Schedule) -> list[str]:
+    """The schedule is held to them here, so that the scheduler need not look."""
+    given = as_list(dag.allowed_run_types)
+    names = {str(getattr(each, "value", each)).replace("dataset", "asset") for each in given}
+    for name in sorted(names.difference(_RUN_TYPES)):
+        raise ValueError(f"{me}: there is no run type {name!r}. They are: {', '.join(_RUN_TYPES)}.")
+    by_assets = schedule.assets and not schedule.timetable.wait_for_assets
+    by_time = schedule.timetable.kind != "never" and dag.timetable.can_be_scheduled
+    needed = RunType.ASSET_TRIGGERED if by_assets else RunType.SCHEDULED if by_time else None
+    if names and needed and needed not in names:
+        raise ValueError(f"{me} has a schedule, so allowed_run_types must have '{needed}'.")
+    if names and RunType.SCHEDULED not in names:
+        schedule.timetable.kind = "never"
+    return sorted(names)
+
+
+def _group(group: TaskGroup) -> GroupSpec:
+    return GroupSpec(
+        group_id=group.group_id or "",
+        parent_id=group.parent_group.group_id if group.parent_group else None,
+        label=str(group.label),
+        tooltip=_text(group.tooltip) or "",
+        expand=group.expand_input.describe() if isinstance(group, MappedTaskGroup) else None,
+    )
+
+
+def _task(task: BaseOperator, schedule: Schedule) -> TaskSpec:
+    me, operator = f"task {task.task_id!r}", task.operator_class
+    spec = TaskSpec(
+        task_id=task.task_id,
+        operator=str(task.operator_name),
+        class_path=f"{operator.__module__}.{operator.__qualname__}",
+        display_name=_text(task._task_display_name),
+        group_id=task.task_group.group_id if task.task_group else None,
+        owner=str(task.owner),
+        doc_md=_task_document(task),
+        ui_color=None if task.ui_color == "#fff" else _text(task.ui_color),
+        template_fields=[str(field) for field in task.template_fields],
+        link_names=list(task.extra_links_by_name()),
+        params=_params(validation.own_params(task)) if task.params else {},
+        trigger_rule=arguments.trigger_rule(me, task.trigger_rule),
+        depends_on_past=bool(task.depends_on_past),
+        ignore_first_depends_on_past=bool(
+            task.depends_on_past and task.ignore_first_depends_on_past
+        ),
+        wait_for_downstream=bool(task.wait_for_downstream),
+        skip_waits_for_past=bool(task.wait_for_past_depends_before_skipping),
+        is_setup=bool(task.is_setup),
+        is_teardown=bool(task.is_teardown),
+        on_failure_fail_dagrun=bool(task.on_failure_fail_dagrun),
+        start_date=_own_date(me, "start_date", task.start_date, schedule.start_date),
+        end_date=_own_date(me, "end_date", task.end_date, schedule.end_date),
+        expand=task.expand_input.describe() if isinstance(task, MappedOperator) else None,
+        pool=_name(me, "pool", task.pool),
+        pool_slots=count(me, "pool_slots", task.pool_slots, least=1),
+        queue=_queue(me, task),
+        priority_weight=count(me, "priority_weight", task.priority_weight, least=_LEAST_WEIGHT),
+        weight_rule=_weight_rule(me, task),
+        max_active_tis_per_dag=_limit(me, "max_active_tis_per_dag", task),
+        max_active_tis_per_dagrun=_limit(me, "max_active_tis_per_dagrun", task),
+        retry=_retry(me, task),
+        execution_timeout=_seconds(me, "execution_timeout", task.execution_timeout),
+        sla=_seconds(me, "sla", task.sla),
+        callbacks=[event for event in _TASK_EVENTS if _has_callback(task, event)],
+        email=[address for given in as_list(task.email) if given for address in _split(given)],
+        email_on_failure=bool(task.email_on_failure),
+        email_on_retry=bool(task.email_on_retry),
+        inlets=_assets(task.inlets),
+        outlets=_assets(task.outlets),
+    )
+    hook = type(task).describe
+    if getattr(hook, "__module__", "").startswith("flowctl."):  # a user's may mean anything
+        hook(task, spec)
+    return spec
+
+
+def _retry(me: str, task: BaseOperator) -> RetryPolicy:
+    backoff = task.retry_exponential_backoff or 0
+    if not isinstance(backoff, int | float) or backoff < 0:
+        raise TypeError(
+            f"{me}: retry_exponential_backoff must be True or a factor, not {backoff!r}."
+        )
+    return RetryPolicy(
+        retries=count(me, "retries", task.retries or 0),
+        delay=_seconds(me, "retry_delay", task.retry_delay) or 0,
+        backoff=2 if backoff is True else backoff,
+        max_delay=_seconds(me, "max_retry_delay", task.max_retry_delay),
+    )
+
+
+def _weight_rule(me: str, task: BaseOperator) -> Any:
+    rule = task.weight_rule
+    if rule in _WEIGHT_RULES:
+        return _WEIGHT_RULES[_WEIGHT_RULES.index(rule)]
+    if isinstance(rule, str) and "." not in rule:
+        hint = suggestion(rule, _WEIGHT_RULES)
+        raise ValueError(f"{me}: there is no weight rule {rule!r}.{hint}")
+    warn("A custom weight_rule has no effect: priority_weight is used as it is.", task.defined_at)
+    return "absolute"
+
+
+def _queue(me: str, task: BaseOperator) -> str | None:
+    usual = configured(settings.current()).queue
+    return None if task.queue in (None, usual) else _name(me, "queue", task.queue)
+
+
+def _limit(me: str, name: str, task: BaseOperator) -> int | None:
+    value = getattr(task, name)
+    return None if value is None else count(me, name, value)
+
+
+def _has_callback(owner: object, event: str) -> bool:
+    callbacks = as_list(getattr(owner, f"on_{event}_callback"))
+    for callback in callbacks:
+        if not callable(callback):
+            site = getattr(owner, "defined_at", None)
+            warn(f"on_{event}_callback must be a function, not {callback!r:.60}.", site)
+    return bool(callbacks)
+
+
+def _mark_expanded_over(spec: DagSpec) -> None:
+    keys: dict[str, set[str]] = defaultdict(set)
+    nodes: list[TaskSpec | GroupSpec] = [*spec.tasks, *spec.groups]
+    pending: list[Length] = [node.expand for node in nodes if node.expand]
+    while pending:
+        length = pending.pop()
+        pending += length.parts
+        if length.op == "xcom":
+            keys[length.task_id].add(length.key)
+    for task in spec.tasks if keys else ():
+        task.mapped_keys = sorted(keys.get(task.task_id, ()))
+
+
+def _params(params: Mapping[str, Any]) -> dict[str, ParamSpec]:
+    """A value that JSON cannot hold stays in the file: tasks get it, but no form offers it."""
+    described = {}
+    for name, param in ParamsDict(params).items():
+        try:
+            default = None if param.value is NOTSET else json.dumps(param.value)
+        except (TypeError, ValueError):
+            continue
+        schema = json.dumps(param.schema, default=_schema_value)
+        described[str(name)] = ParamSpec(
+            default=default, description=_text(param.description), schema=schema
+        )
+    return described
+
+
+def _schema_value(value: Any) -> object:
+    return sorted(value, key=str) if isinstance(value, set | frozenset) else str(value)
+
+
+def _assets(lineage: Any) -> list[AssetRef]:
+    return [item.to_ref() for item in as_list(lineage) if isinstance(item, BaseAsset)]
+
+
+def _task_document(task: BaseOperator) -> str | None:
+    if text := task.doc_md or task.doc or task.doc_rst:
+        return _document(task.dag, text)
+    if task.doc_json or task.doc_yaml:
+        return f"```{'json' if task.doc_json else 'yaml'}\n{task.doc_json or task.doc_yaml}\n```"
+    return None
+
+
+def _document(dag: DAG, text: Any) -> str | None:
+    """Markdown, or the name of a Markdown file beside the DAG's."""
+    if isinstance(text, str) and text.endswith(".md") and "\n" not in text:
+        try:
+            return Path(dag.folder, text).read_text(encoding="utf-8-sig", errors="replace")
+        except OSError:
+            pass  # then it is only a sentence that ends so
+    return _text(text)
+
+
+def _text(value: object) -> str | None:
+    return str(value) if value else None
+
+
+def _name(me: str, name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{me}: {name} must be a name, not {value!r}.")
+    return str.__str__(value)
+
+
+def _split(names: object) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, re.split("[,;]", str(names))))))
+
+
+def _seconds(me: str, name: str, value: Any) -> float | None:
+    span = arguments.duration(me, name, value)
+    return None if span is None else span.total_seconds()
+
+
+def _utc(me: str, name: str, value: Any) -> datetime:
+    return plain_utc(arguments.moment(me, name, value) or value)
+
+
+def _own_date(me: str, name: str, value: Any, shared: datetime | None) -> datetime | None:
+    return None if not value or (own := _utc(me, name, value)) == shared else own

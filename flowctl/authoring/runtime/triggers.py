@@ -1,0 +1,128 @@
+"""Triggers: what a deferred task waits for, and the events that end the wait."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from importlib import import_module
+from typing import Any, Self
+
+from flowctl.authoring.exceptions import TaskDeferralError, TaskDeferralTimeout
+from flowctl.authoring.logging_mixin import LoggingMixin
+from flowctl.authoring.runtime.task_instance import running_dialect
+from flowctl.spec.states import TaskState
+
+# How Airflow tells `resume_execution` that there will be no event. Sensors look for these.
+TRIGGER_FAIL_REPR = "__fail__"
+TRIGGER_TIMEOUT = "Trigger timeout"
+
+
+@dataclass
+class StartTriggerArgs:
+    """With `start_from_trigger`, the task defers at once instead of calling `execute`."""
+
+    trigger_cls: str
+    next_method: str
+    trigger_kwargs: dict[str, Any] | None = None
+    next_kwargs: dict[str, Any] | None = None
+    timeout: timedelta | None = None
+
+
+class TriggerEvent:
+    def __init__(self, payload: Any) -> None:
+        self.payload = payload
+
+    def __repr__(self) -> str:
+        return f"TriggerEvent<{self.payload!r}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TriggerEvent) and other.payload == self.payload
+
+
+class BaseTaskEndEvent(TriggerEvent):
+    """Ends the task in `task_instance_state` without calling the operator again."""
+
+    task_instance_state: TaskState
+
+    def __init__(self, *, xcoms: dict[str, Any] | None = None) -> None:
+        super().__init__(self.task_instance_state.value)
+        self.xcoms = xcoms
+
+    def serialize(self) -> dict[str, Any] | None:
+        return self.xcoms
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any] | None, version: int) -> Self:
+        return cls(xcoms=data)
+
+
+class TaskSuccessEvent(BaseTaskEndEvent):
+    task_instance_state = TaskState.SUCCESS
+
+
+class TaskFailedEvent(BaseTaskEndEvent):
+    task_instance_state = TaskState.FAILED
+
+
+class TaskSkippedEvent(BaseTaskEndEvent):
+    task_instance_state = TaskState.SKIPPED
+
+
+class BaseTrigger(ABC, LoggingMixin):
+    reason: str | None = None  # what the task is said to wait for, such as "waiting for file /x"
+
+    # Set by the trigger host before `run`.
+    task_instance: Any = None
+    trigger_id: int | None = None
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__()
+
+    @abstractmethod
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        """The class's dotted path, and the arguments that make this trigger again."""
+
+    @abstractmethod
+    def run(self) -> AsyncIterator[TriggerEvent]:
+        """An async generator. Its first event resumes the task."""
+
+    async def cleanup(self) -> None:
+        """Called when the trigger stops, whatever the cause."""
+        return None
+
+    async def on_kill(self) -> None:
+        """Called before `cleanup` when the task stops waiting: cleared, marked or timed out."""
+        return None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__module__}.{type(self).__qualname__}>"  # arguments may be secret
+
+
+class BaseEventTrigger(BaseTrigger):
+    """A trigger that does not depend on the task that waits for it."""
+
+
+def trigger_class(path: str) -> type[BaseTrigger]:
+    module, _, name = path.rpartition(".")
+    found = getattr(import_module(module), name, None)
+    if not (isinstance(found, type) and issubclass(found, BaseTrigger)):
+        raise TaskDeferralError(f"{path} is not a subclass of BaseTrigger")
+    return found
+
+
+def resume(
+    operator: object,
+    next_method: str,
+    next_kwargs: Mapping[str, Any] | None,
+    context: Mapping[str, Any],
+) -> Any:
+    """Go on with a deferred operator, or raise why its trigger gave no event."""
+    arguments = next_kwargs or {}
+    if next_method != TRIGGER_FAIL_REPR:
+        return getattr(operator, next_method)(context, **arguments)
+    error = arguments.get("error", "Trigger failure")
+    if error == TRIGGER_TIMEOUT and running_dialect().deferral_timeout_has_own_error:
+        raise TaskDeferralTimeout(error)
+    raise TaskDeferralError(error)

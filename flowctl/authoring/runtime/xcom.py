@@ -1,0 +1,228 @@
+"""Pushing and pulling XComs, in each of the forms that Airflow 1.10, 2 and 3 give them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from flowctl.authoring import link
+from flowctl.authoring.datetimes import timezone
+from flowctl.authoring.exceptions import AirflowException, SerializationError
+from flowctl.authoring.runtime import context, inputs, serde
+from flowctl.config import settings
+from flowctl.rules.versions import Dialect
+from flowctl.spec import records
+from flowctl.spec.dag import RETURN_KEY
+from flowctl.spec.records import StoredXCom
+from flowctl.spec.requests import DeleteXCom, FindRuns, PullXComs
+
+XCOM_RETURN_KEY = RETURN_KEY
+MAX_KEY_LENGTH = 512
+
+_MB = 2**20
+
+
+def is_mappable(value: object) -> bool:
+    return isinstance(value, Sequence | Mapping) and not isinstance(value, str | bytes | bytearray)
+
+
+def encode(key: str, value: Any, dialect: Dialect) -> records.XCom:
+    if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY_LENGTH:
+        raise ValueError(f"An XCom key is text of 1 to {MAX_KEY_LENGTH} characters: {key!r:.60}")
+    try:
+        text = serde.dumps(value, exact=dialect.nested_tuples_survive)
+    except SerializationError as error:
+        raise SerializationError(f"XCom {key!r}: {error}.") from None
+    if len(text) > (limit := settings.current().integer("core", "max_xcom_mb")) * _MB:
+        raise SerializationError(
+            f"XCom {key!r} is {len(text) / _MB:.1f} MB, and [core] max_xcom_mb is {limit}. "
+            "Store the data elsewhere and pass its address."
+        )
+    return records.XCom(key=key, value=text, length=len(value) if is_mappable(value) else None)
+
+
+def _listed(given: Any, single: type) -> list[Any] | None:
+    return None if given is None else [given] if isinstance(given, single) else list(given)
+
+
+class Pull:
+    """One call of `xcom_pull`. `task_ids` and `map_indexes` are each one, several or None."""
+
+    def __init__(
+        self,
+        dag_id: str,
+        run_id: str,
+        key: str | None,
+        task_ids: str | Iterable[str] | None,
+        map_indexes: int | Iterable[int] | None,
+        include_prior_dates: bool = False,
+        every_run: bool = False,
+    ) -> None:
+        self.one_task = task_ids is None or isinstance(task_ids, str)
+        self.one_index = map_indexes is None or isinstance(map_indexes, int)
+        self.tasks, self.indexes = _listed(task_ids, str), _listed(map_indexes, int)
+        self.rows: list[StoredXCom] = inputs.pull(
+            PullXComs(
+                dag_id=dag_id,
+                run_id=run_id,
+                task_ids=self.tasks,
+                key=key,
+                map_indexes=self.indexes,
+                include_prior_dates=include_prior_dates,
+                every_run=every_run,
+            )
+        )
+
+    def latest(self) -> StoredXCom | None:
+        """The last one pushed in the newest run."""
+        newest = [row for row in self.rows if row.run_id == self.rows[0].run_id]
+        return max(newest, key=lambda row: row.created_at, default=None)
+
+    def by_index(self) -> list[StoredXCom]:
+        """By map index, and then oldest run first."""
+        oldest_first = self.rows[::-1]
+        return sorted(oldest_first, key=lambda row: row.map_index)
+
+    def what_exists(self, default: Any) -> Any:
+        """Airflow 2's answer: a task that pushed nothing is left out."""
+        if self.one_task and self.one_index:
+            if (latest := self.latest()) is None:
+                return default
+            if self.indexes is not None or latest.map_index < 0:
+                return serde.loads(latest.value)
+        tasks = {task_id: place for place, task_id in enumerate(self.tasks or ())}
+        indexes = {index: place for place, index in enumerate(self.indexes or ())}
+
+        def order(row: StoredXCom) -> tuple[int, str, int]:
+            return tasks.get(row.task_id, 0), row.task_id, indexes.get(row.map_index, row.map_index)
+
+        return [serde.loads(row.value) for row in sorted(self.by_index(), key=order)]
+
+    def one_for_each(self) -> tuple[Any, ...]:
+        """Airflow 1.10's answer for several tasks: the newest of each, or None."""
+        newest: dict[str, StoredXCom] = {}
+        for row in self.rows:
+            held = newest.setdefault(row.task_id, row)
+            if held.run_id == row.run_id and held.created_at < row.created_at:
+                newest[row.task_id] = row
+        rows = map(newest.get, self.tasks or ())
+        return tuple(serde.loads(row.value) if row else None for row in rows)
+
+    def what_was_asked(self, default: Any, always_default: bool) -> Any:
+        """Airflow 3's answer: a task that pushed nothing keeps its place."""
+        gap = default if always_default else None
+        found: dict[str, list[StoredXCom]] = {}
+        for row in self.by_index():
+            found.setdefault(row.task_id, []).append(row)
+        values: list[Any] = []
+        for task_id in self.tasks or ():
+            rows = found.get(task_id, [])
+            if self.indexes is None:
+                values += [serde.loads(row.value) for row in rows] or [gap]
+            else:
+                texts = {row.map_index: row.value for row in rows}
+                pulled = (serde.loads(texts.get(index, "null")) for index in self.indexes)
+                values += [default if value is None else value for value in pulled]
+        return values[0] if self.one_task and self.one_index and len(values) == 1 else values
+
+
+def run_id_at(dag_id: str, logical_date: datetime) -> str | None:
+    dates = [timezone.plain_utc(logical_date)]
+    runs = link.ask(FindRuns(dag_id=dag_id, logical_dates=dates, limit=1))
+    return runs[0].run_id if runs else None
+
+
+def _running() -> Any:
+    """The running task instance, which stands in for arguments that were left out."""
+    if (ti := context.running_part("ti")) is None:
+        raise AirflowException("Outside a task, XComs can only be read, by dag_id and run_id.")
+    return ti
+
+
+class BaseXCom:
+    """Reads any XCom, and writes the running task's own."""
+
+    XCOM_RETURN_KEY = RETURN_KEY
+
+    @classmethod
+    def get_one(
+        cls,
+        execution_date: datetime | None = None,
+        key: str | None = None,
+        task_id: str | None = None,
+        dag_id: str | None = None,
+        include_prior_dates: bool = False,
+        session: Any = None,
+        *,
+        run_id: str | None = None,
+        map_index: int | None = None,
+    ) -> Any:
+        dag_id = dag_id or _running().dag_id
+        if run_id is None:
+            run_id = run_id_at(dag_id, execution_date) if execution_date else _running().run_id
+        row = run_id and Pull(dag_id, run_id, key, task_id, map_index, include_prior_dates).latest()
+        return serde.loads(row.value) if row else None
+
+    @classmethod
+    def get_value(cls, *, ti_key: Any, key: str | None = None, session: Any = None) -> Any:
+        return cls.get_one(
+            key=key,
+            dag_id=ti_key.dag_id,
+            task_id=ti_key.task_id,
+            run_id=ti_key.run_id,
+            map_index=ti_key.map_index,
+        )
+
+    @classmethod
+    def get_all(
+        cls, *, key: str, dag_id: str, task_id: str, run_id: str, include_prior_dates: bool = False
+    ) -> list[Any] | None:
+        rows = Pull(
+            dag_id, run_id, key, task_id, None, include_prior_dates, every_run=True
+        ).by_index()
+        return [serde.loads(row.value) for row in rows] or None
+
+    @classmethod
+    def set(
+        cls,
+        key: str,
+        value: Any,
+        task_id: str | None = None,
+        dag_id: str | None = None,
+        execution_date: datetime | None = None,
+        session: Any = None,
+        *,
+        run_id: str | None = None,
+        map_index: int | None = None,
+    ) -> None:
+        require_running(dag_id=dag_id, task_id=task_id, run_id=run_id, logical_date=execution_date)
+        _running().xcom_push(key, value)
+
+    @classmethod
+    def delete(
+        cls, key: str, task_id: str, dag_id: str, run_id: str, map_index: int | None = None
+    ) -> None:
+        require_running(dag_id=dag_id, task_id=task_id, run_id=run_id)
+        link.ask(DeleteXCom(key=key))
+
+    @staticmethod
+    def serialize_value(value: Any, **_: Any) -> str:
+        return serde.dumps(value)
+
+    @staticmethod
+    def deserialize_value(result: Any) -> Any:
+        return serde.loads(result.value)
+
+
+def require_running(**identity: object) -> None:
+    """Refuse a write that is meant for some other task instance than the running one."""
+    ti = context.running_part("ti")
+    for name, wanted in identity.items():
+        if ti and wanted is not None and wanted != getattr(ti, name):
+            raise AirflowException(
+                f"A task may write only its own XComs, and {name} {wanted!r} is not its own."
+            )
+
+
+XCom = BaseXCom

@@ -1,0 +1,1 @@
+"""Variables, Connections, hooks and secrets backends."""

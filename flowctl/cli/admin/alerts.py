@@ -1,0 +1,34 @@
+"""`flowctl alerts`."""
+
+from __future__ import annotations
+
+import json
+
+import click
+
+from flowctl.actions import alerts, wording
+from flowctl.cli import output as out
+from flowctl.cli import session
+from flowctl.models.transitions import callbacks
+
+
+@click.command()
+@out.option
+def list_alerts(output: str) -> None:
+    """List the mails and callbacks that have failed so far. Each is tried until it is dropped."""
+    with session.database().read() as conn:
+        rows = callbacks.FAILING.rows(conn)
+    names = ("id", "dag_id", "run_id", "task_id", "event", "failures", "due_at", "error")
+    records = (
+        {name: getattr(row, name) for name in names} | {"mail_to": json.loads(row.mail_to or "[]")}
+        for row in rows
+    )
+    out.show(records, output)
+
+
+@click.command()
+@click.argument("ids", metavar="ID...", type=click.IntRange(1, 2**63 - 1), nargs=-1, required=True)
+def drop(ids: tuple[int, ...]) -> None:
+    """Give up mails or callbacks that can never be delivered."""
+    alerts.drop(session.database(), session.actor(), ids)
+    out.say(f"Dropped {wording.count(len(set(ids)), 'alert')}.")

@@ -1,0 +1,131 @@
+"""`flowctl users`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from flowctl.actions import users as actions
+from flowctl.actions.users import Role
+from flowctl.cli import output as out
+from flowctl.cli import session
+from flowctl.models.transitions import accounts
+from flowctl.spec.errors import Invalid, NotFound
+
+_username = click.option("-u", "--username", help="The user's name.")
+_email = click.option("-e", "--email", help="The user's email address.")
+_role = click.option("-r", "--role", required=True, help="Viewer, Op or Admin.")
+
+
+def _password_options(command: Callable[..., None]) -> Callable[..., None]:
+    given = click.option("-p", "--password", help="Without it, it is asked for or read from stdin.")
+    made = click.option("--use-random-password", is_flag=True, help="Make one, and print it.")
+    return given(made(command))
+
+
+def _password(password: str | None, use_random_password: bool) -> str:
+    if use_random_password:
+        if password is not None:
+            raise click.UsageError("Give --password or --use-random-password, not both.")
+        return actions.random_password()
+    if password is not None:
+        return password
+    if sys.stdin.isatty():
+        return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+    return sys.stdin.readline().rstrip("\r\n")
+
+
+def _named(username: str | None, email: str | None) -> str:
+    """Airflow's commands take either."""
+    if bool(username) == bool(email):
+        raise click.UsageError("Give either --username or --email.")
+    with session.database().read() as conn:
+        if username:
+            return str(actions.get(conn, username).username)
+        wanted = str(email).casefold()
+        names = [u.username for u in accounts.every(conn) if (u.email or "").casefold() == wanted]
+    if not names:
+        raise NotFound(f"No user has the address {email!r}.")
+    if len(names) > 1:
+        raise Invalid(f"{' and '.join(names)} share that address. Give --username.")
+    return str(names[0])
+
+
+@click.group()
+def users() -> None:
+    pass
+
+
+@users.command()
+@click.option("-u", "--username", required=True, help="The name to log in with.")
+@_password_options
+@_role
+@_email
+@click.option("-f", "--firstname", "first_name", help="The user's first name.")
+@click.option("-l", "--lastname", "last_name", help="The user's last name.")
+def create(
+    username: str, password: str | None, use_random_password: bool, role: str, **profile: Any
+) -> None:
+    """Add a user."""
+    wanted, password = Role.named(role), _password(password, use_random_password)
+    actions.create(session.database(), session.actor(), username, password, wanted, **profile)
+    out.say(f'User "{username}" created with role "{wanted}"')
+    if use_random_password:
+        out.say(f"Password: {password}")
+
+
+@users.command("list")
+@out.option
+def list_users(output: str) -> None:
+    """List the users."""
+    with session.database().read() as conn:
+        rows = accounts.every(conn)
+    names = ("id", "username", "email", "first_name", "last_name")
+    records = [
+        {name: getattr(row, name) for name in names}
+        | {"roles": [row.role], "last_login": row.last_login}
+        for row in rows
+    ]
+    out.show(records, output, as_text=True)
+
+
+@users.command()
+@_username
+@_email
+@out.yes_option
+def delete(username: str | None, email: str | None, yes: bool) -> None:
+    """Delete a user, ending their sessions and tokens."""
+    name = _named(username, email)
+    out.confirm(f"Delete the user {name}?", yes, only_a_person=True)
+    actions.delete(session.database(), session.actor(), name)
+    out.say(f'User "{name}" deleted')
+
+
+@users.command("reset-password")
+@_username
+@_email
+@_password_options
+def reset_password(
+    username: str | None, email: str | None, password: str | None, use_random_password: bool
+) -> None:
+    """Set a new password, ending the user's sessions and tokens."""
+    name = _named(username, email)
+    password = _password(password, use_random_password)
+    actions.set_password(session.database(), session.actor(), name, password)
+    out.say(f'User "{name}" has a new password')
+    if use_random_password:
+        out.say(f"Password: {password}")
+
+
+@users.command("set-role")
+@_username
+@_email
+@_role
+def set_role(username: str | None, email: str | None, role: str) -> None:
+    """Change a user's role. It holds from their next request."""
+    name, wanted = _named(username, email), Role.named(role)
+    actions.set_role(session.database(), session.actor(), name, wanted)
+    out.say(f'User "{name}" now has the role "{wanted}"')

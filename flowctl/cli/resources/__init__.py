@@ -1,0 +1,1 @@
+"""Commands about Variables, connections and pools, and the files that hold them."""

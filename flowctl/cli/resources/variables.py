@@ -1,0 +1,152 @@
+"""`flowctl variables`."""
+
+from __future__ import annotations
+
+import json
+import math
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from flowctl.actions import variables
+from flowctl.actions.saving import OnExisting
+from flowctl.actions.variables import Variable
+from flowctl.cli import output as out
+from flowctl.cli import session
+from flowctl.cli.resources import files
+from flowctl.cli.resources.env_files import Remarked
+from flowctl.cli.spellings import TakesNumbers
+from flowctl.models.queries import listings
+from flowctl.models.secrets import key_check
+from flowctl.spec.errors import Invalid, NotFound
+
+
+def _every() -> list[Variable]:
+    with session.database().read() as conn:
+        key_check.verify(conn)
+        found = variables.opened(conn, listings.VARIABLES.rows(conn))
+    for each in found:
+        if not each.is_readable:
+            out.note(f"Left out the variable {each.key!r}: it was encrypted with another key.")
+    return [each for each in found if each.is_readable]
+
+
+@click.command()
+@click.option("--show-values", is_flag=True, help="With their values, secret ones too.")
+@click.option("--hide-sensitive", is_flag=True, help="With their values, but for secret ones.")
+@out.option
+def list_variables(show_values: bool, hide_sensitive: bool, output: str) -> None:
+    if show_values or hide_sensitive:
+        found = [each.masked() if hide_sensitive else each for each in _every()]
+        out.show(({"key": each.key, "val": each.value} for each in found), output)
+    else:
+        with session.database().read() as conn:
+            out.show(({"key": row.key} for row in listings.VARIABLES.rows(conn)), output)
+
+
+@click.command()
+@click.argument("key")
+@click.option("-j", "--json", "as_json", is_flag=True, help="Decode the value as JSON.")
+@click.option("-d", "--default", help="Print this if there is no such variable.")
+def get(key: str, as_json: bool, default: str | None) -> None:
+    """Print a variable's value, from the environment or else the database."""
+    value = session.from_environment("VAR", key)
+    try:
+        value = variables.get(session.database(), key).value if value is None else value
+    except NotFound:
+        if default is None:
+            raise
+        value, as_json = default, False
+    try:
+        print(json.loads(value) if as_json else value)  # exactly as it is, for $(...)
+    except ValueError:
+        raise Invalid(f"The variable {key!r} does not hold JSON.") from None
+
+
+@click.command(cls=TakesNumbers)
+@click.argument("key")
+@click.argument("value")
+@click.option("--description", help="What it is for.")
+@click.option("-j", "--json", "as_json", is_flag=True, help="Store the text as a JSON string.")
+def set_variable(key: str, value: str, description: str | None, as_json: bool) -> None:
+    given = Variable(key, json.dumps(value) if as_json else value, description)
+    saved = variables.save(session.database(), session.actor(), [given])
+    out.say(f"Variable {key} {'created' if saved.created else 'updated'}")
+
+
+@click.command()
+@click.argument("key")
+@out.yes_option
+def delete(key: str, yes: bool) -> None:
+    out.confirm(f"Delete the variable {key}?", yes, only_a_person=True)
+    variables.delete(session.database(), session.actor(), key)
+    out.say(f"Variable {key} deleted")
+
+
+def _is_wrapper(value: Any) -> bool:
+    """Airflow 3 exports a description this way. Any other object is a value in its own right."""
+    return isinstance(value, dict) and value.keys() == {"value", "description"}
+
+
+def _from_file(key: str, value: Any) -> Variable:
+    description = None
+    if isinstance(value, Remarked):
+        value, description = value.text, value.fields.get("description")
+    elif _is_wrapper(value):
+        value, description = value["value"], value["description"]
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return Variable(key, text, None if description is None else str(description))
+
+
+def _for_env(variable: Variable) -> str | Remarked:
+    if variable.description:
+        return Remarked(variable.value, {"description": variable.description})
+    return variable.value
+
+
+def _for_file(variable: Variable) -> Any:
+    """JSON is written out as such where reading it back gives the same text."""
+    value: Any = variable.value
+    with suppress(ValueError, RecursionError):
+        decoded = json.loads(value, parse_float=_plain_float, parse_constant=_plain_float)
+        if not isinstance(decoded, str) and json.dumps(decoded, ensure_ascii=False) == value:
+            value = decoded
+    if variable.description or (isinstance(value, dict) and "value" in value):
+        return {"value": value, "description": variable.description}
+    return value
+
+
+def _plain_float(text: str) -> float:
+    if not math.isfinite(number := float(text)) or "e" in text:
+        raise ValueError("YAML spells it another way")
+    return number
+
+
+@click.command()
+@files.argument
+@click.option(
+    "-a",
+    "--action-on-existing-key",
+    "on_existing",
+    type=click.Choice(["overwrite", "fail", "skip"]),
+    default="overwrite",
+    help="What to do with a variable that exists. By default, overwrite it.",
+)
+def import_variables(file: str, on_existing: OnExisting) -> None:
+    """Set every variable in a JSON, YAML or .env file, or none if any is faulty."""
+    given = [_from_file(key, value) for key, value in files.read(file).items()]
+    files.report(
+        variables.save(session.database(), session.actor(), given, on_existing), "variable"
+    )
+
+
+@click.command()
+@files.argument
+def export(file: str) -> None:
+    """Write the variables, secret ones too, to a JSON, YAML or .env file, or with - to stdout."""
+    file_format = files.format_of(file)
+    entry = _for_env if file_format == "env" else _for_file
+    found = {each.key: entry(each) for each in _every()}
+    session.record("export_variables")
+    files.write(file, found, "variable", file_format)

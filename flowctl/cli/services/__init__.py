@@ -1,0 +1,1 @@
+"""Commands that start and check the services."""

@@ -1,0 +1,60 @@
+"""`flowctl scheduler`, and the check that one is alive."""
+
+from __future__ import annotations
+
+import os
+import socket
+
+import click
+
+from flowctl.cli import output as out
+from flowctl.cli.services.daemon import service
+from flowctl.config import settings
+from flowctl.spec.errors import FlowctlError
+
+
+@click.command()
+@click.option("-n", "--num-runs", type=int, default=-1, hidden=True)
+@click.option("-r", "--run-duration", type=float, default=-1, help="Stop after so many seconds.")
+@click.option("-S", "--subdir", type=click.Path(exists=True, file_okay=False), hidden=True)
+@service("scheduler")
+def scheduler(num_runs: int, run_duration: float, subdir: str | None) -> None:
+    """Read the DAG files, make their runs and start their tasks, until Ctrl-C or SIGTERM."""
+    from flowctl.app.scheduler import serve
+
+    if subdir:
+        os.environ["FLOWCTL__CORE__DAGS_FOLDER"] = os.path.abspath(subdir)
+        settings.current.cache_clear()
+    rounds, seconds = max(num_runs, 0), max(run_duration, 0)  # Airflow's -1 is no limit
+    raise SystemExit(serve(num_runs=rounds or None, run_duration=seconds or None))
+
+
+@click.command()
+@click.option("--hostname", help="It must run on this machine.")
+@click.option("--local", is_flag=True, help="It must run on this very machine.")
+@click.option(
+    "--job-type",
+    type=click.Choice(["SchedulerJob", "TriggererJob", "DagProcessorJob"]),
+    expose_value=False,
+    help="The scheduler does all three jobs.",
+)
+def check_jobs(hostname: str | None, local: bool) -> None:
+    """Exit with 0 if a scheduler leads and is making progress, and with 1 if none does."""
+    from flowctl.actions import health
+    from flowctl.cli import session
+    from flowctl.models.transitions import services
+
+    with session.database().read() as conn:
+        lease, stuck = services.lease(conn), health.stuck_runners(conn)
+    hostname = socket.gethostname() if local else hostname
+    if not health.scheduler_is_alive(lease):
+        raise FlowctlError("No scheduler is alive.")
+    if hostname not in (None, lease.hostname):
+        raise FlowctlError(f"The leading scheduler is on {lease.hostname}, not on {hostname}.")
+    for row in stuck:
+        if not row.queues and row.hostname == lease.hostname:  # a restart here mends no other
+            raise FlowctlError(
+                f"The scheduler's runner (process {row.pid}) is stuck: "
+                f"it has stored nothing for {row.silence:.0f} s."
+            )
+    out.say(f"A scheduler is alive on {lease.hostname} (process {lease.pid}).")

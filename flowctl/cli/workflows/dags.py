@@ -1,0 +1,231 @@
+"""`flowctl dags`: the DAGs and their files."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import click
+
+from flowctl.actions import wording
+from flowctl.cli import dag_lookup, session
+from flowctl.cli import output as out
+from flowctl.config import discovery
+from flowctl.models.database import Conn, Row
+from flowctl.models.queries import listings
+from flowctl.models.transitions import dag_files, dags
+from flowctl.spec.dag import DagSpec, Schedule
+from flowctl.spec.errors import Conflict, Invalid
+from flowctl.spec.footprint import Footprint, Sharing
+
+
+class _Dag:
+    """Decodes only what the chosen columns need."""
+
+    def __init__(self, conn: Conn, row: Row) -> None:
+        self._conn, self.row = conn, row
+
+    @cached_property
+    def spec(self) -> DagSpec:
+        return dags.spec(self._conn, self.row.version_pk)
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return dags.schedule(self.row)
+
+    @cached_property
+    def sharing(self) -> Sharing:
+        known = dag_files.known(self._conn, self.row.path).get(self.row.path)
+        return (known.footprint if known else Footprint()).sharing()
+
+    def in_words(self) -> str:
+        from flowctl.rules import timetables
+
+        return timetables.in_words(self.schedule)
+
+
+_FIELDS: dict[str, Callable[[_Dag], Any]] = {
+    "dag_id": lambda dag: dag.row.dag_id,
+    "dag_display_name": lambda dag: dag.row.display_name or dag.row.dag_id,
+    "is_paused": lambda dag: dag.row.is_paused,
+    "is_stale": lambda dag: dag.row.is_stale,
+    "is_active": lambda dag: not dag.row.is_stale,
+    "fileloc": lambda dag: str(discovery.real_path(dag.row.path)),
+    "relative_fileloc": lambda dag: dag.row.path,
+    "bundle_name": lambda dag: listings.BUNDLE,
+    "bundle_version": lambda dag: None,
+    "owners": lambda dag: json.loads(dag.row.owners),
+    "description": lambda dag: dag.row.description,
+    "tags": lambda dag: [{"name": tag} for tag in dag.spec.tags],
+    "timetable_summary": lambda dag: dag.schedule.timetable.summary,
+    "schedule_interval": lambda dag: dag.schedule.timetable.summary,
+    "timetable_description": _Dag.in_words,
+    "timezone": lambda dag: dag.schedule.timezone,
+    "start_date": lambda dag: dag.schedule.start_date,
+    "end_date": lambda dag: dag.schedule.end_date,
+    "catchup": lambda dag: dag.schedule.catchup,
+    "max_active_tasks": lambda dag: dag.spec.max_active_tasks,
+    "max_active_runs": lambda dag: dag.spec.max_active_runs,
+    "max_consecutive_failed_dag_runs": lambda dag: dag.spec.max_consecutive_failed_dag_runs,
+    "has_task_concurrency_limits": lambda dag: any(
+        task.max_active_tis_per_dag or task.max_active_tis_per_dagrun for task in dag.spec.tasks
+    ),
+    "has_import_errors": lambda dag: bool(dag.row.import_error),
+    "last_parsed_time": lambda dag: dag.row.parsed_at,
+    "last_parse_duration": lambda dag: dag.row.parse_seconds,
+    "next_dagrun": lambda dag: dag.row.next_logical_date,
+    "next_dagrun_logical_date": lambda dag: dag.row.next_logical_date,
+    "next_dagrun_data_interval_start": lambda dag: dag.row.next_logical_date,
+    "next_dagrun_data_interval_end": lambda dag: dag.row.next_interval_end,
+    "next_dagrun_run_after": lambda dag: dag.row.next_run_after,
+    "next_dagrun_create_after": lambda dag: dag.row.next_run_after,
+    "airflow_version": lambda dag: dag.spec.airflow_version,
+    "top_level": lambda dag: dag.sharing.choice,
+    "top_level_reason": lambda dag: dag.sharing.reason,
+    "version_number": lambda dag: dag.row.version_number,
+}
+_LISTED = ["dag_id", "fileloc", "owners", "is_paused"]
+
+
+def _below(subdir: Path | None, rows: Iterable[Row]) -> list[Row]:
+    if subdir is None:
+        return list(rows)
+    root = subdir.resolve()
+    return [row for row in rows if discovery.real_path(row.path).resolve().is_relative_to(root)]
+
+
+def _columns(text: str | None, output: str) -> list[str]:
+    if text is None:  # a program also gets the fields that Airflow 3 added
+        return _LISTED + ["bundle_name", "bundle_version"] * (output in ("json", "yaml"))
+    return out.columns(text, _FIELDS)
+
+
+@click.command()
+@click.option("--columns", metavar="A,B", help="Any of the fields that `dags details` shows.")
+@click.option("-r", "--report", "with_report", is_flag=True, hidden=True)
+@session.subdir_option
+@out.option
+@click.pass_context
+def list_dags(
+    ctx: click.Context, columns: str | None, with_report: bool, subdir: Path | None, output: str
+) -> None:
+    names = _columns(columns, output)
+    if subdir and not session.inside_dags_folder(subdir):
+        _list_elsewhere(subdir, names if columns else _LISTED, output)
+        return
+    db = session.definitions()
+    with db.read() as conn:
+        found = [
+            _Dag(conn, r) for r in _below(subdir, listings.DAGS.rows(conn, {"is_stale": False}))
+        ]
+        records = [{name: _FIELDS[name](dag) for name in names} for dag in found]
+    out.show(records, output, as_text=True)
+    for remark in discovery.all_remarks():
+        out.note(remark.text)
+    if broken := dag_lookup.broken_files(db):
+        out.note(broken)
+    if with_report:
+        ctx.invoke(report, subdir=subdir)
+
+
+def _list_elsewhere(subdir: Path, names: list[str], output: str) -> None:
+    if not set(names) <= set(_LISTED):
+        raise Invalid(f"Outside the dags folder, the columns are {wording.some(_LISTED)}.")
+    records = []
+    for path, parsed in session.read_elsewhere(subdir).items():
+        if parsed.error:
+            out.note(parsed.error)
+        for spec in parsed.dags:
+            fields = dict(zip(_LISTED, (spec.dag_id, path, spec.owners, None), strict=True))
+            records.append({name: fields[name] for name in names})
+    out.show(records, output, as_text=True)
+
+
+@click.command()
+@session.dag_argument
+@out.option
+def details(dag_id: str, output: str) -> None:
+    dag_lookup.get(db := session.definitions(dag_id), dag_id)
+    with db.read() as conn:
+        dag = _Dag(conn, listings.DAGS.rows(conn, {"dag_id": dag_id})[0])
+        out.show_one({name: read(dag) for name, read in _FIELDS.items()}, output, as_text=True)
+
+
+@click.command()
+@session.subdir_option
+@out.option
+def list_import_errors(subdir: Path | None, output: str) -> None:
+    """List the files that cannot be read, and exit with 1 if there are any."""
+    if subdir and not session.inside_dags_folder(subdir):
+        found = [(str(p), read.error) for p, read in session.read_elsewhere(subdir).items()]
+    else:
+        with session.definitions().read() as conn:
+            rows = _below(subdir, listings.FILES.rows(conn, {"failed": True}))
+        found = [(row.path, row.error) for row in rows]
+    roots = [subdir] if subdir else discovery.folders()
+    remarks = (each for root in roots if root.is_dir() for each in discovery.remarks(str(root)))
+    found += [(discovery.stored_path(each.path), each.text) for each in remarks if each.is_error]
+    bundle = {"bundle_name": listings.BUNDLE} if output in ("json", "yaml") else {}
+    records = [bundle | {"filepath": path, "error": error} for path, error in found if error]
+    out.show(records, output)
+    if records:
+        raise SystemExit(1)
+
+
+@click.command()
+@session.subdir_hint
+@out.option
+def report(output: str) -> None:
+    specs = defaultdict(list)
+    with session.definitions().read() as conn:
+        for row in listings.DAGS.rows(conn, {"is_stale": False}):
+            specs[row.path].append(dags.spec(conn, row.version_pk))
+        files = listings.FILES.rows(conn, order_by=["-parse_seconds"])
+    records = [
+        {
+            "file": file.path,
+            "duration": timedelta(seconds=file.parse_seconds),
+            "dag_num": len(specs[file.path]),
+            "task_num": sum(len(spec.tasks) for spec in specs[file.path]),
+            "dags": [spec.dag_id for spec in specs[file.path]],
+        }
+        for file in files
+    ]
+    out.show(records, output, as_text=True)
+
+
+@click.command()
+@session.subdir_hint
+def reserialize() -> None:
+    """Read every file again, whether or not it has changed."""
+    from flowctl.runner import oneshot
+
+    db, live = session.database(), session.live_folder()
+    if not live.may_store(switching=True):
+        raise Conflict(f"Nothing was read. {live.why_not()}")
+    oneshot.refresh(db, force=True, retire=not live.scheduler_leads)
+    with db.read() as conn:
+        number = listings.DAGS.count(conn, {"is_stale": False})
+    out.say(f"Read {wording.count(number, 'DAG')}. {dag_lookup.broken_files(db)}".strip())
+
+
+@click.command()
+@session.dag_argument
+@out.yes_option
+def delete(dag_id: str, yes: bool) -> None:
+    """Delete a DAG's runs and logs. While its file defines it, it comes back as a new DAG."""
+    from flowctl.actions import dags as actions
+
+    row = session.dag(dag_id, fresh=False)
+    with session.database().read() as conn:
+        number = wording.count(listings.RUNS.count(conn, {"dag_pk": row.id}), "run")
+    out.confirm(f"Delete DAG {dag_id}, its {number} and their logs?", yes)
+    deleted = actions.delete(session.database(), session.actor(), dag_id)
+    out.say(f"Deleted DAG {dag_id} and its {wording.count(deleted, 'run')}.")
+    if not row.is_stale:
+        out.note(f"It comes back with no history unless you take it out of {row.path}.")

@@ -1,0 +1,227 @@
+"""`flowctl dags`: single runs."""
+
+from __future__ import annotations
+
+import json
+import time
+from contextlib import suppress
+from datetime import datetime
+
+import click
+
+from flowctl.actions import dags as dag_actions
+from flowctl.actions import runs, tasks
+from flowctl.actions.concealing import Concealer
+from flowctl.actions.why import Why
+from flowctl.cli import dates, session
+from flowctl.cli import output as out
+from flowctl.models.database import Row
+from flowctl.models.queries import listings
+from flowctl.models.queries.paging import Between
+from flowctl.rules.new_runs import ManualRun
+from flowctl.spec.errors import FlowctlError, NotFound, Unavailable
+from flowctl.spec.records import task_name
+from flowctl.spec.states import ACTIVE_RUN_STATES, RunState, RunType
+
+_POLL = 0.1
+_run_argument = click.argument("run", metavar="RUN_ID_OR_DATE")
+
+
+@click.command()
+@session.dag_argument
+@click.option("-r", "--run-id", help="An id for the run.")
+@click.option("-c", "--conf", default="{}", metavar="JSON", help="The run's conf.")
+@click.option("-l", "--logical-date", type=dates.DATE, help="The date that the run is for.")
+@click.option("--note", help="A note on the run.")
+@click.option("--unpause", is_flag=True, help="Unpause the DAG, so that the run starts.")
+@click.option("-w", "--wait", is_flag=True, help="Wait for the run, and exit with 1 if it fails.")
+@click.option("--timeout", type=click.FloatRange(0), help="Wait, for so many seconds at most.")
+@session.subdir_hint
+@out.option
+def trigger(
+    dag_id: str,
+    run_id: str | None,
+    conf: str,
+    logical_date: datetime | None,
+    note: str | None,
+    unpause: bool,
+    wait: bool,
+    timeout: float | None,
+    output: str,
+) -> None:
+    db = session.database()
+    if session.dag(dag_id).is_paused and unpause:
+        out.note(dag_actions.owed(db, dag_id).sentence())
+    request = ManualRun(run_id=run_id, logical_date=logical_date, conf=conf or "{}", note=note)
+    run = runs.trigger(db, session.actor(), dag_id, request, unpause=unpause)
+    with db.read() as conn:
+        if held := Why(conn).run_wait(run):
+            out.note(f"The run waits: {held}.")
+    waiting = wait or timeout is not None
+    if waiting:
+        run = _wait_for(run, timeout)
+    show_new(run, output)
+    if waiting and run.state != RunState.SUCCESS:
+        with db.read() as conn:
+            late = "The time is up. " if run.state in ACTIVE_RUN_STATES else ""
+            raise FlowctlError(late + Why(conn).run(run))
+
+
+def _shown_conf(run: Row) -> str:
+    with session.database().read() as conn:
+        return Concealer(conn).json(run.conf)
+
+
+def show_new(run: Row, output: str) -> None:
+    record = {
+        "conf": json.loads(_shown_conf(run)),
+        "dag_id": run.dag_id,
+        "dag_run_id": run.run_id,
+        "data_interval_start": run.data_interval_start,
+        "data_interval_end": run.data_interval_end,
+        "end_date": run.end_date,
+        "logical_date": run.logical_date,
+        "run_type": run.run_type,
+        "start_date": run.start_date,
+        "state": run.state,
+        "triggering_user_name": run.triggering_user_name,
+    }
+    if output == "table":
+        record = {name: record[name] for name in ("dag_id", "dag_run_id", "logical_date", "state")}
+    out.show([record], output, as_text=True)
+
+
+def _wait_for(run: Row, timeout: float | None) -> Row:
+    began = time.monotonic()
+    while run.state in ACTIVE_RUN_STATES and (
+        timeout is None or time.monotonic() - began < timeout
+    ):
+        time.sleep(_POLL)
+        with suppress(Unavailable), session.database().read() as conn:  # the run outlasts an outage
+            run = runs.get(conn, run.dag_id, run.run_id)
+    return run
+
+
+@click.command()
+@click.argument("dag_id", required=False)
+@click.option("-d", "--dag-id", "named", hidden=True)
+@click.option(
+    "--state", type=click.Choice([*map(str, RunState)], case_sensitive=False), help="Only these."
+)
+@click.option("--no-backfill", is_flag=True, help="Leave out the runs that backfills made.")
+@dates.start_option
+@dates.end_option
+@click.option("--limit", type=click.IntRange(1, 2**31), help="At most so many.")
+@out.option
+def list_runs(
+    dag_id: str | None,
+    named: str | None,
+    state: str | None,
+    no_backfill: bool,
+    start_date: datetime | None,
+    end_date: datetime | None,
+    limit: int | None,
+    output: str,
+) -> None:
+    """List a DAG's runs, newest first. With no DAG, list every DAG's."""
+    if dag_id and named and dag_id != named:
+        raise click.UsageError(f"Name one DAG, not both {dag_id} and {named}.")
+    dag_id = dag_id or named
+    where = {
+        "dag_pk": session.dag(dag_id, fresh=False).id if dag_id else None,
+        "state": state,
+        "run_type": list(set(RunType) - {RunType.BACKFILL}) if no_backfill else None,
+        "sort_date": Between(start_date, end_date),
+    }
+    with session.database().read() as conn:
+        found = listings.RUNS.rows(conn, where, ["-sort_date" if dag_id else "-run_after"], limit)
+    # Airflow 2's scripts name the DAG with -d, and know the logical date by its older name.
+    shown = ["execution_date"] if named else ["run_after", "logical_date"]
+    if output in ("json", "yaml"):
+        shown = ["run_after", "logical_date", "execution_date"]
+    records = []
+    for run in found:
+        moments = run._asdict() | {"execution_date": run.logical_date}
+        record = {"dag_id": run.dag_id, "run_id": run.run_id, "state": run.state}
+        records.append(
+            record | {n: out.date(moments[n]) for n in (*shown, "start_date", "end_date")}
+        )
+    out.show(records, output)
+
+
+@click.command()
+@session.dag_argument
+@_run_argument
+@session.subdir_hint
+def state(dag_id: str, run: str) -> None:
+    """Print a run's state, and its conf if it has one. Prints None if there is no such run."""
+    session.dag(dag_id, fresh=False)
+    try:
+        row = session.run(dag_id, run)
+    except NotFound as error:
+        out.note(str(error))
+        out.say("None")
+    else:
+        out.say(f"{row.state}, {_shown_conf(row)}" if json.loads(row.conf) else row.state)
+
+
+@click.command()
+@session.dag_argument
+@_run_argument
+@out.yes_option
+def cancel(dag_id: str, run: str, yes: bool) -> None:
+    """Fail a run. Its running tasks are stopped, the rest are skipped, and its teardowns run."""
+    row = session.run(dag_id, run)
+    if row.state in ACTIVE_RUN_STATES:
+        _confirm_mark(row, RunState.FAILED, f"Cancel the run {row.run_id}?", yes)
+    row = runs.cancel(session.database(), session.actor(), dag_id, row.run_id)
+    out.say(runs.report(row, f"Cancelled the run {row.run_id}."))
+
+
+@click.command()
+@session.dag_argument
+@_run_argument
+@click.argument("state", type=click.Choice(["success", "failed", "queued"], case_sensitive=False))
+@out.yes_option
+def mark(dag_id: str, run: str, state: str, yes: bool) -> None:
+    """Set a run's state. Success marks all but teardowns, and queued has the run judged again."""
+    row = session.run(dag_id, run)
+    _confirm_mark(row, RunState(state), f"Mark the run {row.run_id} as {state}?", yes)
+    row = runs.mark(session.database(), session.actor(), dag_id, row.run_id, RunState(state))
+    out.say(runs.report(row, f"Marked the run {row.run_id} as {state}."))
+
+
+def _confirm_mark(run: Row, state: RunState, question: str, yes: bool) -> None:
+    if changing := runs.preview_mark(session.database(), run.dag_id, run.run_id, state):
+        out.preview(
+            [{"task": task_name(t.task_id, t.map_index), "state": t.state} for t in changing]
+        )
+    out.confirm(question, yes)
+
+
+@click.command()
+@session.dag_argument
+@_run_argument
+@click.argument("text")
+@click.option("-t", "--task-id", help="Put the note on this task.")
+@session.map_index_option
+def note(dag_id: str, run: str, text: str, task_id: str | None, map_index: int) -> None:
+    """Write a note on a run, or on one of its tasks. Empty text removes it."""
+    db, run_id = session.database(), session.run(dag_id, run).run_id
+    if task_id:
+        index = map_index if map_index >= 0 else None
+        tasks.set_note(db, session.actor(), dag_id, run_id, task_id, index, text)
+    else:
+        runs.set_note(db, session.actor(), dag_id, run_id, text)
+    out.say("Saved the note." if text else "Removed the note.")
+
+
+@click.command()
+@session.dag_argument
+@_run_argument
+@out.yes_option
+def delete(dag_id: str, run: str, yes: bool) -> None:
+    run_id = session.run(dag_id, run).run_id
+    out.confirm(f"Delete the run {run_id} and its logs?", yes)
+    runs.delete(session.database(), session.actor(), dag_id, run_id)
+    out.say(f"Deleted the run {run_id}.")

@@ -1,0 +1,137 @@
+"""`flowctl tasks`: where task instances stand."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+
+import click
+
+from flowctl.actions import tasks, wording
+from flowctl.actions.why import Why
+from flowctl.cli import output as out
+from flowctl.cli import session
+from flowctl.models.columns import batches, now
+from flowctl.models.database import Row
+from flowctl.models.queries import listings
+from flowctl.spec.records import task_name
+
+_run_argument = click.argument("run", metavar="[RUN_ID_OR_DATE]", required=False)
+
+
+@click.command()
+@session.dag_argument
+@click.argument("task_id")
+@_run_argument
+@session.map_index_option
+@session.subdir_hint
+def state(dag_id: str, task_id: str, run: str | None, map_index: int) -> None:
+    """Print a task's state in a run, by default the latest. It is None while it waits its turn."""
+    run_id = session.run(dag_id, run).run_id
+    with session.database().read() as conn:
+        out.say(str(tasks.get(conn, dag_id, run_id, task_id, map_index).state))
+
+
+@click.command()
+@session.dag_argument
+@_run_argument
+@out.option
+def states_for_dag_run(dag_id: str, run: str | None, output: str) -> None:
+    """List the state of each task in a run, by default the latest."""
+    row = session.run(dag_id, run)
+    with session.database().read() as conn:
+        found = _in_order(listings.TASKS.rows(conn, {"run_pk": row.id}, ["id"]))
+    mapped = any(task.map_index >= 0 for task in found)
+    records = []
+    for task in found:
+        record = {
+            "dag_id": dag_id,
+            "logical_date": out.date(row.logical_date),
+            "task_id": task.task_id,
+            "state": task.state or "",
+            "start_date": out.date(task.start_date),
+            "end_date": out.date(task.end_date),
+        }
+        if mapped:
+            record["map_index"] = str(task.map_index) if task.map_index >= 0 else ""
+        if output in ("json", "yaml"):
+            record["execution_date"] = record["logical_date"]
+        records.append(record)
+    out.show(records, output)
+
+
+def _in_order(found: list[Row]) -> list[Row]:
+    """Upstream tasks first, as they were stored, with each one's instances together."""
+    places = {task_id: n for n, task_id in enumerate(dict.fromkeys(t.task_id for t in found))}
+    return sorted(found, key=lambda task: (places[task.task_id], task.map_index))
+
+
+@click.command()
+@session.dag_argument
+@click.argument("task_id")
+@_run_argument
+@session.map_index_option
+@session.subdir_hint
+def failed_deps(dag_id: str, task_id: str, run: str | None, map_index: int) -> None:
+    run_id = session.run(dag_id, run).run_id
+    with session.database().read() as conn:
+        out.say(Why(conn).task(tasks.get(conn, dag_id, run_id, task_id, map_index)))
+
+
+@click.command()
+@session.dag_argument
+@click.argument("task_id", required=False)
+@click.option("-r", "--run-id", "run", metavar="RUN_ID_OR_DATE", help="By default the latest.")
+@out.option
+def attempts(dag_id: str, task_id: str | None, run: str | None, output: str) -> None:
+    """List a run's attempts: how long each waited and for what, its CPU time and peak memory."""
+    row = session.run(dag_id, run)
+    with session.database().read() as conn:
+        if task_id:
+            found = tasks.instances(conn, dag_id, row.run_id, task_id)
+        else:
+            found = listings.TASKS.rows(conn, {"run_pk": row.id})
+        by_pk = {task.id: task for task in found}
+        made = [a for pks in batches(by_pk) for a in listings.ATTEMPTS.rows(conn, {"ti_pk": pks})]
+    made.sort(key=lambda attempt: (attempt.queued_at, attempt.id))
+    records = [_figures(by_pk[attempt.ti_pk], attempt) for attempt in made]
+    out.show(map(_for_people, records) if output == "table" else records, output)
+
+
+def _seconds(start: datetime, end: datetime | None) -> float:
+    return round(max(0.0, ((end or now()) - start).total_seconds()), 6)
+
+
+def _figures(task: Row, attempt: Row) -> dict[str, Any]:
+    return {
+        "task_id": task.task_id,
+        "map_index": task.map_index,
+        "try_number": attempt.try_number,
+        "state": attempt.state or ("running" if attempt.started_at else "queued"),
+        "started_at": attempt.started_at,
+        "wait_seconds": _seconds(attempt.ready_at, attempt.started_at or attempt.ended_at),
+        "waited_for": attempt.waited_for,
+        "run_seconds": attempt.started_at and _seconds(attempt.started_at, attempt.ended_at),
+        "cpu_seconds": attempt.cpu_seconds,
+        "peak_memory_bytes": attempt.peak_memory,
+        "hostname": attempt.hostname,
+        "reason": attempt.reason,
+    }
+
+
+def _for_people(figures: dict[str, Any]) -> dict[str, Any]:
+    def took(name: str) -> str | None:
+        return None if figures[name] is None else wording.duration(figures[name])
+
+    memory = figures["peak_memory_bytes"]
+    return {
+        "task": task_name(figures["task_id"], figures["map_index"]),
+        "try": figures["try_number"],
+        "state": figures["state"],
+        "waited": took("wait_seconds"),
+        "ran": took("run_seconds"),
+        "cpu": took("cpu_seconds"),
+        "memory": memory and wording.size(memory),
+        "waited_for": figures["waited_for"],
+        "reason": figures["reason"],
+    }

@@ -1,0 +1,87 @@
+"""`flowctl why`."""
+
+from __future__ import annotations
+
+import click
+
+from flowctl.actions import runs, tasks
+from flowctl.actions.relatives import must_have
+from flowctl.actions.why import Why
+from flowctl.cli import dag_lookup, session
+from flowctl.cli import output as out
+from flowctl.config import discovery
+from flowctl.models.database import Conn, Row
+from flowctl.models.queries import listings
+from flowctl.models.transitions import dags
+from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
+
+
+@click.command()
+@session.dag_argument
+@click.argument("task_id", required=False)
+@click.argument("run_argument", metavar="[RUN_ID_OR_DATE]", required=False)
+@click.option("-r", "--run-id", metavar="RUN_ID_OR_DATE", help="The run. By default the latest.")
+@session.map_index_option
+@out.option
+def why(
+    dag_id: str,
+    task_id: str | None,
+    run_argument: str | None,
+    run_id: str | None,
+    map_index: int,
+    output: str,
+) -> None:
+    """Say why a DAG has no run, or why a run or a task is waiting or failed."""
+    dag, named = _dag_or_sentence(dag_id), run_id or run_argument
+    if isinstance(dag, str):
+        sentences, run = [dag], None
+    else:
+        with session.database().read() as conn:
+            run = session.run(dag_id, named) if named else runs.latest(conn, dag_id)
+            if run and task_id:
+                sentences = [_about_task(conn, run, task_id, map_index)]
+            elif run and named:
+                sentences = [Why(conn).run(run)]
+            else:
+                if task_id:
+                    known = [task.task_id for task in session.spec(dag_id).tasks]
+                    must_have(dag_id, "task", task_id, known)
+                sentences = _about_dag(conn, dag, run)
+    if output in ("json", "yaml"):
+        about = {"dag_id": dag_id, "run_id": run and run.run_id, "task_id": task_id}
+        out.show([about | {"reason": " ".join(sentences)}], output)
+    else:
+        out.say("\n".join(sentences))
+
+
+def _dag_or_sentence(dag_id: str) -> Row | str:
+    """The DAG as the scheduler has it, since that decides what runs."""
+    live = session.database()
+    found = dag_lookup.get_or_fault(db := session.definitions(dag_id), dag_id)
+    if db is live:
+        return found
+    with live.read() as conn:
+        if stored := dags.find(conn, dag_id):
+            return stored
+    if isinstance(found, str):
+        return found
+    file = discovery.real_path(found.path)
+    return f"DAG {dag_id} is in {file}, which the scheduler has not read."
+
+
+def _about_task(conn: Conn, run: Row, task_id: str, map_index: int) -> str:
+    if map_index >= 0:
+        return Why(conn).task(tasks.get(conn, run.dag_id, run.run_id, task_id, map_index))
+    return Why(conn).mapped(tasks.instances(conn, run.dag_id, run.run_id, task_id))
+
+
+def _about_dag(conn: Conn, dag: Row, latest: Row | None) -> list[str]:
+    """The latest run, and then whatever decides what happens next."""
+    explain = Why(conn)
+    if latest is None:
+        return [explain.dag(dag)]
+    if latest.state not in ACTIVE_RUN_STATES:
+        return [explain.run(latest), explain.dag(dag)]
+    oldest = listings.RUNS.first(conn, {"dag_pk": dag.id, "state": RunState.RUNNING}, ["id"])
+    held_by_it = oldest and oldest.id != latest.id and not explain.standstill(latest)
+    return [explain.run(latest), *([explain.run(oldest)] if oldest and held_by_it else [])]

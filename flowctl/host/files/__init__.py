@@ -1,0 +1,1 @@
+"""Running a DAG file's top level, and reporting on it."""

@@ -1,0 +1,107 @@
+"""Warnings for `flowctl check`: what loads, but will fail later or has no effect."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import jinja2
+
+from flowctl.authoring import plugins, scope
+from flowctl.authoring.definition import defaults, validation
+from flowctl.authoring.definition.base_operator import BaseOperator
+from flowctl.authoring.definition.dag import DAG
+from flowctl.authoring.definition.decorators import functions
+from flowctl.authoring.definition.mapped import MappedOperator
+from flowctl.authoring.sites import Site
+from flowctl.host.files import faults
+from flowctl.host.files.loading import Loaded
+from flowctl.spec.errors import suggestion
+
+_TASK_NOT_ACTED_ON = {
+    "executor": "all tasks use [core] executor; `queue` chooses among Celery workers",
+    "executor_config": "only Kubernetes executors read it",
+    "returns_dag_result": "read the task's XCom for a run's result",
+    "resources": "use a pool to limit what runs at once",
+}
+_DAG_ARGUMENTS = defaults.Signature(DAG.__init__, skip=1).names
+
+
+def look_over(loaded: Loaded, reading: scope.Reading) -> None:
+    for dag in loaded.dags.values():
+        validation.warn_of_unused(dag, validation.NOT_ACTED_ON)
+        _check_default_args(dag)
+        _check_task_arguments(dag)
+        for task in dag.tasks:
+            _check_templates(task)
+    if loaded.error is None and not loaded.dags:
+        for site in reading.uncalled.values():
+            scope.warn("This @dag function is never called, so it makes no DAG.", site)
+    _check_plugins(reading.path)
+
+
+def _check_task_arguments(dag: DAG) -> None:
+    for name, instead in _TASK_NOT_ACTED_ON.items():
+        if tasks := [task for task in dag.tasks if getattr(task, name)]:
+            others = f" and {len(tasks) - 1} more" if len(tasks) > 1 else ""
+            who = f"task {tasks[0].task_id!r}{others}"
+            scope.warn(f"{who}: {name} has no effect: {instead}.", tasks[0].defined_at)
+
+
+def _check_default_args(dag: DAG) -> None:
+    known = set(defaults.argument_names(BaseOperator))
+    for task in dag.tasks:
+        known |= defaults.argument_names(task.operator_class)
+        if inspect.isfunction(function := getattr(task, "python_callable", None)):
+            known |= functions.signature_of(function).names
+    for name in sorted(map(str, dag.default_args.keys() - known)):
+        hint = " Give it to the DAG itself." if name in _DAG_ARGUMENTS else suggestion(name, known)
+        scope.warn(
+            f"No task takes {name!r}, so it has no effect in default_args.{hint}", dag.defined_at
+        )
+
+
+def templated_texts(task: BaseOperator) -> Iterator[tuple[str, str]]:
+    """Each string in a template field, with the field's name."""
+    for field in task.template_fields:
+        pending: list[Any] = [getattr(task, field, None)]
+        if isinstance(task, MappedOperator) and isinstance(task.expand_input.value, dict):
+            pending.append(task.expand_input.value.get(field))
+        seen = set()
+        while pending:
+            value = pending.pop()
+            if isinstance(value, str):
+                yield field, value
+            elif isinstance(value, dict | list | tuple | set) and id(value) not in seen:
+                seen.add(id(value))
+                pending += value.values() if isinstance(value, dict) else value
+
+
+def _check_templates(task: BaseOperator) -> None:
+    for field, text in templated_texts(task):
+        is_file = text.endswith(tuple(task.template_ext))
+        if not is_file and "{{" not in text and "{%" not in text:
+            continue
+        me, env = f"task {task.task_id!r}: {field}", task.get_template_env()
+        try:
+            env.parse(env.loader.get_source(env, text)[0] if is_file and env.loader else text)
+        except jinja2.TemplateNotFound:
+            folders = ", ".join(getattr(env.loader, "searchpath", ()))
+            scope.warn(
+                f"{me} {text[-80:]!r} ends like a template file, and there is none by that name"
+                f" in {folders}. To use the text as it is, add a space at its end or wrap it in"
+                " literal(). To use a file, add its folder to template_searchpath.",
+                task.defined_at,
+            )
+        except (jinja2.TemplateSyntaxError, UnicodeError) as error:
+            scope.warn(f"{me} is not a valid template: {error}", task.defined_at)
+
+
+def _check_plugins(path: str) -> None:
+    for plugin in plugins.registered():
+        if unused := [name for name in plugins.NOT_ACTED_ON if getattr(plugin, name, None)]:
+            text = f"Plugin {plugin.name!r} has {', '.join(unused)}, which flowctl does not use."
+            scope.warn(text, Site(path, 1))
+    for source, error in plugins.failures.items():
+        scope.warn(f"A plugin did not load: {faults.explain(error, source).error}", Site(path, 1))

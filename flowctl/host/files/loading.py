@@ -1,0 +1,158 @@
+"""Runs a DAG file's top level and collects its DAGs."""
+
+from __future__ import annotations
+
+import gc
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+
+from flowctl import compat
+from flowctl.authoring import plugins, scope
+from flowctl.authoring.definition.dag import DAG
+from flowctl.authoring.exceptions import AirflowClusterPolicySkipDag
+from flowctl.authoring.policies import Policies
+from flowctl.config import discovery, settings
+from flowctl.host.files import bytecode, faults
+from flowctl.rules import versions
+from flowctl.spec.airflow_version import AirflowVersion
+from flowctl.spec.errors import Invalid
+
+MAX_FILE_BYTES = 64 * 2**20
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+@dataclass
+class Loaded:
+    path: str
+    dags: dict[str, DAG] = field(default_factory=dict)
+    error: str | None = None
+    traceback: str | None = None
+
+    @contextmanager
+    def catching(self, dag: DAG | None = None) -> Iterator[None]:
+        """Keep the first fault as this file's error, and drop the DAG that it belongs to."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # sys.exit and the host's limits are faults too
+            if dag is not None:
+                self.dags.pop(dag.dag_id, None)
+            if self.error is None and not isinstance(error, AirflowClusterPolicySkipDag):
+                self.error, self.traceback = faults.explain(error, self.path)
+
+
+def prepare() -> None:
+    """What each load needs first. It runs no code of the user's, so a warm host does it ahead."""
+    config = settings.current()
+    compat.install()
+    plugins.entry_points()
+    for folder in (config.dags_folder, config.home / "config", config.plugins_folder):
+        bytecode.make_importable(str(folder))
+
+
+@contextmanager
+def building() -> Iterator[None]:
+    """A graph is many objects and little garbage, so collecting as usual doubles its cost."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+def load(
+    path: Path, airflow_version: AirflowVersion, reading: scope.Reading | None = None
+) -> Loaded:
+    """Never raises for a fault of the user's. The DAGs have not been validated."""
+    loaded, reading = Loaded(str(path)), reading or scope.Reading(str(path))
+    with building(), scope.read(reading), loaded.catching():
+        prepare()
+        if not path.is_relative_to(settings.current().dags_folder):
+            bytecode.make_importable(str(path.parent))
+        scope.use_dialect(versions.dialect(airflow_version))
+        policies = Policies()
+        found = []
+        for filename, source in modules_in(path).items():
+            reading.source = source
+            module = _run(filename, source)
+            found += [value for value in vars(module).values() if issubclass(type(value), DAG)]
+        for dag in dict.fromkeys([*reading.registered, *found]):
+            for each in (dag, *dag.subdags):
+                _add(loaded, each)
+        for dag in list(loaded.dags.values()):
+            with loaded.catching(dag):
+                policies.apply(dag)
+    return loaded
+
+
+def _add(loaded: Loaded, dag: DAG) -> None:
+    earlier = loaded.dags.get(dag.dag_id, dag)
+    if earlier is not dag and not dag.is_subdag:
+        scope.warn(
+            f"DAG {dag.dag_id!r} is defined twice in this file. Only the last is used.",
+            dag.defined_at,
+        )
+    dag.fileloc = loaded.path
+    loaded.dags[dag.dag_id] = dag
+
+
+def modules_in(path: Path) -> dict[str, bytes]:
+    """The source of a file, or of each DAG file at the top of a zip archive."""
+    if path.suffix.lower() != ".zip":
+        with open(path, "rb") as file:
+            return {str(path): _within_limit(file.read(os.fstat(file.fileno()).st_size + 1))}
+    import zipfile
+
+    sources = {}
+    with zipfile.ZipFile(path) as archive:
+        for name in sorted(archive.namelist()):
+            if name.endswith(".py") and "/" not in name:
+                with archive.open(name) as member:
+                    source = _within_limit(member.read(MAX_FILE_BYTES + 1))
+                if re.search(rb"(?i)airflow|flowctl", source):
+                    sources[f"{path}{os.sep}{name}"] = source
+    return sources
+
+
+def _within_limit(source: bytes) -> bytes:
+    if len(source) > MAX_FILE_BYTES:
+        raise Invalid(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MB.")
+    return source
+
+
+def _run(filename: str, source: bytes) -> ModuleType:
+    if source.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise Invalid("the file is UTF-16 text, which Python cannot run. Save it as UTF-8.")
+    # The same on every machine, since stored triggers and XComs name classes by their module.
+    folder, name = os.path.split(filename)
+    unique = hashlib.sha1(os.fsencode(discovery.stored_path(filename)), usedforsecurity=False)
+    stem = re.sub(r"\W", "_", name.removesuffix(".py"))
+    module = ModuleType(f"unusual_prefix_{unique.hexdigest()}_{stem}")
+    module.__file__ = filename
+    module.__spec__ = ModuleSpec(module.__name__, None, origin=filename)
+    if folder.lower().endswith(".zip") and os.path.isfile(folder):
+        _open_archive(folder, filename, source)
+    sys.modules[module.__name__] = module
+    exec(bytecode.compiled(filename, source), vars(module))
+    return module
+
+
+def _open_archive(archive: str, filename: str, source: bytes) -> None:
+    import linecache
+    from importlib.util import decode_source
+
+    if archive not in sys.path:
+        sys.path.insert(0, archive)
+    # Tracebacks and `@task.virtualenv` read source through this.
+    lines = decode_source(source).splitlines(keepends=True)
+    linecache.cache[filename] = (len(source), None, lines, filename)

@@ -1,0 +1,85 @@
+"""Reads a DAG file for the platform: its version, its DAGs as data, and its faults."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from datetime import timedelta
+
+from dateutil.relativedelta import relativedelta
+
+from flowctl.authoring import file_version, scope
+from flowctl.authoring.definition.dag import DAG
+from flowctl.authoring.definition.describe import describe
+from flowctl.authoring.version_signs import Reader
+from flowctl.config import discovery
+from flowctl.host.files import loading
+from flowctl.rules import version_doubts, versions
+from flowctl.spec.jobs import Parsed, ParseJob
+
+
+def parse(
+    job: ParseJob, around_load: Callable[[], AbstractContextManager[object]] = nullcontext
+) -> Parsed:
+    """`around_load` wraps the user's top level alone."""
+    path = discovery.real_path(job.path)
+    parsed = Parsed()
+    reading = scope.Reading(str(path), locating=True)
+    loaded = loading.Loaded(str(path))
+    source, reader, choice = b"", Reader(), None
+    with loaded.catching():
+        source = b"\n".join(loading.modules_in(path).values())
+        parsed.source = source.decode("utf-8-sig", errors="replace").replace("\0", "")
+        choice = file_version.choose(path, source, job.stored, reader)
+        parsed.airflow_version, parsed.version_reason = choice.version, choice.reason
+        parsed.version_basis = choice.basis
+        parsed.version_is_guess = not job.stored and choice.basis != "stated"
+    if loaded.error is None:
+        with around_load():
+            loaded = loading.load(path, parsed.airflow_version, reading)
+    with loading.building(), scope.read(reading):
+        defined = list(loaded.dags.values())
+        for dag in defined:
+            with loaded.catching(dag):
+                dag.validate()
+                parsed.dags.append(describe(dag))
+        if job.check:
+            from flowctl.host.files import checks, needs
+
+            with loaded.catching():
+                checks.look_over(loaded, reading)
+                parsed.needs = needs.find(source, list(loaded.dags.values()))
+    parsed.error, parsed.traceback = loaded.error, loaded.traceback
+    parsed.warnings = list(reading.warnings)
+    dag_ids = dict.fromkeys(dag.dag_id for dag in [*defined, *reading.registered])
+    parsed.rejected = sorted(dag_ids.keys() - {spec.dag_id for spec in parsed.dags})
+    if choice and dag_ids:
+        findings = reader.findings(path, source)
+        if warning := file_version.contradiction(choice, findings, next(iter(dag_ids))):
+            parsed.warnings.insert(0, warning)
+        else:
+            parsed.version_doubt = version_doubts.doubt(choice, parsed.source, _at_stake(defined))
+    return parsed
+
+
+def _at_stake(dags: list[DAG]) -> list[str]:
+    """What Airflow 2 and 3 would schedule differently."""
+    old, new = versions.dialect(2), versions.dialect(3)
+    found = set()
+    for dag in dags:
+        has_start = dag.start_date or any(task.start_date for task in dag.tasks)
+        if not dag.has_own_schedule:
+            if has_start:
+                found.add("whether a DAG with no schedule runs daily")
+            continue
+        recurs = getattr(dag.timetable, "periodic", True)
+        is_cron = isinstance(dag.schedule, str) and recurs
+        if (is_cron and old.cron_data_intervals != new.cron_data_intervals) or (
+            isinstance(dag.schedule, timedelta | relativedelta)
+            and old.delta_data_intervals != new.delta_data_intervals
+        ):
+            found.add("the dates of its runs")
+        by_default = dag._catchup is None and old.catchup_by_default != new.catchup_by_default
+        if by_default and has_start and recurs:
+            found.add("whether it catches up")
+    return sorted(found)

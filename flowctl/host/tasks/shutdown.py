@@ -1,0 +1,188 @@
+"""Does what Python does when a program ends, for a process that leaves by `os._exit`.
+
+Tearing the interpreter down would cost more than most tasks do. So this takes only the steps that
+a program can notice, in Python's order, through the private functions that Python itself calls.
+"""
+
+from __future__ import annotations
+
+import atexit
+import gc
+import io
+import logging
+import os
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from flowctl.config import settings
+from flowctl.host.tasks import failures
+from flowctl.posix import streams
+
+log = logging.getLogger("airflow.task")
+
+_threading: Any = threading
+_logging: Any = logging
+_finalize: Any = weakref.finalize
+_USUAL_DESCRIPTORS = 5  # the standard three, the runner's socket, and that of the listing
+_BUFFERED = (io.BufferedWriter, io.BufferedRandom)
+# They write or delete a file when they are dropped, and are not streams.
+_FILE_OWNERS = {"zipfile": "ZipFile", "tempfile": "_TemporaryFileCloser"}
+_REFUSES_NEW_WORK = {
+    "concurrent.futures.thread": "_shutdown",
+    "concurrent.futures.process": "_global_shutdown",
+}
+
+_inherited_handlers: list[object] = []
+
+
+def limit() -> float:
+    return settings.current().seconds("core", "killed_task_cleanup_time")
+
+
+def disown() -> None:
+    """What exists by now is shared by every fork, so none of them may clean it up."""
+    atexit._clear()
+    for info in _finalize._registry.values():
+        info.atexit = False
+    _finalize._registered_with_atexit = True  # `clean_up` calls them
+    _inherited_handlers[:] = _logging._handlerList
+    gc.freeze()
+
+
+def has_work() -> bool:
+    """Most tasks leave nothing, and pay only for this question."""
+    workers = sys.modules.get("multiprocessing.util")
+    return bool(
+        atexit._ncallbacks()
+        or threading.active_count() > 1
+        or _logging._handlerList != _inherited_handlers
+        or any(info.atexit for info in list(_finalize._registry.values()))
+        or (workers and (workers._finalizer_registry or workers.process._children))
+        or (len(os.listdir("/dev/fd")) > _USUAL_DESCRIPTORS and _open_files())
+    )
+
+
+def finish_work() -> None:
+    """Wait for threads and workers, and call `atexit` handlers. A callback can still run after."""
+    flush()  # in case the wait is cut short
+    for stop_executors in reversed(_threading._threading_atexits):
+        stop_executors()
+    _threading._shutdown()  # it does nothing a second time
+    join_threads(spared=())
+    atexit._run_exitfuncs()
+    _end_workers()
+    flush()
+    _threading._SHUTTING_DOWN = False
+    for name, flag in _REFUSES_NEW_WORK.items():
+        if module := sys.modules.get(name):
+            setattr(module, flag, False)
+
+
+def _end_workers() -> None:
+    if workers := sys.modules.get("multiprocessing.util"):
+        workers._exit_function()
+        vars(workers)["_exiting"] = False
+    # Its helper process ignores SIGTERM, and ends when this pipe is closed.
+    module = sys.modules.get("multiprocessing.resource_tracker")
+    if module and (tracker := module._resource_tracker)._fd is not None:
+        os.close(tracker._fd)
+        tracker._fd = None
+
+
+def clean_up() -> None:
+    """Call finalizers, and close log handlers and files. No user code may follow."""
+    _finalize._exitfunc()
+    logging.shutdown()
+    for file in _open_files():
+        is_output = isinstance(file, io.IOBase) and _descriptor(file) in (1, 2)
+        _attempt(file.flush if is_output else file.close)
+
+
+def flush() -> None:
+    streams.flush_standard()
+    for handler in list(_logging._handlerList):
+        with suppress(Exception):  # as in `logging.shutdown`
+            handler().flush()
+    for file in _open_files():
+        if isinstance(file, io.IOBase):
+            _attempt(file.flush)
+
+
+def end_with(leave: Callable[[], NoReturn]) -> NoReturn:
+    """Take every step, then call `leave`. If they take too long, another thread calls it."""
+    once = threading.Lock()
+
+    def give_up() -> None:
+        with once:
+            log.warning("Its exit was cut short after %g s (killed_task_cleanup_time)", limit())
+            leave()
+
+    if has_work():
+        timer = threading.Timer(limit(), give_up)
+        timer.daemon = True
+        timer.start()
+        finish_work()
+        clean_up()
+    with once:
+        streams.flush_standard()
+        leave()
+
+
+def threads_of_open_executors() -> list[threading.Thread]:
+    """They never end by themselves."""
+    found = list(getattr(sys.modules.get("concurrent.futures.process"), "_threads_wakeups", ()))
+    for thread in list(
+        getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", ())
+    ):
+        executor = thread._args[0]() if hasattr(thread, "_args") else None
+        if executor and not executor._shutdown:
+            found.append(thread)
+    return found
+
+
+def join_threads(spared: Collection[threading.Thread], deadline: float | None = None) -> None:
+    spared = {*spared, threading.current_thread(), threading.main_thread()}
+    while waiting := [t for t in threading.enumerate() if not t.daemon and t not in spared]:
+        if deadline is not None and time.monotonic() > deadline:
+            log.warning("The thread %s is still running after %g s", waiting[0].name, limit())
+            return
+        waiting[0].join(deadline and max(0, deadline - time.monotonic()))
+
+
+def _attempt(step: Callable[[], object]) -> None:
+    try:
+        step()
+    except ValueError:  # what it writes to is closed already
+        pass
+    except Exception as error:
+        failures.report(error)
+
+
+def _open_files() -> list[Any]:
+    """Those made since `disown` that may hold unwritten data, each before the one that it wraps."""
+    owners = [
+        vars(sys.modules[m]).get(name) for m, name in _FILE_OWNERS.items() if m in sys.modules
+    ]
+    objects = gc.get_objects()
+    base = io.IOBase.__base__  # quicker to test for than the abstract class
+    kinds = {kind for kind in set(map(type, objects)) if base in kind.__mro__ or kind in owners}
+    files = [each for each in objects if type(each) in kinds and _is_open(each)] if kinds else []
+    return sorted(files, key=lambda f: (type(f) is not io.TextIOWrapper, type(f) in _BUFFERED))
+
+
+def _is_open(file: Any) -> bool:
+    if not isinstance(file, io.IOBase):
+        return True
+    return not isinstance(file, io.FileIO) and _descriptor(file) is not None
+
+
+def _descriptor(file: io.IOBase) -> int | None:
+    try:
+        return file.fileno() if file.writable() else None
+    except Exception:  # closed, or only in memory
+        return None

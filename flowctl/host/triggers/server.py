@@ -1,0 +1,170 @@
+"""Runs the triggers of deferred tasks, all on one event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Callable
+
+from flowctl.authoring.exceptions import TaskDeferralError
+from flowctl.authoring.runtime import serde
+from flowctl.authoring.runtime.dag_run import DagRun
+from flowctl.authoring.runtime.task_instance import TaskInstance
+from flowctl.authoring.runtime.triggers import (
+    BaseTaskEndEvent,
+    BaseTrigger,
+    TriggerEvent,
+    trigger_class,
+)
+from flowctl.config import settings
+from flowctl.host.tasks import failures
+from flowctl.host.triggers import output
+from flowctl.host.triggers.blocking import Watchdog
+from flowctl.host.triggers.classes import TriggerClasses
+from flowctl.spec.hosting import Responsive, TriggerNotLoaded
+from flowctl.spec.jobs import Fired, Resume, TriggerLog, Unwatch, Watch
+
+CLEANUP_SECONDS = 30
+
+log = logging.getLogger("airflow.trigger")
+
+
+Report = Fired | TriggerLog | TriggerNotLoaded | Responsive
+
+
+def serve(receive: Callable[[], Watch | Unwatch | None], send: Callable[[Report], None]) -> None:
+    """Runs until `receive`, which may block, returns None. `send` is never called twice at once."""
+    lock = threading.Lock()
+
+    def send_alone(message: Report) -> None:
+        with lock:
+            send(message)
+
+    with output.captured(send_alone):
+        asyncio.run(_Server(send_alone).serve(receive))
+
+
+def run_inline(resume: Resume, timeout: float | None = None) -> Fired:
+    """Waits for one trigger here. After `timeout` seconds there is no event and no error."""
+
+    def make() -> BaseTrigger:
+        return trigger_class(resume.trigger)(**serde.loads(resume.trigger_kwargs))
+
+    try:
+        return asyncio.run(asyncio.wait_for(_outcome(0, make, lambda: True), timeout))
+    except TimeoutError:
+        return Fired(key=0)
+
+
+class _Server:
+    def __init__(self, send: Callable[[Report], None]) -> None:
+        self.send = send
+        self.classes = TriggerClasses()
+        self.watched: dict[int, asyncio.Task[None]] = {}
+        self.keys: dict[asyncio.Task[None], int] = {}  # also those that are being cleaned up
+        self.closing = False
+
+    async def serve(self, receive: Callable[[], Watch | Unwatch | None]) -> None:
+        loop = asyncio.get_running_loop()
+        inbox: asyncio.Queue[Watch | Unwatch | None] = asyncio.Queue()
+
+        def read() -> None:
+            try:
+                for message in iter(receive, None):
+                    loop.call_soon_threadsafe(inbox.put_nowait, message)
+            finally:
+                loop.call_soon_threadsafe(inbox.put_nowait, None)
+
+        threading.Thread(target=read, daemon=True).start()
+        with Watchdog(loop, self._blocked):
+            self._beat()
+            while message := await inbox.get():
+                if isinstance(message, Unwatch):
+                    if task := self.watched.pop(message.key, None):
+                        task.cancel()
+                elif message.key not in self.watched:
+                    task = self.watched[message.key] = loop.create_task(self._watch(message))
+                    self.keys[task] = message.key
+                    task.add_done_callback(self.keys.pop)
+            self.closing = True
+            for task in self.watched.values():
+                task.cancel()
+            await asyncio.gather(*self.keys, return_exceptions=True)
+
+    def _beat(self) -> None:
+        self.send(Responsive())
+        asyncio.get_running_loop().call_later(1, self._beat)
+
+    def _blocked(self, task: asyncio.Task[None] | None, text: str) -> None:
+        if task in self.keys:
+            self.send(TriggerLog(key=self.keys[task], text=text))
+
+    async def _watch(self, watch: Watch) -> None:
+        output.owner.set(watch.key)
+        report = await self._run(watch)
+        if self.watched.get(watch.key) is asyncio.current_task():
+            del self.watched[watch.key]
+            self.send(report)
+
+    async def _run(self, watch: Watch) -> Fired | TriggerNotLoaded:
+        try:
+            cls = await self.classes.find(watch.resume.trigger, watch.file)
+        except (Exception, SystemExit) as error:
+            return TriggerNotLoaded(watch.key, failures.reason(error))
+
+        def make() -> BaseTrigger:
+            trigger = cls(**serde.loads(watch.resume.trigger_kwargs))
+            trigger.task_instance = TaskInstance.of(watch.ti, None, DagRun.of(watch.run))
+            trigger.trigger_id = watch.key
+            return trigger
+
+        # When the host closes, the tasks still wait: another host will run their triggers.
+        return await _outcome(watch.key, make, lambda: not self.closing)
+
+
+async def _outcome(key: int, make: Callable[[], BaseTrigger], is_kill: Callable[[], bool]) -> Fired:
+    trigger = None
+    try:
+        trigger = make()
+        return Fired(key=key, event=_encoded(await _first_event(trigger)))
+    except BaseException as error:
+        task = asyncio.current_task()
+        if isinstance(error, KeyboardInterrupt) or (task and task.cancelling()):
+            if trigger and is_kill():
+                await _tidy(trigger.on_kill)
+            raise asyncio.CancelledError from None
+        failures.report(error)
+        return Fired(key=key, error=f"the trigger failed: {failures.reason(error)}")
+    finally:
+        if trigger:
+            await _tidy(trigger.cleanup)
+
+
+async def _first_event(trigger: BaseTrigger) -> TriggerEvent:
+    name, events = type(trigger).__name__, trigger.run()
+    if not isinstance(events, AsyncGenerator):
+        getattr(events, "close", bool)()  # or Python warns that it was never awaited
+        raise TaskDeferralError(f"{name}.run must be an async function that yields a TriggerEvent")
+    async with contextlib.aclosing(events):
+        async for event in events:
+            if not isinstance(event, TriggerEvent):
+                raise TaskDeferralError(f"{name} yielded a {type(event).__name__}, not an event")
+            return event
+    raise TaskDeferralError(f"{name} ended without an event")
+
+
+def _encoded(event: TriggerEvent) -> str:
+    text = serde.dumps(event if isinstance(event, BaseTaskEndEvent) else event.payload)
+    if len(text) > (limit := settings.current().integer("core", "max_xcom_mb")) * 2**20:
+        raise TaskDeferralError(f"its event is larger than [core] max_xcom_mb, {limit} MB")
+    return text
+
+
+async def _tidy(step: Callable[[], Awaitable[None]]) -> None:
+    try:
+        async with asyncio.timeout(CLEANUP_SECONDS):
+            await step()
+    except Exception as error:
+        log.error("The trigger's %s failed: %s", step.__name__, failures.reason(error))

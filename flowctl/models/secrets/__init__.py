@@ -1,0 +1,1 @@
+"""What is stored encrypted, and the key that it is encrypted with."""

@@ -1,0 +1,1 @@
+"""Every change of state, with the reads that decide it."""

@@ -1,0 +1,45 @@
+"""Who did what, and when."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from flowctl.models.columns import now
+from flowctl.models.database import Conn
+from flowctl.models.queries.paging import Listing
+from flowctl.models.schema.tables import audit
+from flowctl.spec.dag import MAX_ID_LENGTH
+
+ENTRIES = Listing(sa.select(audit), order=["-id"])
+
+
+class Actor(NamedTuple):
+    name: str
+    via: str  # "cli", "ui" or "rest_api"
+
+
+def record(
+    conn: Conn,
+    actor: Actor,
+    event: str,
+    dag_id: str | None = None,
+    run_id: str | None = None,
+    task_id: str | None = None,
+    **detail: Any,
+) -> None:
+    """Call this in the transaction of the change. `detail` takes names, never values or conf."""
+    said = {name: value for name, value in detail.items() if value is not None}
+    row = {
+        "created_at": now(),
+        "actor": actor.name[:MAX_ID_LENGTH],
+        "via": actor.via,
+        "event": event,
+        "dag_id": dag_id,
+        "run_id": run_id,
+        "task_id": task_id,
+        "detail": json.dumps(said, default=str) if said else None,
+    }
+    conn.execute(audit.insert(), row)

@@ -1,0 +1,115 @@
+"""Reads DAGs and their versions, and holds the switches that are not in the file."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable
+
+import msgspec
+import sqlalchemy as sa
+
+from flowctl.models.columns import batches
+from flowctl.models.database import Conn, Row
+from flowctl.models.schema.tables import dag, dag_source, dag_version
+from flowctl.models.transitions import inbox
+from flowctl.spec.dag import DagSpec, Schedule, TaskSpec
+from flowctl.spec.errors import NotFound, suggestion
+from flowctl.spec.records import Tick
+
+_CACHED_SPECS = 256
+_specs: OrderedDict[str, DagSpec] = OrderedDict()
+_specs_lock = threading.Lock()
+_indexed: tuple[DagSpec | None, dict[str, TaskSpec]] = None, {}
+
+
+def find(conn: Conn, dag_id: str) -> Row | None:
+    return conn.execute(sa.select(dag).where(dag.c.dag_id == dag_id)).first()
+
+
+def get(conn: Conn, dag_id: str) -> Row:
+    if row := find(conn, dag_id):
+        return row
+    known = conn.scalars(sa.select(dag.c.dag_id).where(~dag.c.is_stale))
+    raise NotFound(f"There is no DAG {dag_id!r}.{suggestion(dag_id, known)}")
+
+
+def with_digests(conn: Conn, pks: Iterable[int] | None = None) -> list[Row]:
+    """DAG rows, each with the `digest` of its newest spec."""
+    query = sa.select(dag, dag_version.c.digest).join(
+        dag_version, dag_version.c.id == dag.c.version_pk
+    )
+    return list(conn.execute(query if pks is None else query.where(dag.c.id.in_(pks))))
+
+
+def spec(conn: Conn, version_pk: int, digest: str | None = None) -> DagSpec:
+    """Shared with other callers, so never change it. Knowing the digest saves a query."""
+    this = dag_version.c.id == version_pk
+    digest = digest or conn.execute(sa.select(dag_version.c.digest).where(this)).scalar_one()
+    return _cached(str(digest)) or spec_of(versions(conn, [version_pk])[version_pk])
+
+
+def versions(conn: Conn, pks: Iterable[int]) -> dict[int, Row]:
+    """Rows for `spec_of`."""
+    query = sa.select(*dag_version.c["id", "digest", "spec"])
+    found = (conn.execute(query.where(dag_version.c.id.in_(batch))) for batch in batches(pks))
+    return {row.id: row for rows in found for row in rows}
+
+
+def spec_of(version: Row) -> DagSpec:
+    """Shared with other callers, so never change it."""
+    found = _cached(version.digest) or msgspec.json.decode(version.spec, type=DagSpec)
+    with _specs_lock:
+        _specs[version.digest] = found
+        if len(_specs) > _CACHED_SPECS:
+            _specs.popitem(last=False)
+    return found
+
+
+def _cached(digest: str) -> DagSpec | None:
+    with _specs_lock:
+        if digest in _specs:
+            _specs.move_to_end(digest)
+        return _specs.get(digest)
+
+
+def tasks(spec: DagSpec) -> dict[str, TaskSpec]:
+    """By id. Remembered for the last spec, which a worker asks about again and again."""
+    global _indexed
+    indexed = _indexed
+    if indexed[0] is not spec:
+        _indexed = indexed = spec, {task.task_id: task for task in spec.tasks}
+    return indexed[1]
+
+
+def source(conn: Conn, version_pk: int) -> str:
+    joined = dag_version.join(dag_source, dag_source.c.digest == dag_version.c.source_digest)
+    query = sa.select(dag_source.c.text).select_from(joined).where(dag_version.c.id == version_pk)
+    return str(conn.execute(query).scalar_one())
+
+
+def schedule(row: Row) -> Schedule:
+    return msgspec.json.decode(row.schedule, type=Schedule)
+
+
+def last_tick(row: Row) -> Tick | None:
+    return msgspec.json.decode(row.last_tick, type=Tick) if row.last_tick else None
+
+
+def set_paused(conn: Conn, pk: int, paused: bool, reason: str | None = None) -> None:
+    conn.execute(dag.update().where(dag.c.id == pk).values(is_paused=paused, pause_reason=reason))
+    inbox.post(conn, "dag", [pk])
+
+
+def set_plan(conn: Conn, pk: int, last: Tick | None, following: Tick | None) -> None:
+    row = {
+        "last_tick": last and msgspec.json.encode(last).decode(),
+        "next_logical_date": following and following.start,
+        "next_interval_end": following and following.end,
+        "next_run_after": following and following.run_after,
+    }
+    conn.execute(dag.update().where(dag.c.id == pk), row)
+
+
+def set_error(conn: Conn, pk: int, error: str | None) -> None:
+    conn.execute(dag.update().where(dag.c.id == pk).values(error=error))

@@ -1,0 +1,44 @@
+"""How other processes tell the scheduler what they changed, in the same commit."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal
+
+import sqlalchemy as sa
+
+from flowctl.models import wake
+from flowctl.models.columns import batches
+from flowctl.models.database import Conn
+from flowctl.models.schema.tables import inbox
+
+# "dag": its row, its newest version, one of its backfills, or its asset deliveries.
+# "run": made, cleared, marked or deleted. "attempt": ended, or gave up its slot. "pools": any pool.
+Kind = Literal["dag", "run", "attempt", "pools"]
+
+MOST_AT_ONCE = 5000
+
+_INSERT = inbox.insert().inline()
+_PEEK = sa.select(inbox).order_by(inbox.c.id).limit(MOST_AT_ONCE)
+
+
+def post(conn: Conn, kind: Kind, refs: Iterable[int] = (0,)) -> None:
+    if rows := [{"kind": kind, "ref": ref} for ref in refs]:
+        conn.execute(_INSERT, rows)
+        conn.info[wake.POSTED] = True
+
+
+def peek(conn: Conn) -> tuple[list[int], dict[Kind, set[int]]]:
+    """The rows' ids, for `consume`, and what they name."""
+    rows = conn.execute(_PEEK).all()
+    named: dict[Kind, set[int]] = defaultdict(set)
+    for row in rows:
+        named[row.kind].add(row.ref)
+    return [row.id for row in rows], named
+
+
+def consume(conn: Conn, ids: Iterable[int]) -> None:
+    """By id and not by a cursor, since ids do not commit in order."""
+    for batch in batches(ids):
+        conn.execute(inbox.delete().where(inbox.c.id.in_(batch)))

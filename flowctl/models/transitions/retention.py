@@ -1,0 +1,135 @@
+"""Finds and deletes old history, a few rows at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from flowctl.models.database import Conn, Row
+from flowctl.models.queries import listings
+from flowctl.models.queries.paging import Condition
+from flowctl.models.schema.tables import (
+    asset_delivery,
+    asset_event,
+    audit,
+    backfill,
+    callback,
+    dag,
+    dag_run,
+    dag_source,
+    dag_version,
+)
+from flowctl.models.transitions import scheduling
+from flowctl.spec.states import ACTIVE_RUN_STATES, RunType
+
+_run = dag_run.c
+
+
+class Dags(NamedTuple):
+    """Whose history is meant."""
+
+    only: Collection[str] | None = None
+    excluded: Collection[str] = ()
+
+    def include(self, dag_id: str) -> bool:
+        return (self.only is None or dag_id in self.only) and dag_id not in self.excluded
+
+    def test(self, column: sa.Column[str]) -> Condition:
+        wanted = sa.true() if self.only is None else column.in_(self.only)
+        return wanted & (column.is_(None) | column.not_in(self.excluded))
+
+
+def expired_runs(
+    conn: Conn,
+    dag_pk: int,
+    before: datetime,
+    among: Collection[int] | None = None,
+    *,
+    keep_newest: bool,
+) -> list[Row]:
+    """A DAG's runs that ended before a moment and that nothing needs, oldest first.
+
+    With `among`, only those runs, which are locked until the transaction ends.
+    """
+    owed = sa.exists().where(callback.c.run_pk == _run.id)
+    # A backfill that is resumed would make its deleted runs again.
+    resumable = sa.exists().where(
+        backfill.c.id == _run.backfill_pk, backfill.c.completed_at.is_(None)
+    )
+    query = sa.select(*_run["id", "run_id", "run_type", "logical_date"]).where(
+        _run.dag_pk == dag_pk, _run.end_date < before, _run.state.not_in(ACTIVE_RUN_STATES)
+    )
+    query = query.where(~owed, ~resumable).order_by(_run.sort_date)
+    if among is not None:
+        query = query.where(_run.id.in_(among)).with_for_update(of=dag_run)
+    found = conn.execute(query).all()
+    needed = _needed(conn, dag_pk, keep_newest) if found else set()
+    return [run for run in found if run.id not in needed]
+
+
+def _needed(conn: Conn, dag_pk: int, keep_newest: bool) -> set[int]:
+    """The runs that `depends_on_past` may yet look at."""
+    kinds: list[Any] = [RunType.SCHEDULED, list(set(RunType) - {RunType.MANUAL})]
+    kept = [
+        listings.RUNS.first(conn, {"dag_pk": dag_pk, "run_type": kind}, ["-sort_date"])
+        for kind in (*kinds, *[None] * keep_newest)
+    ]
+    for run in scheduling.active_runs(conn, dag_pk):
+        for scheduled in True, False:
+            kept.append(scheduling.previous_run(conn, dag_pk, run.sort_date, scheduled=scheduled))
+    return {run.id for run in kept if run}
+
+
+class Expired(NamedTuple):
+    """Rows of one table that can go."""
+
+    table: sa.Table
+    condition: Condition
+
+    def count(self, conn: Conn) -> int:
+        query = sa.select(sa.func.count()).select_from(self.table).where(self.condition)
+        return conn.scalar(query) or 0
+
+    def some(self, conn: Conn, limit: int) -> list[Any]:
+        [key] = self.table.primary_key
+        return list(conn.scalars(sa.select(key).where(self.condition).limit(limit)))
+
+    def delete(self, conn: Conn, keys: list[Any]) -> int:
+        [key] = self.table.primary_key
+        return conn.execute(self.table.delete().where(key.in_(keys), self.condition)).rowcount
+
+
+def audit_entries(before: datetime, dags: Dags) -> Expired:
+    return Expired(audit, (audit.c.created_at < before) & dags.test(audit.c.dag_id))
+
+
+def asset_events(before: datetime, dags: Dags) -> Expired:
+    """But for those that still wait for a run, and those that started a run that is kept."""
+    delivered = sa.exists().where(asset_delivery.c.event_pk == asset_event.c.id)
+    old = (asset_event.c.created_at < before) & dags.test(asset_event.c.source_dag_id)
+    return Expired(asset_event, old & ~delivered)
+
+
+def _of(column: sa.Column[int], dags: Dags) -> Condition:
+    return column.in_(sa.select(dag.c.id).where(dags.test(dag.c.dag_id)))
+
+
+def versions(before: datetime, dags: Dags) -> Expired:
+    pk = dag_version.c.id
+    newest = sa.exists().where(dag.c.id == dag_version.c.dag_pk, dag.c.version_pk == pk)
+    used = sa.exists().where(_run.dag_pk == dag_version.c.dag_pk, _run.version_pk == pk)
+    old = (dag_version.c.created_at < before) & _of(dag_version.c.dag_pk, dags)
+    return Expired(dag_version, old & ~newest & ~used)
+
+
+def sources() -> Expired:
+    return Expired(dag_source, dag_source.c.digest.not_in(sa.select(dag_version.c.source_digest)))
+
+
+def backfills(before: datetime, dags: Dags) -> Expired:
+    has_runs = sa.exists().where(_run.backfill_pk == backfill.c.id)
+    old = (backfill.c.completed_at < before) & _of(backfill.c.dag_pk, dags)
+    return Expired(backfill, old & ~has_runs)

@@ -1,0 +1,280 @@
+"""Makes runs and their task instances, and finds them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from flowctl.config import settings
+from flowctl.models.columns import batches, now
+from flowctl.models.database import Conn, Row
+from flowctl.models.schema.tables import dag, dag_run, task_instance
+from flowctl.models.secrets import kept_secrets
+from flowctl.models.transitions import dags, inbox
+from flowctl.rules import new_runs
+from flowctl.spec.dag import DagSpec, TaskSpec
+from flowctl.spec.errors import Conflict, NotFound, suggestion
+from flowctl.spec.records import RunInfo, TaskInfo, Tick
+from flowctl.spec.requests import FindRuns, FindTasks
+from flowctl.spec.states import FINISHED_STATES, LIVE_STATES, RunState, RunType, TaskState
+
+# A run's columns, with the author's name for its DAG.
+RUNS = sa.select(dag_run, dag.c.dag_id).join(dag, dag.c.id == dag_run.c.dag_pk)
+# A task instance's columns, with the names and the date that place it.
+TASKS = (
+    sa.select(task_instance, dag.c.dag_id, *dag_run.c["run_id", "logical_date"])
+    .join(dag_run, dag_run.c.id == task_instance.c.run_pk)
+    .join(dag, dag.c.id == dag_run.c.dag_pk)
+)
+# Of two runs that share a date, the scheduled one is the later: a trigger refuses a used date.
+NEWEST_FIRST = dag_run.c.sort_date.desc(), dag_run.c.id.desc()
+_INSERT_TASKS = task_instance.insert()
+
+
+class RunExists(Conflict):
+    def __init__(self, run: Row, same_id: bool) -> None:
+        what = f"with the id {run.run_id!r}" if same_id else f"for {run.logical_date.isoformat()}"
+        super().__init__(f"DAG {run.dag_id!r} already has a run {what}.")
+        self.run = run
+
+
+def run_info(row: Row) -> RunInfo:
+    """From a row of RUNS."""
+    return RunInfo(
+        pk=row.id,
+        dag_id=row.dag_id,
+        run_id=row.run_id,
+        run_type=RunType(row.run_type),
+        state=RunState(row.state),
+        run_after=row.run_after,
+        logical_date=row.logical_date,
+        data_interval_start=row.data_interval_start,
+        data_interval_end=row.data_interval_end,
+        queued_at=row.queued_at,
+        start_date=row.start_date,
+        end_date=row.end_date,
+        conf=row.conf,
+        triggering_user_name=row.triggering_user_name,
+        clear_number=row.clear_number,
+        by_operator=row.triggered_by == "operator",
+    )
+
+
+def task_info(row: Row) -> TaskInfo:
+    """From a row of TASKS."""
+    return TaskInfo(
+        pk=row.id,
+        dag_id=row.dag_id,
+        run_id=row.run_id,
+        task_id=row.task_id,
+        map_index=row.map_index,
+        state=row.state and TaskState(row.state),
+        try_number=row.try_number,
+        max_tries=row.max_tries,
+        logical_date=row.logical_date,
+        start_date=row.start_date,
+        end_date=row.end_date,
+        pool=row.pool,
+        queue=row.queue,
+        operator=row.operator,
+    )
+
+
+def by_pk(conn: Conn, pk: int) -> Row | None:
+    return conn.execute(RUNS.where(dag_run.c.id == pk)).first()
+
+
+def revision(conn: Conn, pk: int) -> int | None:
+    return conn.scalars(sa.select(dag_run.c.revision).where(dag_run.c.id == pk)).first()
+
+
+def task_by_pk(conn: Conn, pk: int) -> Row | None:
+    return conn.execute(TASKS.where(task_instance.c.id == pk)).first()
+
+
+def get(conn: Conn, dag_pk: int, run_id: str) -> Row:
+    mine = dag_run.c.dag_pk == dag_pk
+    if row := conn.execute(RUNS.where(mine, dag_run.c.run_id == run_id)).first():
+        return row
+    recent = sa.select(dag_run.c.run_id).where(mine).order_by(dag_run.c.sort_date.desc()).limit(200)
+    raise NotFound(f"There is no run {run_id!r}.{suggestion(run_id, conn.scalars(recent))}")
+
+
+def clashing(conn: Conn, dag_pk: int, run: RunInfo) -> Row | None:
+    """The run that has this one's id or logical date."""
+    mine = RUNS.where(dag_run.c.dag_pk == dag_pk)
+    found = conn.execute(mine.where(dag_run.c.run_id == run.run_id)).first()
+    if not found and run.logical_date:
+        found = conn.execute(mine.where(_on_dates([run.logical_date]))).first()
+    return found
+
+
+def to_make(conn: Conn, dag_pk: int, run: RunInfo, tick: Tick) -> RunInfo | None:
+    """The run for a tick, unless it exists or another stands for it."""
+    other = clashing(conn, dag_pk, run)
+    if other is None:
+        return run
+    if other.logical_date != run.logical_date:
+        # Airflow 2 names a run for its logical date and 3 for its start, so after a switch
+        # its id may be that of the run before.
+        return to_make(conn, dag_pk, msgspec.structs.replace(run, run_id=f"{run.run_id}_2"), tick)
+    is_made = other.run_id == run.run_id or new_runs.stands_for(run_info(other), tick)
+    return None if is_made else run
+
+
+def standing_for(conn: Conn, dag_pk: int, ticks: Iterable[Tick]) -> dict[Tick, Row]:
+    """The run that does each tick's work, for those that have one."""
+    by_date = {tick.start: tick for tick in ticks}
+    mine = RUNS.where(dag_run.c.dag_pk == dag_pk)
+    return {
+        tick: row
+        for dates in batches(by_date)
+        for row in conn.execute(mine.where(dag_run.c.logical_date.in_(dates)))
+        if new_runs.stands_for(run_info(row), tick := by_date[row.logical_date])
+    }
+
+
+def create(
+    conn: Conn, dag_pk: int, version_pk: int, spec: DagSpec, run: RunInfo, **more: Any
+) -> int:
+    """Add a queued run. `more` sets other columns. Tell the scheduler with a "run" inbox row."""
+    moment = now()
+    values = {
+        "dag_pk": dag_pk,
+        "version_pk": version_pk,
+        "run_id": run.run_id,
+        "run_type": run.run_type,
+        "state": RunState.QUEUED,
+        "logical_date": run.logical_date,
+        "data_interval_start": run.data_interval_start,
+        "data_interval_end": run.data_interval_end,
+        "run_after": run.run_after,
+        "sort_date": run.logical_date or run.run_after,
+        "conf": run.conf,
+        "triggering_user_name": run.triggering_user_name,
+        "queued_at": moment,
+        "updated_at": moment,
+    } | more
+    pk: int = conn.execute(dag_run.insert(), values).inserted_primary_key[0]  # type: ignore[index]
+    tasks = new_runs.tasks_of(spec, run, _selection(more.get("only_tasks")))
+    add_tasks(conn, dag_pk, pk, ((task, -1) for task in tasks))
+    return pk
+
+
+def trigger(conn: Conn, dag_row: Row, request: new_runs.ManualRun) -> Row:
+    """Start a run by hand. Raises Invalid, or RunExists."""
+    if dag_row.is_stale:
+        raise Conflict(
+            f"DAG {dag_row.dag_id!r} cannot run: {dag_row.path} is gone, has an import error or "
+            "no longer defines it. See `flowctl dags list-import-errors`."
+        )
+    spec = dags.spec(conn, dag_row.version_pk)
+    new_runs.check_allowed(spec, request.run_type)
+    run = new_runs.manual(spec, request, now())
+    if other := clashing(conn, dag_row.id, run):
+        raise RunExists(other, other.run_id == run.run_id)
+    kept_secrets.keep_standing_in(conn, run.conf)
+    more = {"note": request.note, "triggered_by": request.triggered_by}
+    pk = create(conn, dag_row.id, dag_row.version_pk, spec, run, **more)
+    inbox.post(conn, "run", [pk])
+    return conn.execute(RUNS.where(dag_run.c.id == pk)).one()
+
+
+def _selection(only_tasks: str | None) -> Collection[str] | None:
+    return set(json.loads(only_tasks)) if only_tasks else None
+
+
+def placement(task: TaskSpec) -> dict[str, Any]:
+    """The columns that copy a task's spec, so that lists can filter by them."""
+    return {
+        "pool": task.pool,
+        "pool_slots": task.pool_slots,
+        "queue": task.queue or settings.current().get("operators", "default_queue"),
+        "operator": task.operator[:250],
+    }
+
+
+def add_tasks(
+    conn: Conn,
+    dag_pk: int,
+    run_pk: int,
+    tasks: Iterable[tuple[TaskSpec, int]],
+    items: Mapping[int, str] | None = None,
+) -> None:
+    """Add an instance for each task and map index. `items` is what each index is made for."""
+    shared = {"dag_pk": dag_pk, "run_pk": run_pk, "updated_at": now()}
+    for batch in batches(tasks):
+        rows = [
+            {"task_id": task.task_id, "map_index": index, "max_tries": task.retry.retries}
+            | {"item": items[index] if items else None}
+            | shared
+            | placement(task)
+            for task, index in batch
+        ]
+        conn.execute(_INSERT_TASKS, rows)
+
+
+def move_to_version(conn: Conn, run: Row, version_pk: int) -> DagSpec:
+    """Give a run the tasks of another version. Vanished tasks that never ended are removed."""
+    spec = dags.spec(conn, version_pk)
+    mine = task_instance.c.run_pk == run.id
+    present = set(conn.scalars(sa.select(task_instance.c.task_id).where(mine).distinct()))
+    tasks = new_runs.tasks_of(spec, run_info(run), _selection(run.only_tasks))
+    add_tasks(conn, run.dag_pk, run.id, ((t, -1) for t in tasks if t.task_id not in present))
+    state = task_instance.c.state
+    idle = state.is_(None) | state.not_in(FINISHED_STATES | LIVE_STATES)
+    removal = {"state": TaskState.REMOVED, "reason": "the DAG no longer has this task"}
+    for batch in batches(present - {task.task_id for task in spec.tasks}):
+        vanished = mine & task_instance.c.task_id.in_(batch) & idle
+        conn.execute(task_instance.update().where(vanished), removal | {"updated_at": now()})
+    conn.execute(dag_run.update().where(dag_run.c.id == run.id).values(version_pk=version_pk))
+    return spec
+
+
+def _on_dates(dates: list[datetime]) -> sa.ColumnElement[bool]:
+    """One run of a DAG for each date. Where a manual run shares its date, it is the other one."""
+    other = dag_run.alias()
+    shared = sa.exists().where(
+        other.c.dag_pk == dag_run.c.dag_pk,
+        other.c.logical_date == dag_run.c.logical_date,
+        other.c.run_type != RunType.MANUAL,
+    )
+    return dag_run.c.logical_date.in_(dates) & ((dag_run.c.run_type != RunType.MANUAL) | ~shared)
+
+
+def _in_runs(
+    query: sa.Select[Any], run_ids: list[str] | None, logical_dates: list[datetime] | None
+) -> sa.Select[Any]:
+    if run_ids is not None:
+        query = query.where(dag_run.c.run_id.in_(run_ids))
+    if logical_dates is not None:
+        dated = dag_run.c.logical_date.in_(logical_dates) if run_ids else _on_dates(logical_dates)
+        query = query.where(dated)
+    return query
+
+
+def find(conn: Conn, wanted: FindRuns) -> list[RunInfo]:
+    query = _in_runs(RUNS, wanted.run_ids, wanted.logical_dates)
+    if wanted.dag_id is not None:
+        query = query.where(dag.c.dag_id == wanted.dag_id)
+    if wanted.states is not None:
+        query = query.where(dag_run.c.state.in_(wanted.states))
+    if wanted.before:
+        query = query.where(dag_run.c.sort_date < wanted.before)
+    if wanted.since:
+        query = query.where(dag_run.c.sort_date >= wanted.since)
+    query = query.order_by(*NEWEST_FIRST).limit(wanted.limit)
+    return [run_info(row) for row in conn.execute(query)]
+
+
+def find_tasks(conn: Conn, wanted: FindTasks) -> list[TaskInfo]:
+    query = _in_runs(TASKS, wanted.run_ids, wanted.logical_dates)
+    query = query.where(dag.c.dag_id == wanted.dag_id)
+    if wanted.task_ids is not None:
+        query = query.where(task_instance.c.task_id.in_(wanted.task_ids))
+    return [task_info(row) for row in conn.execute(query.order_by(task_instance.c.id))]

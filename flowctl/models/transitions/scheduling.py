@@ -1,0 +1,210 @@
+"""What the leading scheduler reads and writes. Each write is a compare-and-set."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from flowctl.models.columns import batches, now
+from flowctl.models.database import Conn, Row
+from flowctl.models.schema.tables import (
+    attempt,
+    backfill,
+    dag_run,
+    leader,
+    pool,
+    task_instance,
+    xcom,
+)
+from flowctl.models.transitions import runs
+from flowctl.rules.run_graph import Instance
+from flowctl.spec.states import ACTIVE_RUN_STATES, PASSED_STATES, RunState, RunType, TaskState
+
+
+class Stale(Exception):
+    """The database is not as the scheduler remembered it, so what it decided cannot stand."""
+
+
+_ti, _run = task_instance.c, dag_run.c
+# The lock keeps a new term from beginning until this transaction has ended.
+_TERM = sa.select(leader.c.id).where(leader.c.term == sa.bindparam("term"))
+_LEADS = _TERM.with_for_update(read=True).exists()
+_FENCE = dag_run.update().where(
+    _run.id == sa.bindparam("run"), _run.revision == sa.bindparam("seen"), _LEADS
+)
+_WAS = sa.func.coalesce(_ti.state, sa.literal_column("''")) == sa.bindparam("was")
+_MOVE = task_instance.update().where(_ti.id.in_(sa.bindparam("pks", expanding=True)), _WAS)
+_START = task_instance.update().where(_ti.id == sa.bindparam("ti"), _WAS)
+_INSERT_ATTEMPT = attempt.insert()
+_INSTANCE = sa.select(
+    _ti.run_pk,
+    *_ti["id", "task_id", "map_index", "state", "try_number", "max_tries", "attempt_pk", "reason"],
+    *_ti["ready_at", "start_date", "wake_at", "resume", "skips"],
+)
+_OF_RUN = _INSTANCE.where(_ti.run_pk == sa.bindparam("run"))
+_COUNT = sa.select(sa.func.count()).where(_ti.run_pk == _run.id).scalar_subquery()
+_SIZES = sa.select(
+    _run.id,
+    _run.dag_pk,
+    sa.case((_run.state == RunState.RUNNING, _COUNT), else_=0).label("instances"),
+)
+_SIZES_OF_SOME = _SIZES.where(_run.id.in_(sa.bindparam("pks", expanding=True)))
+_ACTIVE = runs.RUNS.where(_run.state.in_(ACTIVE_RUN_STATES))
+_SOME = runs.RUNS.where(_run.id.in_(sa.bindparam("pks", expanding=True)))
+
+
+def _expect(result: sa.CursorResult[Any], count: int) -> None:
+    if result.rowcount != count:
+        raise Stale
+
+
+def check_term(conn: Conn, term: int) -> None:
+    if not conn.scalar(sa.select(_LEADS), {"term": term}):
+        raise Stale
+
+
+def write_run(conn: Conn, term: int, pk: int, revision: int, values: dict[str, Any]) -> None:
+    """Comes before any write to a run's tasks, and keeps clears and marks out until the commit."""
+    keys = {"term": term, "run": pk, "seen": revision, "updated_at": now()}
+    _expect(conn.execute(_FENCE, keys | values), 1)
+
+
+def move(conn: Conn, pks: Iterable[int], was: TaskState | None, values: dict[str, Any]) -> None:
+    for batch in batches(pks):
+        keys = {"pks": batch, "was": was or "", "updated_at": now()}
+        _expect(conn.execute(_MOVE, keys | values), len(batch))
+
+
+def start(conn: Conn, tasks: Sequence[dict[str, Any]], attempts: Sequence[dict[str, Any]]) -> None:
+    """Each of `tasks` has `ti`, the state that it `was` in, and its new values."""
+    _expect(conn.execute(_START, tasks), len(tasks))
+    conn.execute(_INSERT_ATTEMPT, attempts)
+
+
+def forget_xcoms(conn: Conn, ti_pks: Collection[int]) -> None:
+    for batch in batches(ti_pks):
+        conn.execute(xcom.delete().where(xcom.c.ti_pk.in_(batch)))
+
+
+def renumber(conn: Conn, ti_pk: int, index: int) -> None:
+    conn.execute(task_instance.update().where(_ti.id == ti_pk).values(map_index=index))
+
+
+def miss_sla(conn: Conn, run_pk: int, task_id: str) -> bool:
+    """False if it has been reported already."""
+    task = (_ti.run_pk == run_pk) & (_ti.task_id == task_id)
+    if conn.scalar(sa.select(_ti.id).where(task, _ti.sla_missed).limit(1)):
+        return False
+    return bool(conn.execute(task_instance.update().where(task).values(sla_missed=True)).rowcount)
+
+
+def explain_runs(conn: Conn, pks: Iterable[int], reason: str) -> None:
+    for batch in batches(pks):
+        waiting = _run.id.in_(batch) & (_run.state == RunState.QUEUED)
+        conn.execute(dag_run.update().where(waiting).values(reason=reason, updated_at=now()))
+
+
+def explain_tasks(conn: Conn, pks: Iterable[int], reason: str | None) -> None:
+    for batch in batches(pks):
+        waiting = _ti.id.in_(batch) & (_ti.state == TaskState.SCHEDULED)
+        conn.execute(task_instance.update().where(waiting).values(reason=reason, updated_at=now()))
+
+
+def complete_backfills(conn: Conn, only: int | None = None) -> None:
+    """Those that have no active run left."""
+    active = sa.exists().where(_run.backfill_pk == backfill.c.id, _run.state.in_(ACTIVE_RUN_STATES))
+    done = backfill.update().where(backfill.c.completed_at.is_(None), ~active)
+    if only is not None:
+        done = done.where(backfill.c.id == only)
+    conn.execute(done.values(completed_at=now()))
+
+
+def sizes(conn: Conn, run_pks: Iterable[int]) -> list[Row]:
+    """Each run's `id` and `dag_pk`, and how many task `instances` loading it would read."""
+    found = (conn.execute(_SIZES_OF_SOME, {"pks": batch}) for batch in batches(run_pks))
+    return [row for rows in found for row in rows]
+
+
+def sizes_of_active(conn: Conn, dag_pks: Collection[int] | None) -> list[Row]:
+    query = _SIZES.where(_run.state.in_(ACTIVE_RUN_STATES))
+    return list(conn.execute(query if dag_pks is None else query.where(_run.dag_pk.in_(dag_pks))))
+
+
+def active_runs(conn: Conn, dag_pk: int | None = None) -> list[Row]:
+    return list(conn.execute(_ACTIVE if dag_pk is None else _ACTIVE.where(_run.dag_pk == dag_pk)))
+
+
+def some_runs(conn: Conn, pks: Iterable[int]) -> dict[int, Row]:
+    return {row.id: row for batch in batches(pks) for row in conn.execute(_SOME, {"pks": batch})}
+
+
+def instances(conn: Conn, run_pk: int, task_id: str | None = None) -> list[Instance]:
+    query = _OF_RUN if task_id is None else _OF_RUN.where(_ti.task_id == task_id)
+    return [instance(row) for row in conn.execute(query, {"run": run_pk})]
+
+
+def instance_rows(conn: Conn, run_pks: Iterable[int]) -> dict[int, list[Row]]:
+    """By run, for `instance`."""
+    found = defaultdict(list)
+    for batch in batches(run_pks):
+        for row in conn.execute(_INSTANCE.where(_ti.run_pk.in_(batch))):
+            found[row.run_pk].append(row)
+    return found
+
+
+def instance(row: Row) -> Instance:
+    _, pk, task, index, state, *more, skips = row
+    ruled_out = json.loads(skips) if skips else []
+    return Instance(pk, task, index, state and TaskState(state), *more, ruled_out)  # type: ignore[call-arg]
+
+
+def failed_since(conn: Conn, run_pk: int, moment: datetime) -> str | None:
+    failed = (_ti.run_pk == run_pk) & (_ti.state == TaskState.FAILED) & (_ti.end_date >= moment)
+    first = sa.select(_ti.task_id).where(failed).order_by(_ti.end_date).limit(1)
+    return conn.scalars(first).first()
+
+
+def reason_of(conn: Conn, ti_pk: int) -> str | None:
+    return conn.scalars(sa.select(_ti.reason).where(_ti.id == ti_pk)).first()
+
+
+def pools(conn: Conn) -> dict[str, Row]:
+    return {row.name: row for row in conn.execute(sa.select(pool))}
+
+
+def backfill_of(conn: Conn, pk: int) -> Row | None:
+    return conn.execute(sa.select(backfill).where(backfill.c.id == pk)).first()
+
+
+def deferred_in(conn: Conn, pool_names: Collection[str]) -> list[Row]:
+    query = sa.select(*_ti["attempt_pk", "pool", "pool_slots"])
+    return list(
+        conn.execute(query.where(_ti.state == TaskState.DEFERRED, _ti.pool.in_(pool_names)))
+    )
+
+
+def previous_run(conn: Conn, dag_pk: int, before: datetime, *, scheduled: bool) -> Row | None:
+    query = sa.select(*_run["id", "run_id", "state", "backfill_pk"])
+    query = query.where(_run.dag_pk == dag_pk, _run.sort_date < before)
+    if scheduled:
+        query = query.where(_run.run_type != RunType.MANUAL)
+    return conn.execute(query.order_by(*runs.NEWEST_FIRST).limit(1)).first()
+
+
+def unpassed(conn: Conn, run_pk: int, task_ids: Collection[str]) -> Row | None:
+    """An instance of these tasks that has neither succeeded nor been skipped."""
+    open_state = _ti.state.is_(None) | _ti.state.not_in({*PASSED_STATES, TaskState.REMOVED})
+    query = sa.select(_ti.task_id, _ti.state).where(_ti.run_pk == run_pk, open_state)
+    return conn.execute(query.where(_ti.task_id.in_(task_ids)).limit(1)).first()
+
+
+def last_failures(conn: Conn, dag_pk: int, count: int) -> bool:
+    """Whether the newest `count` runs that have ended all failed."""
+    ended = (_run.dag_pk == dag_pk) & _run.state.not_in(ACTIVE_RUN_STATES)
+    newest = sa.select(_run.state).where(ended).order_by(*runs.NEWEST_FIRST).limit(count)
+    return conn.scalars(newest).all() == [RunState.FAILED] * count

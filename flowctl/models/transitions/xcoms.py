@@ -1,0 +1,138 @@
+"""XComs: JSON text that only a host decodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import sqlalchemy as sa
+
+from flowctl.models.columns import MYSQL, batches, now
+from flowctl.models.database import Conn, Row
+from flowctl.models.schema.tables import dag, dag_run, task_instance, xcom
+from flowctl.spec.errors import Invalid
+from flowctl.spec.records import StoredXCom, XCom
+from flowctl.spec.requests import PullXComs
+
+MAX_KEY_LENGTH = 512
+
+_ti = task_instance.c
+_INSERT = xcom.insert()
+_FORGET = xcom.delete().where(
+    xcom.c.ti_pk == sa.bindparam("ti"), xcom.c.key.in_(sa.bindparam("keys", expanding=True))
+)
+_STORED = sa.select(
+    dag_run.c.run_id,
+    _ti.task_id,
+    _ti.map_index,
+    *xcom.c["key", "value", "created_at", "secret_spans"],
+).select_from(xcom.join(task_instance).join(dag_run).join(dag))
+
+
+def check(key: str) -> None:
+    if not 0 < len(key) <= MAX_KEY_LENGTH:
+        raise Invalid(f"An XCom's key must have 1 to {MAX_KEY_LENGTH} characters.", "key")
+
+
+def put(conn: Conn, ti_pk: int, values: Iterable[XCom], *, may_exist: bool = True) -> None:
+    by_key = {each.key: each for each in values}
+    if not by_key:
+        return
+    for key in by_key:
+        check(key)
+    _refuse_oversized(conn, by_key.values())
+    if may_exist:
+        delete(conn, ti_pk, by_key)
+    shared = {"ti_pk": ti_pk, "created_at": now()}
+    rows = [
+        shared
+        | {"key": x.key, "value": x.value, "length": x.length, "secret_spans": x.secret_spans}
+        for x in by_key.values()
+    ]
+    conn.execute(_INSERT, rows)
+
+
+def delete(conn: Conn, ti_pk: int, keys: Iterable[str]) -> int:
+    return sum(
+        conn.execute(_FORGET, {"ti": ti_pk, "keys": batch}).rowcount for batch in batches(keys)
+    )
+
+
+def pull(conn: Conn, wanted: PullXComs) -> list[StoredXCom]:
+    query = _STORED.where(dag.c.dag_id == wanted.dag_id)
+    if wanted.task_ids is not None:
+        query = query.where(_ti.task_id.in_(wanted.task_ids))
+    if wanted.key is not None:
+        query = query.where(xcom.c.key == wanted.key)
+    if wanted.map_indexes is not None:
+        query = query.where(_ti.map_index.in_(wanted.map_indexes))
+    if wanted.include_prior_dates:
+        return _latest(conn, query, wanted)
+    query = query.where(dag_run.c.run_id == wanted.run_id).order_by(_ti.task_id, _ti.map_index)
+    return [StoredXCom(*row) for row in conn.execute(query)]
+
+
+def _latest(
+    conn: Conn, query: sa.Select[tuple[object, ...]], wanted: PullXComs
+) -> list[StoredXCom]:
+    """The newest value of each task, index and key, in this run or an earlier one."""
+    this_run = (dag.c.dag_id == wanted.dag_id) & (dag_run.c.run_id == wanted.run_id)
+    place = sa.select(dag_run.c.sort_date, dag_run.c.id).join(dag).where(this_run)
+    date, pk = conn.execute(place).first() or (now(), 0)
+    # Of two runs that share a date, the one that was made first is the earlier.
+    not_later = (dag_run.c.sort_date < date) | (dag_run.c.id <= pk)
+    age = sa.func.row_number().over(
+        partition_by=(_ti.task_id, _ti.map_index, xcom.c.key),
+        order_by=(dag_run.c.sort_date.desc(), dag_run.c.id.desc()),
+    )
+    ranked = (
+        query.add_columns(dag_run.c.sort_date, _ti.run_pk, age.label("age"))
+        .where(dag_run.c.sort_date <= date, not_later)
+        .subquery()
+    )
+    newest = sa.select(*ranked.c[:7]).where(sa.true() if wanted.every_run else ranked.c.age == 1)
+    order = ranked.c.sort_date.desc(), ranked.c.run_pk.desc(), ranked.c.task_id, ranked.c.map_index
+    return [StoredXCom(*row) for row in conn.execute(newest.order_by(*order))]
+
+
+def _of_task(run_pk: int, task_id: str, key: str) -> sa.ColumnElement[bool]:
+    return (
+        (xcom.c.ti_pk == _ti.id)
+        & (_ti.run_pk == run_pk)
+        & (_ti.task_id == task_id)
+        & (xcom.c.key == key)
+    )
+
+
+def elements(conn: Conn, run_pk: int, task_id: str, key: str) -> Sequence[int] | None:
+    """What there is to expand over, if anything.
+
+    The positions in a task's list or dict, or the indexes at which a mapped task has values.
+    """
+    query = sa.select(_ti.map_index, xcom.c.length).where(_of_task(run_pk, task_id, key))
+    rows = conn.execute(query.order_by(_ti.map_index)).all()
+    if rows and rows[-1].map_index < 0:
+        return None if rows[-1].length is None else range(rows[-1].length)
+    return [row.map_index for row in rows if row.map_index >= 0] or None
+
+
+def summary(conn: Conn, run_pk: int, task_id: str, key: str) -> Row | None:
+    """The `length` of an unmapped task's value, in a row that changes when the value does."""
+    unmapped = _of_task(run_pk, task_id, key) & (_ti.map_index == -1)
+    query = sa.select(xcom.c.length, xcom.c.created_at, _ti.try_number).where(unmapped)
+    return conn.execute(query).first()
+
+
+def value(conn: Conn, run_pk: int, task_id: str, key: str, index: int = -1) -> str | None:
+    this = _of_task(run_pk, task_id, key) & (_ti.map_index == index)
+    return conn.scalars(sa.select(xcom.c.value).where(this)).first()
+
+
+def _refuse_oversized(conn: Conn, values: Iterable[XCom]) -> None:
+    """MySQL hangs up on a statement that is too long, which would look like an outage."""
+    size = sum(len(each.value) + each.value.count('"') + each.value.count("\\") for each in values)
+    if size > 1_000_000 and conn.dialect.name in MYSQL:
+        limit = conn.exec_driver_sql("SELECT @@max_allowed_packet").scalar_one()
+        if size > limit - 10_000:
+            raise Invalid(
+                f"An XCom of {size:,} bytes is over MySQL's max_allowed_packet, {limit:,}."
+            )

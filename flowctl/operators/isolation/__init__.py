@@ -1,0 +1,1 @@
+"""Tasks that run in another Python interpreter."""

@@ -1,0 +1,1 @@
+"""Building mail and sending it."""

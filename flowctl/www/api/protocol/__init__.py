@@ -1,0 +1,1 @@
+"""What all endpoints share: routing, validation, lists, errors and the OpenAPI document."""

@@ -1,0 +1,129 @@
+"""The installer, in an environment of its own, against a folder of made-up wheels."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import packaging
+import pytest
+import uv
+
+import flowctl
+from flowctl.cli.admin import installer
+from flowctl.spec.errors import Invalid
+
+P = "apache-airflow-providers-"
+WHEELS = {
+    "flowctl==1": ["vital<2", "absent; extra == 'dev'"],
+    "vital==1": [],
+    "vital==2": [],
+    "apache-airflow==3": [],
+    f"{P}plain==1": [],
+    f"{P}plain==2": ["apache-airflow>=2", f"{P}standard", f"{P}shared"],
+    f"{P}shared==1": [],
+    f"{P}shared==2": ["vital>=2"],
+    f"{P}greedy==1": [],
+    f"{P}greedy==9": ["vital>=2"],
+    f"{P}rival==1": [f"{P}plain<2"],
+    **{f"{name}==1": [] for name in installer._ASSUMED},
+}
+MAIN = """
+import sys
+from flowctl.cli import installer
+from flowctl.spec.errors import FlowctlError
+try:
+    print(*installer.install(sys.argv[1:]))
+except FlowctlError as error:
+    print(type(error).__name__, error)
+"""
+
+
+def write_wheel(folder, pin, requires):
+    name, version = pin.split("==")
+    stem = f"{name.replace('-', '_')}-{version}"
+    files = {
+        "METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        + "".join(f"Requires-Dist: {each}\n" for each in requires),
+        "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "entry_points.txt": "[apache_airflow_provider]\ninfo = a:b\n" if P in name else "",
+        "RECORD": "",
+    }
+    files["RECORD"] = "".join(f"{stem}.dist-info/{file},,\n" for file in files)
+    with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+        for file, text in files.items():
+            wheel.writestr(f"{stem}.dist-info/{file}", text)
+
+
+class Environment:
+    def __init__(self, folder):
+        self.venv = folder / "venv"
+        for pin, requires in WHEELS.items():
+            write_wheel(folder, pin, requires)
+        (folder / "code").mkdir()
+        for module in (flowctl, packaging, uv):
+            (folder / "code" / module.__name__).symlink_to(Path(module.__file__).parent)
+        (folder / "uv.toml").write_text(f"no-index = true\nfind-links = [{str(folder)!r}]\n")
+        self.env = {
+            "PATH": os.environ["PATH"],
+            "PYTHONPATH": str(folder / "code"),
+            "UV_CONFIG_FILE": str(folder / "uv.toml"),
+            "UV_CACHE_DIR": str(folder / "cache"),
+        }
+        program = uv.find_uv_bin()
+        self.run(program, "venv", "--python", sys.executable, self.venv)
+        (self.venv / "bin" / "uv").symlink_to(program)
+        self.run(program, "pip", "install", "--python", self.venv, "flowctl")
+
+    def run(self, *command):
+        options = {"env": self.env, "cwd": self.venv.parent, "text": True}
+        return subprocess.check_output(command, **options)
+
+    def install(self, *names):
+        return self.run(self.venv / "bin" / "python", "-c", MAIN, *names)
+
+    def packages(self):
+        found = self.venv.glob("lib/*/site-packages/*.dist-info")
+        return {path.stem.removeprefix(P.replace("-", "_")) for path in found}
+
+
+@pytest.fixture
+def environment(tmp_path):
+    return Environment(tmp_path)
+
+
+def test_the_newest_is_installed_without_airflow_and_an_older_companion_is_named(environment):
+    said = environment.install("plain", "standard")
+    assert {"plain-2", "shared-1", "vital-1", "tenacity-1"} <= environment.packages()
+    assert "apache_airflow-3" not in environment.packages()
+    assert "shared came along at 1" in said and "standard provider is built in" in said
+
+    before = environment.packages()
+    assert environment.install("rival").startswith("Conflict")  # it would take `plain` back
+    assert environment.packages() == before
+
+
+def test_a_release_that_would_break_flowctl_is_refused_and_no_old_one_is_picked(environment):
+    before = environment.packages()
+    said = environment.install("plain", "greedy")
+    assert said.startswith("Conflict") and "vital" in said and "NAME==VERSION" in said
+    assert environment.install("plian").startswith("NotFound")
+    assert environment.packages() == before
+
+    environment.install("greedy==1")
+    assert {"greedy-1", "vital-1"} <= environment.packages()
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["apache-spark", "Apache.Spark", "apache_spark", " apache-airflow-providers-apache-spark"],
+)
+def test_a_name_may_be_spelt_as_a_package_or_as_an_import(text):
+    assert installer.requirement(text).name == f"{P}apache-spark"
+
+
+@pytest.mark.parametrize("text", ["", "--index-url=x", "a b", "x @ file:///x", "apache-airflow"])
+def test_anything_else_is_refused(text):
+    with pytest.raises(Invalid):
+        installer.requirement(text)
