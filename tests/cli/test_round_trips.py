@@ -79,7 +79,7 @@ def test_connections(db, again, name, info):
     connections.save(db, ADA, [info])
     again("connections", tables.connection, name)
     with db.read() as conn:
-        assert stored_connections.every(conn) == [info]
+        assert stored_connections.get(conn, info.conn_id) == info
 
 
 @each_format

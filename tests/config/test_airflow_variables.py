@@ -11,7 +11,7 @@ from flowctl.config.options import OPTIONS
 from flowctl.host.files.dagbag import DagBag
 from flowctl.spec.errors import Invalid
 from tests.cli.support import run_command
-from tests.support.site import environment
+from tests.support.site import environment, held_to_permissions
 
 BACKEND = """
 from airflow.secrets import BaseSecretsBackend
@@ -193,14 +193,12 @@ def test_the_file_reads_percent_signs_as_airflow_does_and_lists_them_back(home, 
         os.mkdir,
         lambda path: path.symlink_to("unmounted/flowctl.cfg"),
         lambda path: path.symlink_to(path.name),
-        pytest.param(
-            lambda path: path.touch(mode=0),
-            marks=pytest.mark.skipif(os.geteuid() == 0, reason="root reads any file"),
-        ),
+        lambda path: path.touch(mode=0),
     ],
 )
 def test_a_settings_file_that_cannot_be_read_stops_the_start(home, spoil):
     spoil(home / "flowctl.cfg")
-    settings.current.cache_clear()
-    assert "flowctl.cfg" in run_command("scheduler --num-runs 1", status=1).stderr
+    done = held_to_permissions("scheduler", "--num-runs", "1")
+    assert done.returncode == 1
+    assert "flowctl.cfg" in done.stderr
     assert not (home / "flowctl.db").exists()

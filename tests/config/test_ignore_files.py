@@ -8,7 +8,7 @@ import pytest
 from flowctl.config import discovery
 from flowctl.runner.folder_remarks import FolderRemarks
 from tests.cli.support import run_command
-from tests.support.site import environment
+from tests.support.site import environment, held_to_permissions
 
 FILES = {"latest_sales.py", "test_a.py", "gold/revenue.py", "old/b.py", "gold/old/c.py"}
 
@@ -101,8 +101,9 @@ def test_an_unreadable_ignore_file_is_an_error_and_its_folder_is_left(folder):
     assert error["filepath"] == "old/.airflowignore"
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root reads any folder")
 def test_an_unreadable_folder_is_an_error(folder):
     (folder / "old").chmod(0)
-    assert "Permission denied" in run_command("check", status=1).stdout
+    done = held_to_permissions("check")
+    assert done.returncode == 1
+    assert "Permission denied" in done.stdout
     (folder / "old").chmod(0o700)

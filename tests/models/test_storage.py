@@ -49,7 +49,8 @@ def test_the_migrations_build_what_the_models_describe(any_db):
 
 KILLED_MIGRATION = """
 import itertools, os, sys, sqlalchemy as sa
-from flowctl.models import database, schema
+from flowctl.models import database
+from flowctl.models.schema import migration
 db, count = database.Database(sys.argv[1]), itertools.count(1)
 
 @sa.event.listens_for(db.engine, "after_cursor_execute")
@@ -57,7 +58,7 @@ def die(conn, cursor, statement, *_):
     if statement.lstrip().startswith("CREATE") and next(count) == 12:
         os.kill(os.getpid(), 9)
 
-schema.migrate(db)
+migration.migrate(db)
 """
 
 

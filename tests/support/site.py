@@ -27,6 +27,12 @@ from tests.support.waiting import wait_for
 FLOWCTL = str(Path(sys.executable).with_name("flowctl"))
 
 
+def held_to_permissions(*args):
+    """Run a command that file modes apply to, even if the tests run as root."""
+    drop = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    return subprocess.run([*drop, FLOWCTL, *args], capture_output=True, text=True)
+
+
 @functools.cache
 def _empty_database():
     folder = tempfile.TemporaryDirectory()

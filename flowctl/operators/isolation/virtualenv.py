@@ -50,8 +50,8 @@ _COPIED = {
 }
 # What the other interpreter runs, in place of flowctl.
 _PROGRAM = (
-    "operators/isolated_main.py",
-    "operators/isolated_airflow.py",
+    "operators/isolation/isolated_main.py",
+    "operators/isolation/isolated_airflow.py",
     "config/channel.py",
     "posix/streams.py",
 )

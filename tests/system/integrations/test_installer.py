@@ -31,7 +31,7 @@ WHEELS = {
 }
 MAIN = """
 import sys
-from flowctl.cli import installer
+from flowctl.cli.admin import installer
 from flowctl.spec.errors import FlowctlError
 try:
     print(*installer.install(sys.argv[1:]))
