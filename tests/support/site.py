@@ -91,6 +91,10 @@ class Site:
         return self
 
     def __exit__(self, kind, *_):
+        if "COVERAGE_PROCESS_CONFIG" in os.environ:  # a killed service would save no counts
+            for process in self.processes:
+                process.terminate()
+            psutil.wait_procs(self.tree(), timeout=5)
         self.kill_all()
         self.db.close()
         if kind is None:
