@@ -25,11 +25,11 @@ from playwright.sync_api import Page, sync_playwright
 from benchmarks import history
 from flowctl.actions import Actor, users
 from flowctl.config import settings
+from flowctl.logs import log_files
 from flowctl.models.database import Database
 from flowctl.models.queries import listings
 from flowctl.models.schema.migration import open_database
 from flowctl.models.transitions import runs
-from flowctl.runner import log_store
 
 REPEATS = 5
 # The page that each starts on, and the link.
@@ -62,7 +62,7 @@ def _with_log(db: Database, task_id: str, size: int) -> str:
     with db.read() as conn:
         task = listings.TASKS.first(conn, {"dag_id": history.BUSY, "task_id": task_id})
     assert task
-    path = Path(log_store.path(runs.task_info(task)))
+    path = Path(log_files.path(runs.task_info(task)))
     path.parent.mkdir(parents=True)
     line = b"[2025-01-01T00:00:00.000+0000] {pipeline.py:9} INFO - Copied a batch of 5,000 rows\n"
     path.write_bytes(line * max(1, size // len(line)))
@@ -97,7 +97,7 @@ def _in_browser(page: Page, paths: dict[str, str]) -> dict[str, float]:
     reply = page.request.post("/login", form={"username": "timer", "password": "timer"})
     assert reply.ok
     found = {}
-    for name, path in paths.items():
+    for name, path in log_files.items():
         found[f"{name}_first_ms"] = _opening(page, path)
         if name == "home":  # nothing is cached in the browser yet
             found["home_cold_kb"] = page.evaluate(_BYTES) / 1000

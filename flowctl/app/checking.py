@@ -9,13 +9,13 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from flowctl.code import oneshot
 from flowctl.config import discovery, settings
 from flowctl.models import database, scratch
 from flowctl.models.database import Database
 from flowctl.models.schema import migration
 from flowctl.models.secrets import connections, variables
 from flowctl.models.transitions import pools
-from flowctl.runner import oneshot
 from flowctl.spec.errors import Unavailable
 from flowctl.spec.jobs import Parsed
 from flowctl.spec.providers import how_to_install

@@ -6,9 +6,9 @@ import os
 import socket
 import sys
 
+from flowctl.app.runner import Attached
 from flowctl.config import service_log
 from flowctl.models import database
-from flowctl.runner.attached import Attached
 from flowctl.runner.core import Runner
 
 

@@ -18,14 +18,15 @@ from flowctl.models.database import Conn
 from flowctl.models.transitions import attempts, callbacks
 from flowctl.posix import top_level
 from flowctl.rules import file_waits, masking
-from flowctl.runner import launching, results, turns
+from flowctl.runner import results
 from flowctl.runner.desk import Caller
+from flowctl.runner.hosts import launching, turns
+from flowctl.runner.hosts.load_limits import Watchdog
+from flowctl.runner.hosts.process import Process
 from flowctl.runner.office import Office
 from flowctl.runner.pauses import Pauses
-from flowctl.runner.process import Process
 from flowctl.runner.retrying import until_done
 from flowctl.runner.stopping import Stopper, cleanup_time
-from flowctl.runner.watchdog import Watchdog
 from flowctl.spec import hosting
 from flowctl.spec.errors import DatabaseFault, FlowctlError
 from flowctl.spec.jobs import Result, Retrying, Started

@@ -18,7 +18,7 @@ from flowctl.models.transitions import attempts, services
 from flowctl.posix import presence
 from flowctl.runner.attempt import Attempt
 from flowctl.runner.desk import Desk
-from flowctl.runner.hosts import Hosts
+from flowctl.runner.hosts.pool import Hosts
 from flowctl.runner.office import Office
 from flowctl.runner.postponing import Postponer
 from flowctl.runner.retrying import until_done

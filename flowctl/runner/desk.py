@@ -11,13 +11,13 @@ from msgspec import Raw
 
 from flowctl.models.database import Conn, Database
 from flowctl.models.secrets import kept_secrets, xcom_secrets
+from flowctl.models.store import answers
 from flowctl.posix import wire
 from flowctl.rules.masking import Masker
-from flowctl.runner import answers
 from flowctl.runner.clerk import Clerk
-from flowctl.runner.process import Process
+from flowctl.runner.hosts.load_limits import see_loaded
+from flowctl.runner.hosts.process import Process
 from flowctl.runner.secrets import prepare_to_store, secrets_of
-from flowctl.runner.watchdog import see_loaded
 from flowctl.spec import errors
 from flowctl.spec import requests as r
 from flowctl.spec.hosting import Answer, Exited, Running

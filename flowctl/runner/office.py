@@ -6,11 +6,11 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 
+from flowctl.logs.writer import LogWriter
 from flowctl.models.database import Conn
 from flowctl.models.transitions import inbox
 from flowctl.runner.desk import Desk
-from flowctl.runner.hosts import Hosts
-from flowctl.runner.log_writer import LogWriter
+from flowctl.runner.hosts.pool import Hosts
 from flowctl.runner.pauses import Grants
 from flowctl.runner.postponing import Postponer
 from flowctl.runner.starts import Starts

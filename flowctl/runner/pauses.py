@@ -13,9 +13,9 @@ from flowctl.models.columns import now
 from flowctl.models.database import Conn
 from flowctl.models.transitions import pokes
 from flowctl.posix import wire
-from flowctl.runner import launching
 from flowctl.runner.desk import Desk
-from flowctl.runner.process import Process
+from flowctl.runner.hosts import launching
+from flowctl.runner.hosts.process import Process
 from flowctl.spec.errors import FlowctlError
 from flowctl.spec.hosting import Answer
 from flowctl.spec.jobs import AttemptJob

@@ -10,8 +10,8 @@ import psutil
 
 from flowctl.config import settings
 from flowctl.posix import family
-from flowctl.runner import launching
-from flowctl.runner.process import Process
+from flowctl.runner.hosts import launching
+from flowctl.runner.hosts.process import Process
 
 
 def cleanup_time() -> float:

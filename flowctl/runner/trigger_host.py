@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
-from flowctl.runner.process import Process
+from flowctl.runner.hosts.process import Process
 from flowctl.spec import hosting
 from flowctl.spec.jobs import AttemptJob, Resume, Unwatch, Watch
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import logging
 import time
 
+from flowctl.logs import writer
 from flowctl.models.database import Conn, Database, Row
 from flowctl.models.transitions import attempts, inbox, services
 from flowctl.posix import family, presence
-from flowctl.runner import log_writer, starts
+from flowctl.runner import starts
 from flowctl.spec.hosting import mark
 from flowctl.spec.records import TaskInfo
 from flowctl.spec.states import TaskState
@@ -83,5 +84,5 @@ class Recovery:
             log.warning("Tasks failed because %s: %d.", cause.replace("its", "their", 1), len(lost))
             with self._db.write() as conn:
                 for ti in lost:
-                    log_writer.note_loss(conn, ti, cause)
+                    writer.note_loss(conn, ti, cause)
         presence.withdraw(runner_id)

@@ -9,12 +9,12 @@ import time
 from contextlib import suppress
 
 from flowctl.executors.base import Executor, Unclaimed
+from flowctl.executors.local_runner import LocalRunner
 from flowctl.models import wake
 from flowctl.models.columns import now
 from flowctl.models.database import Database
 from flowctl.models.transitions import attempts, dag_files, services
 from flowctl.posix import presence
-from flowctl.runner.local import LocalRunner
 from flowctl.scheduler.engine import Engine
 from flowctl.scheduler.lease import Lease
 from flowctl.scheduler.recovery import Recovery

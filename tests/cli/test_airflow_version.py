@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from flowctl.code import oneshot
 from flowctl.config import discovery, settings
 from flowctl.models.queries import listings
 from flowctl.models.transitions import audit, dags
-from flowctl.runner import oneshot
 
 SILENT = "from airflow import DAG\nd = DAG('d', schedule='@daily', start_date='2024-01-01')\n"
 OLD = SILENT.replace("schedule=", "schedule_interval=")

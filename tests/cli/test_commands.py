@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from flowctl.logs import log_files
 from flowctl.models.queries import listings
 from flowctl.models.transitions import audit, runs
-from flowctl.runner import log_store
 from flowctl.spec.dag import Schedule
 from tests.cli.support import daily, day
 from tests.support.site import environment
@@ -151,7 +151,7 @@ def test_notes(flowctl, sales):
 
 def write_log(stored, run_id, task_id, text):
     task = stored.rows(listings.TASKS, run_id=run_id, task_id=task_id)[0]
-    path = Path(log_store.path(runs.task_info(task), 1))
+    path = Path(log_files.path(runs.task_info(task), 1))
     path.parent.mkdir(parents=True)
     path.write_text(text)
     return path

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from flowctl.runner import templates
-from flowctl.runner.templates import IDLE_BYTES, Template, not_worth_keeping
+from flowctl.runner.hosts import templates
+from flowctl.runner.hosts.templates import IDLE_BYTES, Template, not_worth_keeping
 from flowctl.spec.footprint import Footprint, stamp
 
 A_DAY_LATER = 86_400

@@ -2,7 +2,7 @@
 
 import pytest
 
-from flowctl.runner import answers
+from flowctl.models.store import answers
 from flowctl.spec.errors import Conflict
 from flowctl.spec.requests import MarkRun, MarkTask, TriggerRun
 from flowctl.spec.states import RunState

@@ -1,10 +1,10 @@
 """Runs a real DAG's tasks in this process, one at a time, in the order that a test chooses."""
 
-from flowctl.app import inline
+from flowctl.app.trials import inline
 from flowctl.authoring import link
 from flowctl.authoring.definition.describe import describe
+from flowctl.models.store import answers
 from flowctl.models.transitions import attempts, changes, dag_files
-from flowctl.runner import answers
 from flowctl.spec import requests
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import Parsed

@@ -9,9 +9,9 @@ import pytest
 from flowctl.actions import tasks
 from flowctl.config.home import examples_folder
 from flowctl.host.files.loading import load
+from flowctl.logs import log_files
 from flowctl.models.queries import listings
 from flowctl.models.transitions import runs
-from flowctl.runner import log_store
 from tests.www.dag_files import MARKUP
 from tests.www.visiting import Html, visitor
 
@@ -92,7 +92,7 @@ def logged(store):
     with store.read() as conn:
         run = listings.RUNS.first(conn, {"dag_id": "busy"})
         task = tasks.get(conn, "busy", run.run_id, "step_0")
-    path = Path(log_store.path(runs.task_info(task)))
+    path = Path(log_files.path(runs.task_info(task)))
     path.parent.mkdir(parents=True)
     return f"/dags/busy/runs/{run.run_id}/tasks/step_0", path
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from flowctl.config import discovery, settings
 from flowctl.posix import family
-from flowctl.runner import launching, turns
 from flowctl.runner.desk import Desk
-from flowctl.runner.hosts import Hosts
-from flowctl.runner.process import Process
-from flowctl.runner.watchdog import Watchdog
+from flowctl.runner.hosts import launching, turns
+from flowctl.runner.hosts.load_limits import Watchdog
+from flowctl.runner.hosts.pool import Hosts
+from flowctl.runner.hosts.process import Process
 from flowctl.spec import hosting
 from flowctl.spec.footprint import Footprint, stamp
 from flowctl.spec.jobs import Parsed, ParseJob

@@ -8,17 +8,17 @@ from typing import Any
 
 import msgspec
 
-from flowctl.app import inline
-from flowctl.app.trial_command import Order
+from flowctl.app.trials import inline
+from flowctl.app.trials.command import Order
 from flowctl.authoring.definition.dag import DAG
 from flowctl.authoring.definition.describe import describe
 from flowctl.models.columns import now
 from flowctl.models.database import Database
 from flowctl.models.secrets import variables
+from flowctl.models.store import answers
 from flowctl.models.transitions import dags, runs
 from flowctl.rules import new_runs
 from flowctl.rules.graph import Graph
-from flowctl.runner import answers
 from flowctl.spec import requests as r
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.errors import Invalid, NotFound, suggestion

@@ -6,10 +6,10 @@ import asyncio
 
 from msgspec.structs import replace
 
+from flowctl.code.parser import Parser, Read
 from flowctl.config import discovery, stated_version
 from flowctl.models.transitions import version_choices
 from flowctl.runner.clerk import Clerk
-from flowctl.runner.parser import Parser, Read
 from flowctl.spec.footprint import stamp
 from flowctl.spec.jobs import ParseJob
 

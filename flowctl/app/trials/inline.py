@@ -9,8 +9,8 @@ from typing import TypeVar, cast
 
 import msgspec
 
-from flowctl.app import forked
-from flowctl.app.trial_exit import TaskExit
+from flowctl.app.trials import forked
+from flowctl.app.trials.task_exit import TaskExit
 from flowctl.authoring.definition.dag import DAG
 from flowctl.host.tasks import attempt, callbacks, children, impersonation
 from flowctl.host.triggers import server

@@ -11,16 +11,16 @@ import signal
 import socket
 from contextlib import suppress
 
+from flowctl.code.parser import Parser
+from flowctl.code.watcher import Watcher
 from flowctl.models.database import Database
 from flowctl.models.transitions import services
 from flowctl.rules import file_waits
-from flowctl.runner.channel import Channel
 from flowctl.runner.core import Runner
 from flowctl.runner.errands import Errands
-from flowctl.runner.parser import Parser
+from flowctl.runner.hosts.channel import Channel
 from flowctl.runner.retrying import until_done
 from flowctl.runner.triggers import Triggers
-from flowctl.runner.watcher import Watcher
 from flowctl.spec import progress
 from flowctl.spec.jobs import Done, Message, TicksJob
 

@@ -14,11 +14,11 @@ import time
 from flowctl.models.secrets import variables
 from flowctl.rules.masking import Masker
 from flowctl.rules.setting_secrets import standing_secrets
-from flowctl.runner import launching
 from flowctl.runner.desk import Desk
-from flowctl.runner.process import Process
-from flowctl.runner.templates import PACKAGES, SLOW_LOAD, Template, not_worth_keeping
-from flowctl.runner.watchdog import Watchdog
+from flowctl.runner.hosts import launching
+from flowctl.runner.hosts.load_limits import Watchdog
+from flowctl.runner.hosts.process import Process
+from flowctl.runner.hosts.templates import PACKAGES, SLOW_LOAD, Template, not_worth_keeping
 from flowctl.spec import hosting
 from flowctl.spec.footprint import Footprint, stamp
 from flowctl.spec.jobs import AttemptJob, DagFile

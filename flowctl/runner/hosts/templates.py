@@ -12,7 +12,7 @@ from functools import cached_property
 import psutil
 
 from flowctl.models.columns import now
-from flowctl.runner.process import Process
+from flowctl.runner.hosts.process import Process
 from flowctl.spec.footprint import Footprint, Stamp, stamp
 from flowctl.spec.jobs import DagFile
 

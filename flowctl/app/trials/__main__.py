@@ -1,4 +1,4 @@
-"""`python -m flowctl.app.trial_main ORDER`: the process behind `trial_command`."""
+"""`python -m flowctl.app.trials ORDER`: the process that `command.run` starts."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from flowctl.app import inline
-from flowctl.app.task_trial import TaskTrial
-from flowctl.app.trial import Trial
-from flowctl.app.trial_command import Order
+from flowctl.app.trials import inline
+from flowctl.app.trials.command import Order
+from flowctl.app.trials.one_task import TaskTrial
+from flowctl.app.trials.whole_run import Trial
 from flowctl.authoring import file_version, link
 from flowctl.authoring.definition.dag import DAG
 from flowctl.authoring.secrets.connection import Connection
@@ -28,11 +28,11 @@ from flowctl.host.tasks import attempt, children, shutdown, spawned
 from flowctl.models.columns import now
 from flowctl.models.database import Database
 from flowctl.models.schema import migration
+from flowctl.models.store import answers
 from flowctl.models.transitions import dags, runs, version_choices
 from flowctl.posix import streams
 from flowctl.rules.masking import Masker, secrets_in
 from flowctl.rules.setting_secrets import standing_secrets
-from flowctl.runner import answers
 from flowctl.runner.secrets import secrets_of
 from flowctl.spec import requests
 from flowctl.spec.errors import FlowctlError, Invalid, NotFound

@@ -12,11 +12,11 @@ from contextlib import suppress
 
 from flowctl.config import settings
 from flowctl.config.home import private_folder
+from flowctl.logs import log_files
 from flowctl.models.columns import now
 from flowctl.models.database import Conn
 from flowctl.models.transitions import log_chunks
 from flowctl.posix import shortage
-from flowctl.runner import log_store
 from flowctl.spec.errors import FlowctlError
 from flowctl.spec.records import TaskInfo
 
@@ -50,7 +50,7 @@ def _line(level: str, text: str) -> bytes:
 
 def note_loss(conn: Conn, ti: TaskInfo, cause: str) -> None:
     """End the log of a try whose runner is gone, wherever readers will look for it."""
-    line, path = b"\n" + _line("ERROR", f"Task failed: {cause}"), log_store.path(ti)
+    line, path = b"\n" + _line("ERROR", f"Task failed: {cause}"), log_files.path(ti)
     if log_chunks.sizes(conn, ti.pk, ti.try_number) or not os.path.exists(path):
         log_chunks.add(conn, ti.pk, ti.try_number, secrets.token_hex(16), line)
         return
@@ -71,7 +71,7 @@ class LogWriter:
 
     async def open(self) -> None:
         """Waits for room on a disk, or for a descriptor. Raises OSError for any other fault."""
-        path, warned = log_store.path(self._ti), False
+        path, warned = log_files.path(self._ti), False
         while self._file is None:
             try:
                 self._file = _open(path)
@@ -115,7 +115,7 @@ class LogWriter:
                 async with asyncio.timeout(_CHUNK_EVERY):
                     await self._hurry.wait()
             while os.fstat(file).st_size > self._stored:
-                with open(log_store.path(self._ti), "rb") as source:
+                with open(log_files.path(self._ti), "rb") as source:
                     data = os.pread(source.fileno(), _CHUNK, self._stored)
                 if not data:  # something else has taken the file's place
                     break

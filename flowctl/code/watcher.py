@@ -8,16 +8,16 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from flowctl.code.file_reader import FileReader
+from flowctl.code.folder import Folder, with_changed_variables
+from flowctl.code.folder_remarks import FolderRemarks
+from flowctl.code.parser import Parser, Read
 from flowctl.config import settings
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database
 from flowctl.models.transitions import dag_files
 from flowctl.models.transitions.dag_files import KnownFile
 from flowctl.runner.clerk import Clerk
-from flowctl.runner.file_reader import FileReader
-from flowctl.runner.folder import Folder, with_changed_variables
-from flowctl.runner.folder_remarks import FolderRemarks
-from flowctl.runner.parser import Parser, Read
 from flowctl.runner.retrying import until_done
 from flowctl.spec.errors import FlowctlError
 from flowctl.spec.jobs import Parsed, ParseJob

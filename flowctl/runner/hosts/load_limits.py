@@ -10,8 +10,8 @@ import psutil
 
 from flowctl.config import settings
 from flowctl.posix import top_level
-from flowctl.runner import turns
-from flowctl.runner.process import Process
+from flowctl.runner.hosts import turns
+from flowctl.runner.hosts.process import Process
 from flowctl.spec.hosting import Running
 from flowctl.spec.jobs import Message
 

@@ -15,9 +15,9 @@ from contextlib import suppress
 from flowctl.config import withheld
 from flowctl.posix import family, shortage
 from flowctl.rules.masking import Masker
-from flowctl.runner import launching
-from flowctl.runner.channel import Channel
-from flowctl.runner.output import Output
+from flowctl.runner.hosts import launching
+from flowctl.runner.hosts.channel import Channel
+from flowctl.runner.hosts.output import Output
 from flowctl.spec.hosting import Exited, Fork, Forked, Retire
 from flowctl.spec.jobs import Message
 

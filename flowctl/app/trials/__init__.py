@@ -1,0 +1,1 @@
+"""Trials: `dag.test()`, `dags test` and `tasks test`, which run user code and record nothing."""

@@ -1,0 +1,246 @@
+"""`dag.test()`: one run through the real scheduler, on a throwaway database, in this process."""
+
+from __future__ import annotations
+
+import atexit
+import json
+import logging
+import re
+import shutil
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from flowctl.app.trials import inline
+from flowctl.authoring import link
+from flowctl.authoring.definition.dag import DAG
+from flowctl.authoring.definition.describe import describe
+from flowctl.config import channel
+from flowctl.executors.local import LocalExecutor
+from flowctl.models.columns import now
+from flowctl.models.database import Database
+from flowctl.models.schema import migration
+from flowctl.models.secrets import connections as stored_connections
+from flowctl.models.secrets import sealing
+from flowctl.models.secrets import variables as stored_variables
+from flowctl.models.store import answers
+from flowctl.models.transitions import attempts, callbacks, dag_files, dags, runs
+from flowctl.runner import errands
+from flowctl.scheduler.engine import Engine
+from flowctl.spec import requests
+from flowctl.spec.dag import DEFAULT_POOL, DagSpec
+from flowctl.spec.errors import FlowctlError
+from flowctl.spec.footprint import Footprint
+from flowctl.spec.jobs import AttemptJob, CallbackJob, Message, Parsed, Result
+from flowctl.spec.progress import Launch, News, WatchTrigger
+from flowctl.spec.records import ConnectionInfo, RunInfo, task_name
+from flowctl.spec.states import ACTIVE_RUN_STATES, TaskState
+
+log = logging.getLogger("airflow.task")
+
+
+def test_dag(
+    dag: DAG,
+    *,
+    logical_date: datetime | None = None,
+    run_after: datetime | None = None,
+    conf: str | Mapping[str, Any] | None = None,
+    variables: Mapping[str, str] | None = None,
+    connections: Iterable[ConnectionInfo] = (),
+    mark_success_pattern: str | re.Pattern[str] | None = None,
+) -> RunInfo:
+    """The database stays connected afterwards, so that a test can look at what happened."""
+    trial = Trial(mark_success_pattern)
+    with trial.db.write() as conn:
+        for key, value in (variables or {}).items():
+            stored_variables.put(conn, key, value)
+        for info in connections:
+            stored_connections.put(conn, info)
+    text = conf if isinstance(conf, str) else json.dumps(conf or {})
+    outer = link.connect(trial.answer)
+    if not channel.is_open():
+        return trial.run(dag, logical_date, run_after, text)
+    # Within a task, the run sees what is stored, and the task gets its own link back.
+    link.connect(partial(trial.answer_or_read, outer))
+    try:
+        return trial.run(dag, logical_date, run_after, text)
+    finally:
+        link.connect(lambda request: (trial.answer if trial.holds(request) else outer)(request))
+
+
+def _for_trial(spec: DagSpec, skipped: str | re.Pattern[str] | None) -> DagSpec:
+    """With no schedule, no waits between tries, no pools and no mail."""
+    spec.schedule.assets, spec.paused_at_creation = None, False
+    spec.allowed_run_types = []  # a trial is no run
+    spec.max_active_runs = spec.max_active_tasks = 1_000_000
+    for task in spec.tasks:
+        task.pool, task.pool_slots, task.email, task.depends_on_past = DEFAULT_POOL, 0, [], False
+        task.retry.delay = task.retry.backoff = 0
+        task.is_empty |= bool(skipped and re.fullmatch(skipped, task.task_id))
+    return spec
+
+
+class Trial:
+    id = "trial"  # it stands in for the scheduler's runner
+
+    def __init__(
+        self,
+        mark_success_pattern: str | re.Pattern[str] | None = None,
+        find_dag: Callable[[str], DAG | None] = lambda dag_id: None,
+    ) -> None:
+        folder = tempfile.mkdtemp(prefix="flowctl-trial-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        sealing.make_do()
+        self.db = Database(f"sqlite:///{folder}/flowctl.db")
+        migration.migrate(self.db)
+        self._pattern, self._find_dag = mark_success_pattern, find_dag
+        self._dags: dict[str, DAG] = {}
+        self._runs: set[tuple[str, str]] = set()
+        self._launches: deque[Launch] = deque()
+        self._watches: deque[WatchTrigger] = deque()
+        self._job: AttemptJob | None = None
+        self._pausing = False
+        self._deferrals: dict[int, Result] = {}
+        # Only runs that it is given: the DAG's own schedule must make none.
+        self._engine = Engine(self.db, 0, LocalExecutor(self), backfills_only=True, parallelism=0)
+
+    def send(self, message: Message) -> None:
+        if isinstance(message, Launch):
+            self._launches.append(message)
+        elif isinstance(message, WatchTrigger):
+            self._watches.append(message)
+
+    def run(
+        self, dag: DAG, date: datetime | None, run_after: datetime | None, conf: str
+    ) -> RunInfo:
+        self._add(dag)
+        wanted = requests.TriggerRun(dag.dag_id, logical_date=date, run_after=run_after, conf=conf)
+        wanted = inline.as_sent(wanted)
+        wanted.run_after = min(wanted.run_after or now(), now())  # a date to come must not wait
+        return self._see_through(
+            self.db.transact(lambda conn: answers.trigger(conn, wanted, self.id))
+        )
+
+    def _add(self, dag: DAG) -> None:
+        for each in dag, *dag.subdags:
+            each.validate()
+            self._dags[each.dag_id] = each
+            parsed = inline.as_sent(Parsed(dags=[describe(each)]))
+            _for_trial(parsed.dags[0], self._pattern)
+            with self.db.write() as conn:
+                dag_files.store(conn, each.dag_id, parsed, Footprint(), 0)
+
+    def _see_through(self, run: RunInfo) -> RunInfo:
+        self._runs.add((run.dag_id, run.run_id))
+        while True:
+            self._run_what_is_ready()
+            with self.db.read() as conn:
+                row = dags.get(conn, run.dag_id)
+                run = runs.run_info(runs.get(conn, row.id, run.run_id))
+            if row.error:
+                raise FlowctlError(row.error)
+            if run.state not in ACTIVE_RUN_STATES:
+                return run
+            if self._watches:  # last, as a trigger may be waiting for a task
+                self._await_trigger(self._watches.popleft())
+            else:
+                time.sleep(min(1, max(0, (self._engine.next_step() - now()).total_seconds())))
+
+    def _pause(self, request: requests.ReleaseSlot) -> str | None:
+        """Other tasks run inside a sensor's pause, since it may be waiting for one of them."""
+        if self._pausing and request.may_leave:  # it might wait for the one that it has interrupted
+            return "a test run has one process, and another task waits in it"
+        outer, self._pausing = self._pausing, True
+        try:
+            self._run_what_is_ready(until=now() + timedelta(seconds=request.seconds))
+        finally:
+            self._pausing = outer
+        return None
+
+    def _run_what_is_ready(self, until: datetime | None = None) -> None:
+        while True:
+            self._engine.check_inbox()
+            self._engine.step()
+            self._call_back()
+            if self._launches:
+                self._attempt(self._launches.popleft())
+                if until and now() >= until:
+                    return
+            elif self._engine.next_step() > now():
+                return
+
+    def _attempt(self, launch: Launch) -> None:
+        job, outer = launch.job, self._job
+        job.resume = attempts.open_resume(launch.resume) if launch.resume else None
+
+        name = task_name(job.ti.task_id, job.ti.map_index)
+
+        def record(result: Result) -> None:
+            result.callback = "done" if result.callback == "next" else result.callback
+            if result.state is TaskState.DEFERRED:
+                self._deferrals[job.attempt_id] = result
+            ended, _ = self.db.transact(lambda conn: attempts.finish(conn, job, result))
+            self._engine.hear([News(ended=[ended])])
+            state = ended.change.state if ended.change else "stopped"
+            log.info("Task %s: %s%s", name, state, f" ({result.reason})" * bool(result.reason))
+
+        with self.db.read() as conn:
+            stop = attempts.held_by(conn, self.id).get(job.attempt_id)
+        if stop:
+            record(Result(state=TaskState.FAILED, reason=stop))
+            return
+        log.info("Running task %s, try %d", name, job.ti.try_number)
+        self._job = job
+        try:
+            inline.run(job, self._dags[job.run.dag_id], record, test_mode=False)
+        finally:
+            self._job = outer
+
+    def _await_trigger(self, order: WatchTrigger) -> None:
+        if result := self._deferrals.pop(order.job.attempt_id, None):
+            resume = attempts.open_resume(order.resume)
+            fired = inline.await_trigger(resume, result)
+            ended = self.db.transact(lambda conn: attempts.fire(conn, order.job, resume, fired))
+            self._engine.hear([News(ended=[ended] if ended else [])])
+
+    def _call_back(self) -> None:
+        with self.db.read() as conn:
+            due = callbacks.due(conn)
+        for row in due:
+            with self.db.write() as conn:
+                job = errands.claim(conn, row, self.id)
+                callbacks.settle(conn, row.id)
+            if isinstance(job, CallbackJob):
+                inline.call_back(job, self._dags[job.run.dag_id])
+
+    def holds(self, request: requests.Request[Any]) -> bool:
+        """Whether the request is about one of this trial's runs."""
+        run_ids = getattr(request, "run_ids", None) or [getattr(request, "run_id", None)]
+        return (getattr(request, "dag_id", None), run_ids[0]) in self._runs
+
+    def answer_or_read(self, real: link.Answerer, request: requests.Request[Any]) -> object:
+        """Variables and connections that the trial lacks are read from the `real` database."""
+        reply = self.answer(request)
+        shared = isinstance(request, requests.GetVariable | requests.GetConnection | requests.Mask)
+        return real(request) if shared and reply is None else reply
+
+    def answer(self, request: requests.Request[Any]) -> object:
+        request, job = inline.as_sent(request), self._job
+        if isinstance(request, requests.ReleaseSlot):
+            return self._pause(request)
+        if isinstance(request, requests.Mask):
+            return None
+        if isinstance(request, requests.TriggerRun | requests.GetDag):
+            unknown = request.dag_id not in self._dags
+            if unknown and (other := self._find_dag(request.dag_id)):
+                self._add(other)
+        if not isinstance(request, answers.WRITES):
+            with self.db.read() as conn:
+                return answers.read(conn, request, job)
+        reply = self.db.transact(lambda conn: answers.write(conn, request, job, fenced=False))
+        # With one process, a run that a task starts has to go before the task can wait for it.
+        return self._see_through(reply) if isinstance(reply, RunInfo) else reply

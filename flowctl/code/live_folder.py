@@ -1,0 +1,68 @@
+"""Whether a command's dags folder is the one that the stored DAGs are run from."""
+
+from __future__ import annotations
+
+import os
+import socket
+from typing import NamedTuple
+
+from flowctl.config import discovery, settings
+from flowctl.models.database import Conn, Database, Row
+from flowctl.models.transitions import dag_files, services
+from flowctl.models.transitions.dag_files import KnownFile
+from flowctl.posix import presence
+from flowctl.spec.footprint import stamp
+
+
+class LiveFolder(NamedTuple):
+    scheduler_leads: bool
+    is_ours: bool  # the scheduler, or the last one, reads this process's dags folder
+    has_files: bool  # ours has some; or it has lost them, and no other folder's are stored
+    place: str  # the scheduler's, in words
+
+    def may_store(self, switching: bool = False) -> bool:
+        """Only while no scheduler leads can a command be `switching` to another folder."""
+        return self.has_files and (self.is_ours or (switching and not self.scheduler_leads))
+
+    def why_not(self) -> str:
+        ours = settings.current().dags_folder
+        if self.is_ours:
+            return f"The stored DAGs are not in this shell's dags folder, {ours}."
+        return f"The scheduler's dags folder is {self.place}, but this shell's is {ours}."
+
+
+def look(db: Database) -> LiveFolder:
+    with db.read() as conn:
+        lease = services.lease(conn)
+        alive = presence.is_alive(lease.holder) if lease.holder else False
+        leads = not lease.expired if alive is None else bool(alive and lease.expires)
+        place = f"{lease.dags_folder} on {lease.hostname}"
+        return LiveFolder(leads, _is_ours(conn, lease, leads), _has_files(conn), place)
+
+
+def _is_ours(conn: Conn, lease: Row, leads: bool) -> bool:
+    if lease.dags_folder is None:
+        return True
+    if os.path.realpath(lease.dags_folder) != os.path.realpath(settings.current().dags_folder):
+        return False
+    if not leads or lease.hostname == socket.gethostname():
+        return True
+    # On another machine the same path may be a copy. A shared volume shows the very same files.
+    for file in dag_files.known(conn).values():
+        real = str(discovery.real_path(file.path))
+        if (seen := stamp(real)) and file.footprint.files.get(real) == seen:
+            return True
+    return False
+
+
+def _has_files(conn: Conn) -> bool:
+    folder = settings.current().dags_folder
+    if next(discovery.candidates(str(folder)), None):
+        return True
+    known = [file for file in dag_files.known(conn).values() if not os.path.isabs(file.path)]
+    return all(folder.is_dir() and was_read_here(file) for file in known)
+
+
+def was_read_here(file: KnownFile) -> bool:
+    """Otherwise it is the reading of a file of the same name in another dags folder."""
+    return str(discovery.real_path(file.path)) in file.footprint.files

@@ -1,0 +1,187 @@
+"""Reads DAG files for a command, with or without a scheduler running."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from flowctl.code.file_reader import FileReader
+from flowctl.code.folder import Folder, with_changed_variables
+from flowctl.code.live_folder import was_read_here
+from flowctl.code.parser import Parser, Read
+from flowctl.code.watcher import store
+from flowctl.config import discovery, settings
+from flowctl.models.columns import now
+from flowctl.models.database import Conn, Database, Row
+from flowctl.models.transitions import dag_files, dags
+from flowctl.models.transitions.dag_files import KnownFile
+from flowctl.runner.clerk import Clerk
+from flowctl.runner.desk import Desk
+from flowctl.runner.hosts.pool import Hosts
+from flowctl.spec.airflow_version import Choice
+from flowctl.spec.errors import Invalid
+from flowctl.spec.jobs import DagFile, Parsed, ParseJob, TicksJob
+from flowctl.spec.records import Tick
+
+_TICKS_LIMIT = 120.0
+
+
+@asynccontextmanager
+async def _hosts(db: Database | None) -> AsyncIterator[tuple[Desk, Hosts]]:
+    with suppress(Invalid):  # a file that needs the setting will say so
+        settings.current().fetch_once()
+    desk = Desk(db, patient=False)
+    hosts = Hosts(desk)
+    try:
+        yield desk, hosts
+    finally:
+        hosts.close()
+        desk.close()
+
+
+async def _read(db: Database | None, jobs: Iterable[ParseJob]) -> list[Read]:
+    async with _hosts(db) as (desk, hosts):
+        clerk = Clerk(db, writes=False, patient=False) if db else None
+        files = FileReader(Parser(desk, hosts), clerk)
+        try:
+            return await asyncio.gather(*[await files.start(job) for job in jobs])
+        finally:
+            if clerk:
+                clerk.close()
+
+
+def parse_files(
+    paths: Sequence[Path],
+    check: bool = False,
+    db: Database | None = None,
+    version: Choice | None = None,
+) -> dict[Path, Parsed]:
+    """Read files and store nothing. With `db`, their top levels can read its Variables."""
+    jobs = [ParseJob(discovery.stored_path(path), check=check, stored=version) for path in paths]
+    reads = asyncio.run(_read(db, jobs)) if jobs else []
+    return {path: read.parsed for path, read in zip(paths, reads, strict=True)}
+
+
+def is_behind(db: Database, dag_id: str | None = None) -> bool:
+    """Whether `refresh` would have anything to do."""
+    with db.read() as conn:
+        if file := _file_of(conn, dag_id):
+            return _has_changed(conn, file)
+        return any(_changes(conn, dag_files.known(conn)))
+
+
+def _file_of(conn: Conn, dag_id: str | None) -> KnownFile | None:
+    row = dags.find(conn, dag_id) if dag_id else None
+    return dag_files.known(conn, row.path).get(row.path) if row and not row.is_stale else None
+
+
+def _has_changed(conn: Conn, file: KnownFile) -> bool:
+    return (
+        not was_read_here(file)
+        or file.footprint.files_changed()
+        or file.footprint.expired(now())
+        or bool(with_changed_variables(conn, {file.path: file}))
+    )
+
+
+def _changes(conn: Conn, known: dict[str, KnownFile]) -> tuple[list[str], set[str]]:
+    """The files to read, and those that are gone."""
+    changed, gone = Folder().scan(known, now())
+    changed += with_changed_variables(conn, known)
+    changed += [path for path, file in known.items() if not was_read_here(file)]
+    return [path for path in changed if path not in gone], gone
+
+
+def refresh(
+    db: Database, dag_id: str | None = None, *, force: bool = False, retire: bool = True
+) -> None:
+    """Read and store the files that changed, or with `force` every file.
+
+    With `dag_id`, stop as soon as that DAG is current. Without `retire`, a file that exists keeps
+    its DAGs even if this process's settings rule it out.
+    """
+    with db.read() as conn:
+        file = _file_of(conn, dag_id)
+        if file and not _has_changed(conn, file):
+            return
+    if file and discovery.real_path(file.path).exists():
+        _read_and_store(db, [ParseJob(file.path)])
+        if _is_current(db, dag_id):
+            return
+    with db.read() as conn:
+        known = dag_files.known(conn)
+        changed, gone = _changes(conn, known)
+    if force:
+        changed += sorted(known.keys() - gone)
+    if not retire:
+        gone = {path for path in gone if not discovery.real_path(path).exists()}
+    if gone:
+        db.transact(lambda conn: dag_files.forget(conn, gone))
+    jobs = [ParseJob(path) for path in dict.fromkeys(changed)]
+    if dag_id:  # the file that spells the id out is the likely one, and another may hang
+        likely = [job for job in jobs if _mentions(job.path, dag_id)]
+        _read_and_store(db, likely)
+        jobs = [] if _is_current(db, dag_id) else [job for job in jobs if job not in likely]
+    _read_and_store(db, jobs)
+
+
+def _mentions(path: str, dag_id: str) -> bool:
+    real = discovery.real_path(path)
+    return os.access(real, os.R_OK) and dag_id.encode(errors="replace") in real.read_bytes()
+
+
+def _is_current(db: Database, dag_id: str | None) -> bool:
+    with db.read() as conn:
+        row = dags.find(conn, dag_id or "")
+    return row is not None and not row.is_stale
+
+
+def _read_and_store(db: Database, jobs: Sequence[ParseJob]) -> None:
+    async def work() -> None:
+        clerk = Clerk(db, writes=True, patient=False)
+        try:
+            reads = await _read(db, jobs)
+            rivals = await asyncio.gather(*(store(clerk, read) for read in reads))
+            for read, others in zip(reads, rivals, strict=True):
+                if others:  # the DAG may have moved from a file that was stored later
+                    await store(clerk, read)
+        finally:
+            clerk.close()
+
+    if jobs:
+        asyncio.run(work())
+
+
+def custom_ticks(
+    db: Database, dag: Row, start: datetime, end: datetime | None, limit: int
+) -> list[Tick]:
+    """The runs that a user's own timetable asks for between two dates."""
+    return _ticks(db, dag, None, earliest=start, latest=end, catchup=True, limit=limit)
+
+
+def next_ticks(db: Database, dag: Row, limit: int) -> list[Tick]:
+    """The runs that a user's own timetable will ask the scheduler for."""
+    schedule = dags.schedule(dag)
+    window = {"earliest": schedule.start_date, "latest": schedule.end_date}
+    return _ticks(db, dag, dags.last_tick(dag), **window, catchup=schedule.catchup, limit=limit)
+
+
+def _ticks(db: Database, dag: Row, last: Tick | None, **window: Any) -> list[Tick]:
+    with db.read() as conn:
+        file = DagFile(dag.path, dags.spec(conn, dag.version_pk).airflow_version)
+    job = TicksJob(file, dag.dag_id, last, **window)
+
+    async def ask() -> list[Tick]:
+        async with _hosts(db) as (desk, hosts):
+            seconds = _TICKS_LIMIT + settings.current().seconds("core", "dagbag_import_timeout")
+            done = await desk.errand(hosts.blank(), job, seconds)
+        if done.error:
+            raise Invalid(f"The timetable of DAG {dag.dag_id!r} failed: {done.error}")
+        return done.ticks
+
+    return asyncio.run(ask())

@@ -1,0 +1,1 @@
+"""Task logs: where they are, and how they are written and read."""

@@ -1,0 +1,33 @@
+"""Where the log file of a try is."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+from urllib.parse import quote
+
+from flowctl.config import settings
+from flowctl.spec.records import TaskInfo
+
+
+def _part(label: str, name: str) -> str:
+    """One path component, whatever the id holds."""
+    part = f"{label}={quote(name, safe=':+@=')}"
+    if len(part) > 200:
+        part = f"{part[:160]}~{hashlib.sha256(name.encode()).hexdigest()[:32]}"
+    return part
+
+
+def folder(dag_id: str, run_id: str | None = None) -> str:
+    below = f"/{_part('run_id', run_id)}" if run_id is not None else ""
+    return f"{settings.current().logs_folder}/{_part('dag_id', dag_id)}{below}"
+
+
+def path(ti: TaskInfo, try_number: int | None = None) -> str:
+    index = f"/map_index={ti.map_index}" if ti.map_index >= 0 else ""
+    task = f"{folder(ti.dag_id, ti.run_id)}/{_part('task_id', ti.task_id)}{index}"
+    return f"{task}/attempt={try_number or ti.try_number}.log"
+
+
+def remove(dag_id: str, run_id: str | None = None) -> None:
+    shutil.rmtree(folder(dag_id, run_id), ignore_errors=True)
