@@ -119,6 +119,7 @@ class TaskSpec(Data):
     end_date: datetime | None = None  # only if earlier than the schedule's
     # Nothing to execute, and no callback or outlet: it succeeds without a process.
     is_empty: bool = False
+    is_sensor: bool = False  # while it runs, it may be waiting for another task
 
     expand: Length | None = None  # a task in a mapped group takes the group's instead
     mapped_keys: list[str] = []  # XCom keys of this task that something expands over
