@@ -5,8 +5,8 @@ import os
 
 import pytest
 
+from flowctl.code.folder_remarks import FolderRemarks
 from flowctl.config import discovery
-from flowctl.runner.folder_remarks import FolderRemarks
 from tests.cli.support import run_command
 from tests.support.site import environment, held_to_permissions
 

@@ -22,12 +22,12 @@ from flowctl.models.schema import (
     tables,
 )
 from flowctl.models.secrets import variables
+from flowctl.models.store import answers
 from flowctl.models.transitions import (
     attempts,
     callbacks,
     xcoms,
 )
-from flowctl.runner import answers
 from flowctl.spec import requests
 from flowctl.spec.dag import Length, TaskSpec
 from flowctl.spec.errors import Invalid

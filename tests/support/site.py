@@ -16,12 +16,12 @@ from pathlib import Path
 import psutil
 
 from flowctl.config import settings
+from flowctl.logs.stored import StoredLog
 from flowctl.models.database import Database
 from flowctl.models.schema import migration
 from flowctl.models.schema.tables import attempt, dag, dag_file, dag_run, task_instance
 from flowctl.models.transitions import dags, runs, xcoms
 from flowctl.rules.new_runs import ManualRun
-from flowctl.runner.log_store import StoredLog
 from tests.support.waiting import wait_for
 
 FLOWCTL = str(Path(sys.executable).with_name("flowctl"))
