@@ -122,6 +122,8 @@ class Done(Message):
 
     error: str | None = None
     lost: bool = False  # through no fault of its own, so it is worth repeating
+    outage: bool = False  # what comes after it would fail too
+    killed: bool = False  # by a signal
     ticks: list[Tick] = []
     refused: dict[str, str] = {}  # a mail's recipients that lack it while others have it, and why
 

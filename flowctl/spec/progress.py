@@ -53,7 +53,13 @@ class Succeeded(Message):
 
 
 class Stored(Message):
-    """The runner may forget these attempts. With no such word, it stores their results itself."""
+    """The answer to `Succeeded`: the runner may forget these attempts."""
+
+    attempt_ids: list[int]
+
+
+class NotStored(Message):
+    """The other answer: the scheduler's step failed, so the runner stores these results itself."""
 
     attempt_ids: list[int]
 

@@ -1,0 +1,40 @@
+"""Builds the job that a host is given for an attempt, wherever that attempt runs."""
+
+from __future__ import annotations
+
+from flowctl.spec.dag import DagSpec, TaskSpec
+from flowctl.spec.jobs import AttemptJob, CallbackJob, DagFile
+from flowctl.spec.records import RunInfo, TaskInfo
+
+
+def dag_file(path: str, spec: DagSpec) -> DagFile:
+    """The file at `path`, to be loaded as the Airflow version that `spec` was read with."""
+    return DagFile(path, spec.airflow_version)
+
+
+def attempt_job(
+    attempt_id: int,
+    path: str,
+    spec: DagSpec,
+    run: RunInfo,
+    ti: TaskInfo,
+    task: TaskSpec,
+    *,
+    map_length: int | None = None,
+    tasks_left: int | None = None,
+) -> AttemptJob:
+    """`spec` is the run's own and not the DAG's newest, so a run keeps its Airflow version.
+
+    `path` is where the DAG is now. With no `tasks_left`, the run is taken to have just begun.
+    """
+    if tasks_left is None:
+        tasks_left = max(len(spec.tasks), map_length or 0)
+    file = dag_file(path, spec)
+    return AttemptJob(attempt_id, file, run, ti, task, map_length=map_length, tasks_left=tasks_left)
+
+
+def for_callback(job: CallbackJob) -> AttemptJob | None:
+    """The task on whose behalf a callback makes its requests. A DAG's callback has none."""
+    if job.ti is None or job.event == "sla_miss":
+        return None
+    return AttemptJob(0, job.file, job.run, job.ti, TaskSpec(job.ti.task_id))
