@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from flowctl.actions import backlog
+from flowctl.code import oneshot
 from flowctl.config import discovery, stated_version
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
 from flowctl.models.queries import listings
 from flowctl.models.transitions import audit, dag_files, dags, version_choices
 from flowctl.models.transitions.audit import Actor
-from flowctl.runner import oneshot
 from flowctl.spec.airflow_version import AirflowVersion, Choice
 from flowctl.spec.dag import Schedule
 from flowctl.spec.errors import Conflict, Invalid

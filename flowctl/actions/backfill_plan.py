@@ -139,7 +139,7 @@ def _ticks(db: Database, dag: Row, spec: DagSpec, start: datetime, end: datetime
     if timetable.kind in ("never", "continuous"):  # no ticks: one run stands for the whole range
         return [Tick(start=start, end=end, run_after=end)]
     if timetable.kind == "custom":
-        from flowctl.runner import oneshot
+        from flowctl.code import oneshot
 
         found = iter(oneshot.custom_ticks(db, dag, start, end, MAX_RUNS + 1))
     else:

@@ -6,12 +6,12 @@ from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from flowctl.actions import backlog, wording
+from flowctl.logs import log_files
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
 from flowctl.models.queries import listings
 from flowctl.models.transitions import audit, changes, dags, runs
 from flowctl.models.transitions.audit import Actor
-from flowctl.runner import log_store
 from flowctl.spec.errors import Conflict
 from flowctl.spec.records import Tick
 from flowctl.spec.states import TaskState
@@ -57,7 +57,7 @@ def coming(db: Database, row: Row, limit: int) -> list[Tick]:
     """The ticks that will get runs next."""
     schedule, last, moment = dags.schedule(row), dags.last_tick(row), now()
     if schedule.timetable.kind == "custom":
-        from flowctl.runner import oneshot
+        from flowctl.code import oneshot
 
         return oneshot.next_ticks(db, row, limit)
     ticks: list[Tick] = []
@@ -102,6 +102,6 @@ def delete(db: Database, actor: Actor, dag_id: str) -> int:
     row, deleted = db.transact(begin), 0
     while number := db.transact(delete_some):  # short transactions let the scheduler write between
         deleted += number
-    log_store.remove(dag_id)
+    log_files.remove(dag_id)
     db.transact(lambda conn: changes.delete_dag(conn, row.id))
     return deleted

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from flowctl.actions import backlog, wording
 from flowctl.config import settings
+from flowctl.logs import log_files
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Database, Row
 from flowctl.models.queries import listings
@@ -18,7 +19,6 @@ from flowctl.models.queries.paging import Between
 from flowctl.models.transitions import audit, changes, dags, inbox, retention, runs
 from flowctl.models.transitions.audit import Actor
 from flowctl.models.transitions.retention import Dags, Expired
-from flowctl.runner import log_store
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.records import Tick
 from flowctl.spec.states import RunType
@@ -184,6 +184,6 @@ class _Pruner:
             inbox.post(conn, "dag", [dag.id])
         still = self.expired(conn, [run.id for run in batch])  # one may have been cleared since
         for run in still:  # first, since nothing would find the logs of a run that is gone
-            log_store.remove(self._dag.dag_id, run.run_id)
+            log_files.remove(self._dag.dag_id, run.run_id)
         changes.delete_runs(conn, [run.id for run in still])
         return len(still)

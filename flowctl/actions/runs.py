@@ -5,13 +5,13 @@ from __future__ import annotations
 import msgspec
 
 from flowctl.actions import dags as dag_actions
+from flowctl.logs import log_files
 from flowctl.models.database import Conn, Database, Row
 from flowctl.models.queries import listings
 from flowctl.models.transitions import audit, changes, dags, notes, runs, teardowns
 from flowctl.models.transitions.audit import Actor
 from flowctl.rules.graph import Graph
 from flowctl.rules.new_runs import ManualRun
-from flowctl.runner import log_store
 from flowctl.spec.errors import Conflict, Invalid
 from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, TaskState
 from flowctl.spec.stops import Stop
@@ -126,4 +126,4 @@ def delete(db: Database, actor: Actor, dag_id: str, run_id: str) -> None:
         audit.record(conn, actor, "delete_dag_run", dag_id, run_id)
 
     db.transact(work)
-    log_store.remove(dag_id, run_id)
+    log_files.remove(dag_id, run_id)

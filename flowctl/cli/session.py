@@ -26,7 +26,7 @@ from flowctl.spec.errors import FlowctlError, Invalid, NotFound, suggestion
 from flowctl.spec.jobs import Parsed
 
 if TYPE_CHECKING:
-    from flowctl.runner.live_folder import LiveFolder
+    from flowctl.code.live_folder import LiveFolder
 
 
 def database() -> Database:
@@ -58,7 +58,7 @@ def from_environment(kind: str, name: str) -> str | None:
 
 
 def live_folder() -> LiveFolder:
-    from flowctl.runner.live_folder import look
+    from flowctl.code.live_folder import look
 
     return look(database())
 
@@ -75,7 +75,7 @@ def refresh(dag_id: str | None = None, *, switching: bool = False) -> None:
 
     A shell with another dags folder stores nothing, and acts on the DAGs as they are stored.
     """
-    from flowctl.runner import oneshot
+    from flowctl.code import oneshot
 
     live = live_folder()
     if live.may_store(switching or bool(dag_id and not dag_lookup.find(database(), dag_id))):
@@ -89,7 +89,7 @@ def definitions(dag_id: str | None = None) -> Database:
 
     Where a scheduler keeps the real one, files that differ from it are read into a copy.
     """
-    from flowctl.runner import oneshot
+    from flowctl.code import oneshot
 
     db, live = database(), live_folder()
     if live.may_store() and not live.scheduler_leads:
@@ -115,7 +115,7 @@ def _scratch_copy() -> Database:
 
 def read_elsewhere(subdir: Path) -> dict[Path, Parsed]:
     """Read files that are not the installation's, storing nothing."""
-    from flowctl.runner import oneshot
+    from flowctl.code import oneshot
 
     paths = discovery.dag_files(subdir) if subdir.is_dir() else [subdir]
     return oneshot.parse_files(paths, db=_scratch_copy())

@@ -203,7 +203,7 @@ def report(output: str) -> None:
 @session.subdir_hint
 def reserialize() -> None:
     """Read every file again, whether or not it has changed."""
-    from flowctl.runner import oneshot
+    from flowctl.code import oneshot
 
     db, live = session.database(), session.live_folder()
     if not live.may_store(switching=True):

@@ -13,10 +13,10 @@ from flowctl.actions import tasks
 from flowctl.actions.why import Why
 from flowctl.cli import output as out
 from flowctl.cli import session
+from flowctl.logs.stored import StoredLog
 from flowctl.models.database import Row
 from flowctl.models.queries import listings
 from flowctl.models.transitions import runs
-from flowctl.runner.log_store import StoredLog
 from flowctl.spec.errors import NotFound, Unavailable
 from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, TaskState
 

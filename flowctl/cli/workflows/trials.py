@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from flowctl.app import trial_command
+from flowctl.app.trials import command
 from flowctl.cli import dates, session
 from flowctl.cli import output as out
 from flowctl.config import discovery, stated_version
@@ -57,7 +57,7 @@ def _locate(dag_id: str, subdir: Path | None) -> tuple[str | None, DagSpec]:
 
 
 def _run_task(
-    kind: trial_command.Kind,
+    kind: command.Kind,
     dag_id: str,
     run: str | None,
     task_params: dict[str, Any],
@@ -74,7 +74,7 @@ def _run_task(
         else:
             order["logical_date"] = dates.parse(run).start
     conf = json.dumps(task_params)
-    raise SystemExit(trial_command.run(kind, dag_id, path=path, conf=conf, **order))
+    raise SystemExit(command.run(kind, dag_id, path=path, conf=conf, **order))
 
 
 @click.command()
@@ -131,7 +131,7 @@ def test_dag(
     path, spec = _locate(dag_id, subdir)
     if mark_success_pattern is not None:
         session.regex(mark_success_pattern)
-    status = trial_command.run(
+    status = command.run(
         "dag",
         dag_id,
         path=path,
@@ -150,4 +150,4 @@ def test_dag(
 @click.argument("conn_id")
 def test_connection(conn_id: str) -> None:
     """Try a connection with its provider's hook, and exit with 1 if that fails."""
-    raise SystemExit(trial_command.run("connection", conn_id))
+    raise SystemExit(command.run("connection", conn_id))

@@ -13,9 +13,9 @@ import msgspec
 from flask import Response, request
 
 from flowctl.actions import tasks
+from flowctl.logs.stored import StoredLog
 from flowctl.models.queries import listings
 from flowctl.models.transitions import runs
-from flowctl.runner.log_store import StoredLog
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.spec.states import TaskState
 from flowctl.www import access

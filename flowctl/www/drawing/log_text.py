@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
-from flowctl.runner.log_store import StoredLog
+from flowctl.logs.stored import StoredLog
 
 BLOCK = 32 * 1024
 MOST_BLOCKS = 24  # on one page

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
+from flowctl.logs.stored import StoredLog
 from flowctl.models.database import Row
-from flowctl.runner.log_store import StoredLog
 from flowctl.spec.states import TaskState
 from flowctl.www.drawing import log_text
 from flowctl.www.drawing.log_text import MOST_BLOCKS, block_of

@@ -14,10 +14,10 @@ from flowctl.actions import runs as run_actions
 from flowctl.actions import tasks as task_actions
 from flowctl.actions import xcoms
 from flowctl.actions.concealing import Concealer
+from flowctl.logs.stored import StoredLog
 from flowctl.models.database import Conn, Row
 from flowctl.models.queries import listings, overview
 from flowctl.models.transitions import dags, runs
-from flowctl.runner.log_store import StoredLog
 from flowctl.spec.errors import NotFound
 from flowctl.www import access
 from flowctl.www.drawing import tallies
