@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from flowctl.models.database import Conn, Database
-from flowctl.models.transitions import audit, callbacks
+from flowctl.models.transitions import audit, callbacks, outbox
 from flowctl.models.transitions.audit import Actor
 from flowctl.spec.errors import NotFound
 
@@ -18,7 +18,7 @@ def drop(db: Database, actor: Actor, ids: Sequence[int]) -> None:
             row = callbacks.FAILING.first(conn, {"id": pk})
             if row is None:
                 raise NotFound(f"There is no failing alert {pk}. See `flowctl alerts list`.")
-            callbacks.settle(conn, pk)
+            outbox.remove(conn, pk)
             audit.record(
                 conn, actor, "drop_alert", row.dag_id, row.run_id, row.task_id, on=row.event
             )

@@ -6,11 +6,8 @@ import functools
 import json
 
 from flowctl.models.database import Conn
-from flowctl.models.secrets import connections, kept_secrets, key_check, variables
+from flowctl.models.secrets import key_check, known
 from flowctl.rules import masking
-from flowctl.rules.setting_secrets import standing_secrets
-
-_masker = functools.lru_cache(maxsize=1)(masking.Masker.of)
 
 
 class Concealer:
@@ -21,9 +18,7 @@ class Concealer:
 
     @functools.cached_property
     def _known(self) -> masking.Masker:
-        found = [*standing_secrets(), *kept_secrets.every(self._conn)]
-        found += [*connections.secrets(self._conn), *variables.secrets(self._conn)]
-        return _masker(frozenset(found))
+        return known.masker(self._conn)
 
     @functools.cached_property
     def _lacks_key(self) -> bool:

@@ -7,7 +7,14 @@ from typing import Any
 from flowctl.rules import masking
 from flowctl.spec import requests as r
 from flowctl.spec.jobs import Message, Result
-from flowctl.spec.records import ConnectionInfo, StoredXCom
+from flowctl.spec.records import ConnectionInfo, RunInfo, StoredXCom
+
+
+def of_run(run: RunInfo) -> list[str]:
+    """Those in a run's conf: under a sensitive name, or known when the run was made."""
+    if run.conf == "{}":
+        return []
+    return [*masking.secrets_in(run.conf), *masking.secrets_at(run.conf, run.secret_spans)]
 
 
 def secrets_of(request: r.Request[Any], reply: object) -> list[str]:
@@ -22,6 +29,8 @@ def secrets_of(request: r.Request[Any], reply: object) -> list[str]:
     if isinstance(request, r.PullXComs) and isinstance(reply, list):
         pulled: list[StoredXCom] = reply
         return [each for x in pulled for each in masking.secrets_at(x.value, x.secret_spans)]
+    if isinstance(request, r.FindRuns) and isinstance(reply, list):
+        return [each for run in reply for each in of_run(run)]
     return []
 
 

@@ -31,6 +31,7 @@ class RunInfo(Data):
     start_date: datetime | None = None
     end_date: datetime | None = None
     conf: str = "{}"  # JSON
+    secret_spans: str | None = None  # of `conf`: see Masker.spans
     triggering_user_name: str | None = None
     clear_number: int = 0
     by_operator: bool = False  # a task triggered it

@@ -1,4 +1,4 @@
-"""Lets two runs share a date, makes MySQL count trailing spaces, and adds what new guards keep.
+"""Adds the outbox and new guards, lets two runs share a date, and makes MySQL count end spaces.
 
 MySQL commits each statement, so each step first looks whether it is still to do.
 """
@@ -18,20 +18,43 @@ metadata = sa.MetaData(naming_convention=NAMING)
 _dag_run = sa.Table("dag_run", sa.MetaData(), sa.Column("id", Key, primary_key=True))
 
 _NEW_COLUMNS: dict[str, dict[str, Any]] = {
-    "callback": {"error": Prose},
+    "attempt": {"kept_xcoms": Prose},
     "dag": {"version_choice": Prose},
     "dag_file": {"configured_version": Name(32)},
-    "dag_run": {"stop": Name(32), "stop_reason": Prose},
+    "dag_run": {"stop": Name(32), "stop_reason": Prose, "secret_spans": Prose},
     "leader": {"dags_folder": Prose},
     "task_instance": {"item": Prose, "cleared_in": sa.Integer, "postponed_since": Moment},
     "xcom": {"secret_spans": Prose},
 }
 
 
-def _table(name: str, *parts: Any) -> None:
-    sa.Table(name, metadata, *parts, mysql_charset="utf8mb4", mysql_collate="utf8mb4_bin")
+def _table(name: str, *parts: Any, **options: Any) -> None:
+    sa.Table(
+        name, metadata, *parts, mysql_charset="utf8mb4", mysql_collate="utf8mb4_bin", **options
+    )
 
 
+_table(
+    "outbox",
+    sa.Column("id", Key, primary_key=True),
+    sa.Column("run_pk", Key, sa.ForeignKey(_dag_run.c.id, ondelete="CASCADE"), nullable=False),
+    sa.Column("consumer", Name(32), nullable=False),
+    sa.Column("kind", Name(32), nullable=False),
+    sa.Column("cause", Prose, nullable=False),
+    sa.Column("occurred_at", Moment, nullable=False),
+    sa.Column("ti_pk", Key),
+    sa.Column("try_number", sa.Integer),
+    sa.Column("attempt_pk", Key, index=True),
+    sa.Column("recipients", Prose, nullable=False),
+    sa.Column("due_at", Moment, nullable=False),
+    sa.Column("runner_id", Name(32)),
+    sa.Column("is_inline", sa.Boolean, nullable=False),
+    sa.Column("keeps_place", sa.Boolean, nullable=False),
+    sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("error", Prose),
+    sa.Index(None, "run_pk", "consumer", "keeps_place", "id"),
+    sqlite_autoincrement=True,
+)
 _table(
     "receipt",
     sa.Column("token", Name(32), primary_key=True),
@@ -62,6 +85,7 @@ def upgrade() -> None:
         for column, kind in columns.items():
             if column not in present:
                 op.add_column(name, sa.Column(column, kind))
+    _fill_outbox(conn)
     _keep_airflow_versions(conn)
     if "airflow_version" in _columns(conn, "dag_file"):
         with op.batch_alter_table("dag_file") as batch:
@@ -72,6 +96,25 @@ def upgrade() -> None:
 
 def _columns(conn: sa.Connection, table: str) -> set[str]:
     return {each["name"] for each in sa.inspect(conn).get_columns(table)}
+
+
+def _fill_outbox(conn: sa.Connection) -> None:
+    """The callbacks and mails that are owed move there, in their order."""
+    if not sa.inspect(conn).has_table("callback"):
+        return
+    if not conn.scalar(sa.text("SELECT count(*) FROM outbox")):
+        op.execute("""
+            INSERT INTO outbox (
+                run_pk, consumer, kind, cause, occurred_at, ti_pk, try_number, attempt_pk,
+                recipients, due_at, runner_id, is_inline, keeps_place, failures
+            )
+            SELECT
+                run_pk, CASE WHEN mail_to IS NULL THEN 'callback' ELSE 'mail' END, event, reason,
+                due_at, ti_pk, try_number, attempt_pk, coalesce(mail_to, '[]'), due_at, runner_id,
+                false, true, failures
+            FROM callback ORDER BY id
+        """)
+    op.drop_table("callback")
 
 
 def _keep_airflow_versions(conn: sa.Connection) -> None:
@@ -119,7 +162,7 @@ def _compare_exactly(conn: sa.Connection) -> None:
 
 # The database may hold others' tables too.
 _TABLES = {
-    *("account", "asset", "asset_event", "asset_use", "attempt", "audit", "backfill", "callback"),
+    *("account", "asset", "asset_event", "asset_use", "attempt", "audit", "backfill"),
     *("connection", "credential", "dag", "dag_file", "dag_run", "dag_source", "dag_tag"),
     *("dag_version", "inbox", "leader", "log_chunk", "login_failure", "pool", "runner"),
     *("asset_alias_event", "asset_delivery", "task_instance", "variable", "xcom"),

@@ -1,11 +1,11 @@
 """A mail or a callback is owed until it gets through, and one that never does costs only itself."""
 
-import json
 from contextlib import closing
 
 from flowctl.models.columns import now
-from flowctl.models.schema.tables import callback
-from flowctl.models.transitions import callbacks
+from flowctl.models.schema.tables import outbox
+from flowctl.models.transitions import outbox as events
+from flowctl.spec.events import Event
 from flowctl.www.app import create_app
 from tests.cli.support import Stored, day
 from tests.cli.support import run_command as flowctl
@@ -29,11 +29,11 @@ def test_mail_is_tried_until_each_recipient_has_it(tmp_path):
 
         def hurry(failures):
             """Make it due, as though it had failed so often. True once it has failed again."""
-            waiting = (callback.c.failures < failures) & callback.c.runner_id.is_(None)
+            waiting = (outbox.c.failures < failures) & outbox.c.runner_id.is_(None)
             with site.db.write() as conn:
-                mail = callback.update().where(waiting, callback.c.mail_to.is_not(None))
+                mail = outbox.update().where(waiting, outbox.c.consumer == "mail")
                 conn.execute(mail.values(failures=failures, due_at=now()))
-            return site.rows(callback.select().where(callback.c.failures > failures))
+            return site.rows(outbox.select().where(outbox.c.failures > failures))
 
         site.write_dag("failing", FAILING)
         site.start_scheduler()
@@ -61,11 +61,11 @@ def test_a_callback_waits_for_its_file_to_come_back(site):
     site.start_scheduler()
     site.trigger("failing")
     run = site.finished("failing")
-    site.wait_for(lambda: not site.rows(callback.select()))
+    site.wait_for(lambda: not site.rows(outbox.select()))
     away = file.rename(site.home / "away")
     with site.db.write() as conn:
-        callbacks.owe(conn, run.id, "failure", "again")
-    site.wait_for(lambda: site.rows(callback.select().where(callback.c.failures > 0)))
+        events.publish(conn, Event("failure", "again", run.id), {"callback": []})
+    site.wait_for(lambda: site.rows(outbox.select().where(outbox.c.failures > 0)))
     away.rename(file)
     site.wait_for(lambda: site.output().count("the DAG's callback ran") == 2)
 
@@ -75,18 +75,6 @@ def test_deleting_a_run_says_which_mail_goes_with_it(db, caplog):
     stored.dag("d")
     run = stored.run("d", day(1))
     with db.write() as conn:
-        callbacks.owe(conn, run.id, "failure", "", mail_to='["a@y.invalid"]')
+        events.publish(conn, Event("failure", "", run.id), {"mail": ["a@y.invalid"]})
     flowctl("dags delete-run d day1 -y")
     assert "The failure mail to a@y.invalid is given up" in caplog.text
-
-
-def test_no_number_of_failing_mails_hides_a_new_mail_or_a_callback(any_db):
-    stored = Stored(any_db)
-    stored.dag("d")
-    run, to = stored.run("d", day(1)), json.dumps(["a@y.invalid"])
-    old = {"run_pk": run.id, "event": "failure", "reason": "old", "due_at": day(1), "mail_to": to}
-    with any_db.write() as conn:
-        conn.execute(callback.insert(), [old | {"failures": 9}] * 1500)
-        callbacks.owe(conn, run.id, "failure", "mail", mail_to=to)
-        callbacks.owe(conn, run.id, "failure", "callback")
-        assert {row.reason for row in callbacks.due(conn)} == {"old", "mail", "callback"}

@@ -6,7 +6,7 @@ from html import escape
 
 from flowctl.authoring.runtime.task_instance import TaskInstance
 from flowctl.operators.email import send_email
-from flowctl.operators.mail.smtp import PartlyDelivered
+from flowctl.operators.mail.smtp import PartlyDelivered, ServerUnavailable
 from flowctl.spec.jobs import Done, MailJob
 from flowctl.spec.records import task_name
 
@@ -23,7 +23,9 @@ def run(job: MailJob) -> Done:
     except PartlyDelivered as error:
         return Done(refused=error.refused)
     except Exception as error:
-        return Done(error=str(error) or type(error).__name__)
+        return Done(
+            error=str(error) or type(error).__name__, outage=isinstance(error, ServerUnavailable)
+        )
     return Done()
 
 

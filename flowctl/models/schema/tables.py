@@ -128,6 +128,7 @@ dag_run = numbered(
     required("run_after", Moment, index=True),
     required("sort_date", Moment),  # the logical date, or else run_after
     required("conf", Prose),
+    sa.Column("secret_spans", Prose),  # where `conf` holds secrets: see Masker.spans
     sa.Column("note", Prose),
     sa.Column("triggered_by", Word),  # "timetable", "cli", "ui", "rest_api", "operator", ...
     sa.Column("triggering_user_name", Id),
@@ -216,6 +217,7 @@ attempt = table(
     sa.Column("peak_memory", sa.BigInteger),  # bytes
     sa.Column("rendered", Prose),  # a JSON object of template fields, masked
     sa.Column("links", Prose),  # a JSON object of names and addresses
+    sa.Column("kept_xcoms", Prose),  # what a clear took from a success: see transitions.kept_xcoms
 )
 
 xcom = table(
@@ -239,21 +241,27 @@ log_chunk = numbered(
     sa.Index(None, "ti_pk", "try_number"),
 )
 
-# A callback or a mail that is owed. The row is deleted once it has been carried out.
-callback = numbered(
-    "callback",
-    owner("run_pk", "dag_run", index=True),
+# An event that one consumer has yet to get: see spec.events. The row is deleted once it has.
+outbox = numbered(
+    "outbox",
+    owner("run_pk", "dag_run"),
+    required("consumer", Word),
+    required("kind", Word),
+    required("cause", Prose),
+    required("occurred_at", Moment),
     sa.Column("ti_pk", Key),
-    sa.Column("attempt_pk", Key),
     sa.Column("try_number", sa.Integer),
-    required("event", Word),
-    sa.Column("mail_to", Prose),  # a JSON list; set for a mail
-    required("reason", Prose),
+    sa.Column("attempt_pk", Key, index=True),
+    required("recipients", Prose),  # a JSON list of those who still lack it
     required("due_at", Moment),
+    sa.Column("runner_id", Word),  # set while it is being delivered
+    required("is_inline", sa.Boolean, default=False),  # by its attempt's own process
+    required("keeps_place", sa.Boolean, default=True),  # the run's later events wait for it
     required("failures", sa.Integer, default=0),
     sa.Column("error", Prose),  # of the latest failure
-    sa.Column("runner_id", Word),
+    sa.Index(None, "run_pk", "consumer", "keeps_place", "id"),
 )
+callback = outbox
 
 # A task's request that started or changed a run, so that a repeat of it does nothing.
 receipt = table(

@@ -22,6 +22,10 @@ from flowctl.operators.mail.mail_headers import Addresses, get_email_address_lis
 _IMPLICIT_TLS_PORT = 465
 
 
+class ServerUnavailable(AirflowException):
+    """The server could not be reached or logged in to, so no other mail would get through."""
+
+
 class PartlyDelivered(AirflowException):
     """Some recipients have the mail, so sending it again would repeat it for them."""
 
@@ -157,21 +161,23 @@ def send_mime_email(
     sender = e_from and mailbox(e_from)
     recipients = list(map(mailbox, get_email_address_list(e_to)))
     where = f"The mail server {to.host}:{to.port}"
+    kind: type[AirflowException] = ServerUnavailable
     try:
         with _connect(to) as client:
             client.ehlo_or_helo_if_needed()
             if to.starttls and not to.use_ssl:
                 if not client.has_extn("starttls"):
-                    raise AirflowException(
+                    raise ServerUnavailable(
                         f"{where} does not offer STARTTLS. To send in the clear, set "
                         "[smtp] smtp_starttls = False."
                     )
                 client.starttls(context=ssl.create_default_context())
             if to.user:
                 client.login(to.user, to.password)
+            kind = AirflowException  # from here on, this mail may be to blame
             refused = client.send_message(mime_msg, sender, recipients)
     except OSError as error:  # and smtplib's own, which are a kind of it
-        raise AirflowException(f"{where} did not take the mail: {error}") from error
+        raise kind(f"{where} did not take the mail: {error}") from error
     if refused:
         answers = {
             address: f"{code} {text.decode(errors='replace')}"

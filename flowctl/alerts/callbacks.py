@@ -1,0 +1,60 @@
+"""The consumer that calls the callbacks which no attempt calls itself."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import suppress
+
+from flowctl.rules.redelivery import Failure
+from flowctl.runner import secrets
+from flowctl.runner.attempt import callback_limit
+from flowctl.runner.desk import Caller
+from flowctl.runner.office import Office
+from flowctl.spec.dag import TaskSpec
+from flowctl.spec.events import Delivery, Event, Subject
+from flowctl.spec.jobs import AttemptJob, CallbackJob, Done
+
+log = logging.getLogger(__name__)
+
+_KILLED = "its process was "
+_LEAST_TRIES = 3  # before one that is killed each time is taken to be killing itself
+
+
+def job_for(event: Event, subject: Subject) -> CallbackJob:
+    return CallbackJob(subject.file, event.kind, subject.run, event.cause, subject.ti)
+
+
+async def deliver(office: Office, delivery: Delivery, subject: Subject) -> Failure | None:
+    """A callback is owed until it has been called. One that raises, exits or hangs has been."""
+    done = await _call(office, job_for(delivery.event, subject))
+    if not done.error:
+        return None
+    if done.lost:
+        return Failure(done.error, done.outage)
+    killed_again = (delivery.error or "").startswith(_KILLED)
+    if done.killed and not (killed_again and delivery.failures + 1 >= _LEAST_TRIES):
+        return Failure(_KILLED + done.error)
+    log.error("The %s of DAG %s failed: %s", delivery.name, subject.run.dag_id, done.error)
+    return None
+
+
+async def _call(office: Office, job: CallbackJob) -> Done:
+    """A task's callback writes to the task's log, and a DAG's to the scheduler's."""
+    process = office.hosts.blank(job.file.path)
+    process.masker.add(secrets.of_run(job.run))
+    if not job.ti or job.event == "sla_miss":
+        done = await office.desk.errand(process, job, callback_limit())
+        process.pour_into(None)
+        if said := process.output.decode(errors="replace").strip():
+            log.info("The %s callback of DAG %s said:\n%s", job.event, job.run.dag_id, said)
+        return done
+    writer = office.log_for(job.ti)
+    with suppress(OSError):  # the callback matters more than its output
+        await writer.open()
+    process.pour_into(writer.write)
+    task = TaskSpec(task_id=job.ti.task_id)
+    caller = Caller(AttemptJob(attempt_id=0, file=job.file, run=job.run, ti=job.ti, task=task))
+    done = await office.desk.errand(process, job, callback_limit(), caller)
+    process.pour_into(None)
+    await writer.close()
+    return done

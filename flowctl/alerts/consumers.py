@@ -1,0 +1,24 @@
+"""How each consumer gets an event. `rules/subscriptions.py` says which events it wants."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from flowctl.alerts import callbacks, mail
+from flowctl.rules.redelivery import Failure
+from flowctl.rules.subscriptions import CALLBACK, MAIL
+from flowctl.runner.office import Office
+from flowctl.spec.events import Delivery, Subject
+
+
+class Consumer(NamedTuple):
+    # Returns None once the event is delivered. It may be given the same event again.
+    deliver: Callable[[Office, Delivery, Subject], Awaitable[Failure | None]]
+    at_once: int  # first tries, each for another run; repeats have as many places again
+
+
+CONSUMERS = {
+    CALLBACK: Consumer(callbacks.deliver, at_once=16),
+    MAIL: Consumer(mail.deliver, at_once=2),
+}

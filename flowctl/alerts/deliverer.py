@@ -1,0 +1,94 @@
+"""Takes events from the outbox, gives each to its consumer, and records how that went."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
+from flowctl.alerts import subjects
+from flowctl.alerts.consumers import CONSUMERS
+from flowctl.models.columns import now
+from flowctl.models.transitions import outbox
+from flowctl.rules import redelivery
+from flowctl.rules.redelivery import Failure
+from flowctl.runner.core import Runner
+from flowctl.runner.retrying import until_done
+from flowctl.spec.events import Delivery
+
+log = logging.getLogger(__name__)
+
+_POLL = 2.0  # for events that other processes publish, and for repeats
+
+
+class Deliverer:
+    """Each consumer has its own places, so one that is down or slow delays no other."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._office = runner, runner.office
+        self._woken = asyncio.Event()
+        # The ids under way, by consumer and by whether they are repeats.
+        self._active: dict[tuple[str, bool], set[int]] = defaultdict(set)
+        runner.office.on_callbacks_due = self.wake
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def serve(self) -> None:
+        while True:
+            self._start(await self._due())
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._woken.wait(), _POLL)
+
+    async def drain(self) -> None:
+        """For a runner that is leaving: give a first try to the events that there are now."""
+        moment = now()
+        while True:
+            due = await until_done(self._due)
+            self._start(each for each in due if not each.failures and each.occurred_at <= moment)
+            if not self._woken.is_set() and not any(self._active.values()):
+                return
+            await self._woken.wait()
+
+    async def _due(self) -> list[Delivery]:
+        self._woken.clear()
+        return await self._office.desk.read(outbox.due)
+
+    def _start(self, deliveries: Iterable[Delivery]) -> None:
+        for each in deliveries:
+            active = self._active[each.consumer, each.failures > 0]
+            if len(active) < CONSUMERS[each.consumer].at_once and each.id not in active:
+                active.add(each.id)
+                self._runner.spawn(self._see_through(each, active))
+
+    async def _see_through(self, delivery: Delivery, active: set[int]) -> None:
+        write, me = self._office.desk.write, self._office.runner_id
+        try:
+            if await until_done(lambda: write(lambda conn: outbox.claim(conn, delivery, me))):
+                failure = await self._try(delivery)
+                await until_done(lambda: self._record(delivery, failure))
+        finally:
+            active.discard(delivery.id)
+            self.wake()
+
+    async def _try(self, delivery: Delivery) -> Failure | None:
+        try:
+            subject = await self._office.desk.read(lambda conn: subjects.of(conn, delivery.event))
+            if subject is None:
+                return None
+            return await CONSUMERS[delivery.consumer].deliver(self._office, delivery, subject)
+        except Exception as error:  # or it would stay claimed for as long as this runner lives
+            log.exception("The %s could not be started", delivery.name)
+            return Failure(f"it could not be started: {type(error).__name__}")
+
+    async def _record(self, delivery: Delivery, failure: Failure | None) -> None:
+        write = self._office.desk.write
+        if failure is None:
+            await write(lambda conn: outbox.remove(conn, delivery.id))
+            return
+        retry = redelivery.retry(delivery, failure, now())
+        await write(lambda conn: outbox.postpone(conn, delivery, failure, retry))
+        words = "The %s (alert %d) will be tried again in %d s: %s"
+        log.warning(words, delivery.name, delivery.id, retry.pause, failure.error)

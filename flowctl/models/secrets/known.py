@@ -1,0 +1,24 @@
+"""Every secret that this machine can know of."""
+
+from __future__ import annotations
+
+import functools
+
+from flowctl.models.database import Conn
+from flowctl.models.secrets import connections, kept_secrets, variables
+from flowctl.rules.masking import Masker
+from flowctl.rules.setting_secrets import standing_secrets
+
+_masker = functools.lru_cache(maxsize=1)(Masker.of)
+
+
+def masker(conn: Conn) -> Masker:
+    """For those of the settings, Variables and connections, present and kept. Do not add to it."""
+    found = [*standing_secrets(), *kept_secrets.every(conn)]
+    found += [*connections.secrets(conn), *variables.secrets(conn)]
+    return _masker(frozenset(found))
+
+
+def spans_in(conn: Conn, conf: str) -> str | None:
+    """Where a run's conf holds secrets, so that its tasks' logs can hide them."""
+    return None if conf == "{}" else masker(conn).spans(conf)
