@@ -1,7 +1,10 @@
 """flowctl: a workflow orchestrator that runs Airflow DAG files.
 
 The public names load on first use, so that a command that needs none of them starts at once.
+This is also where the lower layers are given what they need from the higher ones.
 """
+
+from flowctl.spec import wiring
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,7 +16,8 @@ _MODULES = {
     "authoring.definition.dag": "DAG",
     "authoring.definition.base_operator": "BaseOperator BaseAsyncOperator",
     "authoring.definition.sensor": "BaseSensorOperator PokeReturnValue",
-    "authoring.definition.decorators": "dag task task_group setup teardown",
+    "authoring.definition.dag_decorator": "dag",
+    "authoring.definition.decorators": "task task_group setup teardown",
     "authoring.definition.task_group": "TaskGroup",
     "authoring.definition.edges": "Label chain chain_linear cross_downstream",
     "authoring.definition.xcom_arg": "XComArg",
@@ -48,3 +52,19 @@ def __getattr__(name: str) -> "Any":
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _test_dag(*args: "Any", **kwargs: "Any") -> "Any":
+    from flowctl.app.trials.whole_run import test_dag
+
+    return test_dag(*args, **kwargs)
+
+
+def _task_decorators() -> "Any":
+    from flowctl.operators.decorators import BY_NAME
+
+    return BY_NAME
+
+
+wiring.test_dag = _test_dag
+wiring.task_decorators = _task_decorators

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from flowctl.authoring.sites import shown_path
-from flowctl.authoring.version_signs import Finding, Reader, folders_around
+from flowctl.authoring.version_signs import SignReader, VersionSign, folders_around
 from flowctl.config import stated_version
 from flowctl.rules import versions
 from flowctl.rules.versions import Dialect
@@ -18,12 +18,12 @@ from flowctl.spec.airflow_version import AirflowVersion, Choice, major
 
 
 def choose(
-    path: Path, source: bytes, stored: Choice | None = None, reader: Reader | None = None
+    path: Path, source: bytes, stored: Choice | None = None, reader: SignReader | None = None
 ) -> Choice:
     """A statement, or else the stored choice, or else the file's text, or else its folder."""
     if statement := stated_version.for_folder(path.parent):
         return Choice(statement.version, f"{shown_path(statement.place)} says so", basis="stated")
-    reader = reader or Reader()
+    reader = reader or SignReader()
     if stored:
         return _kept(stored, reader.in_text(path, source))
     if found := reader.findings(path, source):
@@ -34,11 +34,11 @@ def choose(
     return Choice(2, "nothing in the file or around it says otherwise", basis="assumed")
 
 
-def _shown_by(finding: Finding) -> Choice:
+def _shown_by(finding: VersionSign) -> Choice:
     return Choice(finding.version, str(finding), basis="shown")
 
 
-def _kept(stored: Choice, own: list[Finding]) -> Choice:
+def _kept(stored: Choice, own: list[VersionSign]) -> Choice:
     """Until its first run, a DAG still follows what its own file says."""
     if own and stored.basis != "set" and own[0].version == stored.version:
         return _shown_by(own[0])
@@ -61,13 +61,13 @@ def _by_majority(where: str, votes: dict[int, int]) -> Choice:
     return Choice(version, reason, basis="shown")
 
 
-def _contradicts(finding: Finding, version: AirflowVersion) -> bool:
+def _contradicts(finding: VersionSign, version: AirflowVersion) -> bool:
     if finding.version == 2:
         return major(version) == 3
     return major(finding.version) != major(version)
 
 
-def contradiction(choice: Choice, findings: list[Finding], dag_id: str) -> str | None:
+def contradiction(choice: Choice, findings: list[VersionSign], dag_id: str) -> str | None:
     """A warning of evidence against the choice, with the way to switch."""
     for finding in findings:
         counts = finding.is_proof or (finding is findings[0] and choice.basis != "stated")

@@ -9,7 +9,10 @@ _LOGGING_OPTIONS = ("exc_info", "extra", "stack_info", "stacklevel")
 
 
 class _Logger(logging.Logger):
-    """Also takes fields as keywords, as code written for Airflow 3's structlog does."""
+    """The logger behind `self.log`.
+
+    Also takes fields as keywords, as code written for Airflow 3's structlog does.
+    """
 
     def _log(self, level: int, msg: object, args: Any, *rest: Any, **fields: Any) -> None:
         options = {name: fields.pop(name) for name in _LOGGING_OPTIONS if name in fields}

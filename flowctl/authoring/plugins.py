@@ -45,7 +45,7 @@ failures: dict[str, Exception] = {}
 
 
 class AirflowPlugin:
-    """Subclass it, with a `name`, in a file of the plugins folder."""
+    """Adds macros, links and classes. Subclass it, with a `name`, in the plugins folder."""
 
     name: ClassVar[str | None] = None
     operators: ClassVar[Sequence[type]] = ()

@@ -24,7 +24,7 @@ def hookimpl(function: Any = None, **options: Any) -> Any:
 
 
 class Policies:
-    """Those of `airflow_local_settings.py` and of `airflow.policy` entry points."""
+    """The policies of `airflow_local_settings.py` and of `airflow.policy` entry points."""
 
     def __init__(self) -> None:
         self._sources = [

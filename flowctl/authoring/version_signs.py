@@ -30,7 +30,7 @@ _REMOVED = "uses {}, which Airflow 3 removed"
 _STRONGEST_FIRST: list[AirflowVersion] = [3, "1.10", 2]
 
 
-class Finding(NamedTuple):
+class VersionSign(NamedTuple):
     version: AirflowVersion  # 2 means "not 3"
     site: Site
     what: str
@@ -66,8 +66,8 @@ def folders_around(path: Path) -> list[Path]:
     return [folder for folder in path.parents if folder.is_relative_to(top)] or [path.parent]
 
 
-class Reader:
-    """Reads each file once for one decision."""
+class SignReader:
+    """Collects the signs for one decision, reading each file once."""
 
     def __init__(self) -> None:
         self._evidence: dict[Path, Evidence] = {}
@@ -77,7 +77,7 @@ class Reader:
             self._evidence[path] = evidence.in_code(syntax_tree(source or _read(path)))
         return self._evidence[path]
 
-    def in_text(self, path: Path, source: bytes | None = None) -> list[Finding]:
+    def in_text(self, path: Path, source: bytes | None = None) -> list[VersionSign]:
         """What the file's own code says, strongest first."""
         found = self._of(path, source)
         kinds: list[tuple[evidence.Sign | None, AirflowVersion, str, bool]] = [
@@ -87,19 +87,19 @@ class Reader:
             (found.native, 3, "imports {}", False),
         ]
         return [
-            Finding(version, Site(str(path), sign.line), words.format(sign.what), is_proof)
+            VersionSign(version, Site(str(path), sign.line), words.format(sign.what), is_proof)
             for sign, version, words, is_proof in kinds
             if sign
         ]
 
-    def findings(self, path: Path, source: bytes) -> list[Finding]:
+    def findings(self, path: Path, source: bytes) -> list[VersionSign]:
         """The file's own, and then those of its helper modules. The first is what decides."""
         own, *helpers = (
             [*self.in_text(file), *_in_templates(path, found)]
             for file, found in self._with_helpers(path, source)
         )
         of_helpers = [finding for helper in helpers for finding in helper]
-        return sorted(own, key=Finding.rank) + sorted(of_helpers, key=Finding.rank)
+        return sorted(own, key=VersionSign.rank) + sorted(of_helpers, key=VersionSign.rank)
 
     def _with_helpers(self, path: Path, source: bytes) -> Iterator[tuple[Path, Evidence]]:
         config = settings.current()
@@ -157,7 +157,7 @@ def _module_file(name: str, importer: Path, roots: list[Path]) -> Path | None:
     return None
 
 
-def _in_templates(dag_file: Path, found: Evidence) -> Iterator[Finding]:
+def _in_templates(dag_file: Path, found: Evidence) -> Iterator[VersionSign]:
     """Search paths are known only once the file has run, so this looks in the likely folders."""
     if not found.template_files:
         return
@@ -168,4 +168,4 @@ def _in_templates(dag_file: Path, found: Evidence) -> Iterator[Finding]:
         if file := next(filter(os.path.isfile, candidates), None):
             text = _read(file, MAX_TEMPLATE_BYTES).decode(errors="replace")
             if sign := evidence.in_template(text, found.supplied):
-                yield Finding(2, Site(str(file), sign.line), _REMOVED.format(sign.what))
+                yield VersionSign(2, Site(str(file), sign.line), _REMOVED.format(sign.what))

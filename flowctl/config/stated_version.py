@@ -17,7 +17,7 @@ _PART = r"\.(?:0|[1-9][0-9]?)"
 _VERSION = re.compile(rf"1\.10(?:{_PART})?|2(?:\.(?:[0-9]|1[01])(?:{_PART})?)?|3(?:{_PART}){{0,2}}")
 
 
-class Statement(NamedTuple):
+class StatedVersion(NamedTuple):
     version: AirflowVersion
     place: str  # the setting's name, or the file's path
 
@@ -42,7 +42,7 @@ def files_for(folder: Path) -> list[Path]:
     return [each / FILE_NAME for each in (folder, *folder.parents)]
 
 
-def for_folder(folder: Path) -> Statement | None:
+def for_folder(folder: Path) -> StatedVersion | None:
     """The nearest file's statement, or else the setting's. Raises `Invalid` for a bad one."""
     for file in files_for(folder):
         try:
@@ -51,6 +51,6 @@ def for_folder(folder: Path) -> Statement | None:
             continue
         except OSError as error:
             raise Invalid(f"{file} cannot be read: {error.strerror}.") from None
-        return Statement(parse(re.sub("#.*", "", text).strip(), str(file)), str(file))
+        return StatedVersion(parse(re.sub("#.*", "", text).strip(), str(file)), str(file))
     version = configured()
-    return Statement(version, SETTING) if version else None
+    return StatedVersion(version, SETTING) if version else None

@@ -179,7 +179,7 @@ class HITLOperator(BaseOperator):
 
 
 class ApprovalOperator(HITLOperator, SkipMixin):
-    """A rejection skips what comes next, but for teardowns."""
+    """Asks a person to approve or reject. A rejection skips what comes next, but for teardowns."""
 
     APPROVE, REJECT = "Approve", "Reject"
 
@@ -203,7 +203,10 @@ class ApprovalOperator(HITLOperator, SkipMixin):
 
 
 class HITLBranchOperator(HITLOperator, BranchMixIn):
-    """Each option is a task's id, or stands for the one that `options_mapping` gives it."""
+    """Asks a person which branch to follow.
+
+    Each option is a task's id, or stands for the one that `options_mapping` gives it.
+    """
 
     def __init__(self, *, options_mapping: Mapping[str, str] | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -97,7 +97,10 @@ class _MultiAsset:
 
 
 class asset:
-    """Arguments that are not the asset's own go to its DAG."""
+    """Makes an asset, and a DAG that updates it, from a function.
+
+    Arguments that are not the asset's own go to its DAG.
+    """
 
     multi = _MultiAsset
 

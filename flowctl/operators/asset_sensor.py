@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Literal
 
-from flowctl.authoring.definition.assets import AssetEvent, BaseAsset, EventHistory
+from flowctl.authoring.definition.assets import BaseAsset
 from flowctl.authoring.definition.sensor import PokeReturnValue, StatelessSensor
+from flowctl.authoring.runtime.asset_events import AssetEvent, EventHistory
 from flowctl.authoring.runtime.context import Context
 
 

@@ -117,3 +117,7 @@ virtualenv_task = _form(_PythonVirtualenvDecoratedOperator)
 branch_virtualenv_task = _form(_BranchPythonVirtualenvDecoratedOperator)
 external_python_task = _form_with_interpreter(_PythonExternalDecoratedOperator)
 branch_external_python_task = _form_with_interpreter(_BranchExternalPythonDecoratedOperator)
+
+BY_NAME = {
+    name.removesuffix("_task"): form for name, form in globals().items() if name.endswith("_task")
+}

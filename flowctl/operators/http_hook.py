@@ -37,7 +37,10 @@ def _option(name: str, value: Any) -> Any:
 
 
 class HttpHook(BaseHook):
-    """The connection gives the base URL, the login and standing headers. TLS is verified."""
+    """Makes HTTP requests.
+
+    The connection gives the base URL, the login and standing headers. TLS is verified.
+    """
 
     conn_name_attr = "http_conn_id"
     default_conn_name = "http_default"

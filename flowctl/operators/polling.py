@@ -11,7 +11,10 @@ from flowctl.authoring.runtime.triggers import BaseTrigger, TriggerEvent
 
 
 class PollingTrigger(BaseTrigger):
-    """A subclass keeps each argument of its constructor in an attribute of the same name."""
+    """A trigger that repeats a blocking check.
+
+    A subclass keeps each argument of its constructor in an attribute of the same name.
+    """
 
     def __init__(self, poke_interval: float) -> None:
         super().__init__()

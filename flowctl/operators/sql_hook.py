@@ -30,7 +30,10 @@ _ROWS_PER_INSERT = 1000
 
 
 class SqlHook(BaseHook):
-    """The connection's type is the dialect, and its extra holds the driver's options."""
+    """Runs SQL through SQLAlchemy.
+
+    The connection's type is the dialect, and its extra holds the driver's options.
+    """
 
     conn_name_attr = "conn_id"
 

@@ -26,7 +26,7 @@ from flowctl.authoring.exceptions import (
 )
 from flowctl.authoring.notset import NOTSET, ArgNotSet
 from flowctl.authoring.runtime.context import Context
-from flowctl.authoring.runtime.state_store import TaskStateStore
+from flowctl.authoring.runtime.task_state_store import TaskStateStore
 from flowctl.authoring.scope import dialect_for, warn
 from flowctl.operators.links import TriggerDagRunLink
 from flowctl.operators.other_runs import DagStateTrigger, find_run, polling_delay, run_in_words

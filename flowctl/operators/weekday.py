@@ -48,7 +48,10 @@ Days = str | WeekDay | Iterable[str | WeekDay]
 
 
 class BranchDayOfWeekOperator(BaseBranchOperator):
-    """Judges today in the DAG's zone, or the logical date in UTC."""
+    """Branches on the day of the week.
+
+    Judges today in the DAG's zone, or the logical date in UTC.
+    """
 
     def __init__(
         self,
@@ -77,7 +80,7 @@ class BranchDayOfWeekOperator(BaseBranchOperator):
 
 
 class DayOfWeekSensor(StatelessSensor):
-    """Judges today, or the logical date, in UTC."""
+    """Waits for a day of the week. Judges today, or the logical date, in UTC."""
 
     def __init__(
         self,

@@ -32,7 +32,10 @@ def _number(day: Any) -> Any:
 
 
 class DayOfWeek(int):
-    """Sunday is 0. It also equals `pendulum.SUNDAY`, though that is 6 today."""
+    """A weekday as older pendulums number it.
+
+    Sunday is 0. It also equals `pendulum.SUNDAY`, though that is 6 today.
+    """
 
     __eq__, __ne__ = _comparing(operator.eq, _number), _comparing(operator.ne, _number)
     __lt__, __le__ = _comparing(operator.lt, _number), _comparing(operator.le, _number)

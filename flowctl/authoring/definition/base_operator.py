@@ -35,7 +35,7 @@ class _Derived(Generic[Value]):
 
 
 class BaseOperator(TaskSettings, Templater):
-    """Subclass it and write `execute`. `TaskSettings` lists the arguments."""
+    """A kind of task. Subclass it and write `execute`. `TaskSettings` lists the arguments."""
 
     template_fields_renderers: dict[str, str] = {}
     operator_extra_links: Collection[Any] = ()
@@ -204,7 +204,7 @@ class BaseOperator(TaskSettings, Templater):
 
 
 class BaseAsyncOperator(BaseOperator):
-    """Subclass it and write `async def aexecute`."""
+    """A kind of task whose work is a coroutine. Subclass it and write `async def aexecute`."""
 
     is_async = True
 

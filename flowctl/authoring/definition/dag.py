@@ -11,9 +11,10 @@ from flowctl.authoring import arguments, file_version, scope, sites
 from flowctl.authoring.arguments import as_list, count, local_moment, moment
 from flowctl.authoring.datetimes import timezone
 from flowctl.authoring.definition import timetables, validation
-from flowctl.authoring.definition.dag_graph import Graph
-from flowctl.authoring.definition.dag_history import Runs
-from flowctl.authoring.definition.dag_trial import Trials
+from flowctl.authoring.definition.dag_graph import TaskGraphMixin
+from flowctl.authoring.definition.dag_history import RunHistoryMixin
+from flowctl.authoring.definition.dag_trial import TrialMixin
+from flowctl.authoring.definition.decorators import TaskDecoratorCollection
 from flowctl.authoring.definition.defaults import Signature
 from flowctl.authoring.definition.params import DagParam, ParamsDict
 from flowctl.authoring.exceptions import AirflowTimetableInvalid
@@ -29,8 +30,11 @@ if TYPE_CHECKING:
     from flowctl.authoring.definition.xcom_arg import PlainXComArg
 
 
-class DAG(Graph, Runs, Trials, LoggingMixin):
-    """Takes the arguments of Airflow 1.10, 2 and 3. A limit of None means the setting's."""
+class DAG(TaskGraphMixin, RunHistoryMixin, TrialMixin, LoggingMixin):
+    """A workflow: its tasks, their order and its schedule.
+
+    It takes the arguments of Airflow 1.10, 2 and 3. A limit of None means the setting's.
+    """
 
     parent_dag: DAG | None = None
     is_subdag = False
@@ -229,8 +233,6 @@ class DAG(Graph, Runs, Trials, LoggingMixin):
     @property
     def task(self) -> Any:
         """`@dag.task` is `@task` for this DAG."""
-        from flowctl.authoring.definition.decorators import TaskDecoratorCollection
-
         return TaskDecoratorCollection(dag=self)
 
     def param(self, name: str, default: Any = NOTSET) -> DagParam:

@@ -36,7 +36,9 @@ class Cycle(AirflowDagCycleException):
         super().__init__(f"DAG {dag_id!r} has a cycle: {' >> '.join(shown)}")
 
 
-class Graph:
+class TaskGraphMixin:
+    """The methods of a DAG that add, find and order its tasks."""
+
     dag_id: str
     partial = False  # whether `partial_subset` has left tasks out
     # The dates that bound every task's own.

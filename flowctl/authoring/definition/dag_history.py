@@ -49,7 +49,9 @@ def get_last_dagrun(
     return DagRun.of(runs[0]) if runs else None
 
 
-class Runs:
+class RunHistoryMixin:
+    """The methods of a DAG that look up its runs and work out their dates."""
+
     dag_id: str
     timetable: Timetable
     _calendar: Timetable  # the timetable as written; a sub-DAG's runs do not follow it

@@ -14,6 +14,7 @@ from flowctl.authoring.datetimes import timezone
 from flowctl.authoring.notset import NOTSET
 from flowctl.authoring.runtime.dag_run import DagRun
 from flowctl.authoring.secrets import local_files
+from flowctl.spec import wiring
 from flowctl.spec.records import ConnectionInfo
 from flowctl.spec.states import RunState
 
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
     from flowctl.authoring.definition.dag import DAG
 
 
-class Trials:
+class TrialMixin:
+    """The methods of a DAG that try it out."""
+
     def test(
         self,
         run_after: datetime | None = None,
@@ -36,8 +39,6 @@ class Trials:
         session: Any = None,
     ) -> DagRun:
         """Run the DAG once, here and now, on a throwaway database, and return the run."""
-        from flowctl.app import trial
-
         dag = cast("DAG", self)
         dag.validate()
         # A script shows its tasks' logs. This does nothing where logging is set up, as in pytest.
@@ -49,7 +50,7 @@ class Trials:
             logical_date = execution_date or first or timezone.utcnow()
         with scope.keeping_dialect():
             scope.use_dialect(dag.dialect)
-            run = trial.test_dag(
+            run = wiring.test_dag(
                 dag,
                 logical_date=timezone.plain_utc(logical_date) if logical_date else None,
                 run_after=timezone.plain_utc(run_after) if run_after else None,

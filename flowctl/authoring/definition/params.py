@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 class Param:
-    """Keyword arguments other than these form the schema: `Param(5, type="integer")`."""
+    """A value that a run's conf may override.
+
+    Keyword arguments other than these form the schema: `Param(5, type="integer")`.
+    """
 
     def __init__(
         self,
@@ -57,7 +60,10 @@ class Param:
 
 
 class ParamsDict(MutableMapping[str, Any]):
-    """Reading a key gives its checked value. Copies share a `Param` until one of them sets it."""
+    """The params of a DAG or a task.
+
+    Reading a key gives its checked value. Copies share a `Param` until one of them sets it.
+    """
 
     __slots__ = ("_params", "suppress_exception")
 

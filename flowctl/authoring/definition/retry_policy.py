@@ -81,7 +81,10 @@ def decide(policy: RetryPolicy | None, **failure: Any) -> RetryDecision:
 
 @dataclass
 class RetryRule:
-    """`exception` is a class, a dotted path, or a list of either."""
+    """What to do about one kind of error.
+
+    `exception` is a class, a dotted path, or a list of either.
+    """
 
     exception: Any
     action: RetryAction = RetryAction.RETRY
@@ -113,7 +116,7 @@ class RetryRule:
 
 
 class ExceptionRetryPolicy(RetryPolicy):
-    """The first rule that matches decides."""
+    """Decides by the error's class. The first rule that matches decides."""
 
     def __init__(self, rules: list[RetryRule], default: RetryAction = RetryAction.DEFAULT) -> None:
         self.rules, self.default = rules, default
@@ -127,7 +130,7 @@ class ExceptionRetryPolicy(RetryPolicy):
 
 
 class ChainRetryPolicy(RetryPolicy):
-    """The first policy with an opinion decides."""
+    """Combines policies. The first policy with an opinion decides."""
 
     def __init__(self, policies: Sequence[RetryPolicy]) -> None:
         self.policies = list(policies)

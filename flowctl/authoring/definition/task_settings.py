@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 Callbacks = Callable[[Any], Any] | Iterable[Callable[[Any], Any]] | None
 
 
-class Configured(NamedTuple):
+class TaskDefaults(NamedTuple):
     """The defaults that settings decide."""
 
     owner: str
@@ -40,11 +40,11 @@ class Configured(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1)
-def configured(config: settings.Settings) -> Configured:
+def configured(config: settings.Settings) -> TaskDefaults:
     timeout = None
     if config.is_set("core", "default_task_execution_timeout"):
         timeout = timedelta(seconds=config.integer("core", "default_task_execution_timeout"))
-    return Configured(
+    return TaskDefaults(
         owner=config.get("operators", "default_owner"),
         queue=config.get("operators", "default_queue"),
         retries=config.integer("core", "default_task_retries"),
@@ -61,7 +61,10 @@ def _as_given(callbacks: Callbacks) -> Callbacks:
 
 
 class TaskSettings(AbstractOperator, metaclass=defaults.BaseOperatorMeta):
-    """A default of None, where a value is needed, means the setting's."""
+    """Takes and keeps the arguments that every operator has.
+
+    A default of None, where a value is needed, means the setting's.
+    """
 
     _from_mapped = False  # an instance of a mapped task, which must not join the graph again
 

@@ -10,7 +10,9 @@ from datetime import date, datetime
 from types import CoroutineType, GeneratorType
 from typing import Any
 
+from flowctl.authoring import scope
 from flowctl.authoring.exceptions import AirflowException
+from flowctl.rules.versions import Dialect
 
 DATE_FORMATS: dict[str, Callable[[date], str]] = {
     "ds": lambda moment: moment.strftime("%Y-%m-%d"),
@@ -120,6 +122,12 @@ def running_part(name: str) -> Any:
         return None
     source = getattr(_stack[-1], "source", None)
     return getattr(source, name) if source else _stack[-1].get(name)
+
+
+def running_dialect() -> Dialect:
+    """That of the running task's DAG, or else that of the file being loaded."""
+    dag = running_part("dag")
+    return dag.dialect if dag else scope.current_dialect()
 
 
 @contextmanager

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, cast
 from flowctl.authoring.configuration import Configuration
 from flowctl.authoring.datetimes.timezone import coerce_datetime
 from flowctl.authoring.datetimes.version_dates import dated
-from flowctl.authoring.definition import assets, params
-from flowctl.authoring.definition.assets.state_store import AssetStateStore
-from flowctl.authoring.runtime import macros
+from flowctl.authoring.definition import params
+from flowctl.authoring.runtime import asset_events, macros
+from flowctl.authoring.runtime.asset_state_store import AssetStateStore
 from flowctl.authoring.runtime.context import DATE_FORMATS, Context, Lazy
-from flowctl.authoring.runtime.state_store import TaskStateStore
+from flowctl.authoring.runtime.task_state_store import TaskStateStore
 from flowctl.authoring.secrets import hiding
 from flowctl.authoring.secrets.connection import ConnectionAccessor
 from flowctl.authoring.secrets.variable import VariableAccessor
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from flowctl.authoring.runtime.task_instance import TaskInstance
 
 
-class _Facts:
+class _Source:
     """What the lazy values are made from. It remembers whatever several of them share."""
 
     def __init__(self, dag: DAG, run: DagRun, ti: TaskInstance | None) -> None:
@@ -102,12 +102,12 @@ class _Facts:
         return f"{self.run.dag_id}__{self.task.task_id}__{when}"
 
 
-def _lazy(**makers: Callable[[_Facts], Any]) -> dict[str, Any]:
+def _lazy(**makers: Callable[[_Source], Any]) -> dict[str, Any]:
     return {key: Lazy(make) for key, make in makers.items()}
 
 
-def _formatted(format: str, moment: Callable[[_Facts], datetime | None]) -> Lazy:
-    return Lazy(lambda facts: (found := moment(facts)) and DATE_FORMATS[format](found))
+def _formatted(format: str, moment: Callable[[_Source], datetime | None]) -> Lazy:
+    return Lazy(lambda source: (found := moment(source)) and DATE_FORMATS[format](found))
 
 
 _ALWAYS = {
@@ -115,9 +115,9 @@ _ALWAYS = {
     "conn": ConnectionAccessor(),
     **_lazy(
         var=lambda _: {"value": VariableAccessor(False), "json": VariableAccessor(True)},
-        params=_Facts.params,
-        prev_start_date_success=lambda facts: facts.of_last_success("start_date"),
-        prev_end_date_success=lambda facts: facts.of_last_success("end_date"),
+        params=_Source.params,
+        prev_start_date_success=lambda source: source.of_last_success("start_date"),
+        prev_end_date_success=lambda source: source.of_last_success("end_date"),
     ),
 }
 
@@ -125,10 +125,10 @@ _DATED = {
     **{name: _formatted(name, attrgetter("logical_date")) for name in DATE_FORMATS},
     **_lazy(
         logical_date=attrgetter("logical_date"),
-        data_interval_start=lambda facts: facts.interval[0],
-        data_interval_end=lambda facts: facts.interval[1],
-        prev_data_interval_start_success=lambda facts: facts.last_success_interval[0],
-        prev_data_interval_end_success=lambda facts: facts.last_success_interval[1],
+        data_interval_start=lambda source: source.interval[0],
+        data_interval_end=lambda source: source.interval[1],
+        prev_data_interval_start_success=lambda source: source.last_success_interval[0],
+        prev_data_interval_end_success=lambda source: source.last_success_interval[1],
     ),
 }
 
@@ -136,16 +136,16 @@ _OF_TASK = _lazy(
     inlets=attrgetter("task.inlets"),
     outlets=attrgetter("task.outlets"),
     map_index_template=attrgetter("task.map_index_template"),
-    inlet_events=lambda facts: assets.InletEvents(facts.task),
-    outlet_events=lambda facts: assets.OutletEvents(facts.task),
-    task_instance_key_str=_Facts.key_text,
+    inlet_events=lambda source: asset_events.InletEvents(source.task),
+    outlet_events=lambda source: asset_events.OutletEvents(source.task),
+    task_instance_key_str=_Source.key_text,
 )
 
-_NEIGHBOURS: dict[str, Callable[[_Facts], datetime | None]] = {
+_NEIGHBOURS: dict[str, Callable[[_Source], datetime | None]] = {
     "next": attrgetter("next_date"),
     "prev": attrgetter("previous_date"),
-    "yesterday": lambda facts: facts.logical_date - timedelta(days=1),
-    "tomorrow": lambda facts: facts.logical_date + timedelta(days=1),
+    "yesterday": lambda source: source.logical_date - timedelta(days=1),
+    "tomorrow": lambda source: source.logical_date + timedelta(days=1),
 }
 
 _LEGACY = {
@@ -161,10 +161,10 @@ _LEGACY = {
         execution_date=attrgetter("logical_date"),
         next_execution_date=_NEIGHBOURS["next"],
         prev_execution_date=_NEIGHBOURS["prev"],
-        prev_execution_date_success=lambda facts: facts.of_last_success("logical_date"),
-        expanded_ti_count=lambda facts: facts.ti and facts.ti.map_length,
-        test_mode=lambda facts: bool(facts.ti and facts.ti.test_mode),
-        triggering_dataset_events=lambda facts: assets.TriggeringEvents(facts.run.pk, True),
+        prev_execution_date_success=lambda source: source.of_last_success("logical_date"),
+        expanded_ti_count=lambda source: source.ti and source.ti.map_length,
+        test_mode=lambda source: bool(source.ti and source.ti.test_mode),
+        triggering_dataset_events=lambda source: asset_events.TriggeringEvents(source.run.pk, True),
     ),
 }
 
@@ -177,7 +177,7 @@ _ADDED_IN_2 = frozenset(
 )
 _DROPPED_IN_2 = {
     **dict.fromkeys(("END_DATE", "end_date", "latest_date"), _DATED["ds"]),
-    "tables": Lazy(lambda facts: facts.task and facts.task.params.get("tables")),
+    "tables": Lazy(lambda source: source.task and source.task.params.get("tables")),
 }
 
 _UNDATED = {
@@ -185,9 +185,9 @@ _UNDATED = {
     "partition_key": None,
     "partition_date": None,
     **_lazy(
-        task_reschedule_count=lambda facts: facts.ti.reschedule_count if facts.ti else 0,
+        task_reschedule_count=lambda source: source.ti.reschedule_count if source.ti else 0,
         task_state_store=lambda _: TaskStateStore(),
-        triggering_asset_events=lambda facts: assets.TriggeringEvents(facts.run.pk, False),
+        triggering_asset_events=lambda source: asset_events.TriggeringEvents(source.run.pk, False),
     ),
 }
 
@@ -204,7 +204,7 @@ def build(dag: DAG, run: DagRun, ti: TaskInstance | None) -> Context:
         context.update(_OF_TASK, task=ti.task, ti=ti, task_instance=ti)
         if (lineage := [*ti.task.inlets, *ti.task.outlets]) and not dag.dialect.legacy_context:
             context["asset_state_store"] = AssetStateStore(lineage)
-    context.source = _Facts(dag, run, ti)
+    context.source = _Source(dag, run, ti)
     if dag.dialect.original_context:
         _as_in_airflow_1(context)
     if run.conf:

@@ -120,7 +120,7 @@ class DagRun(LoggingMixin):
 
     @cached_property
     def consumed_asset_events(self) -> list[Any]:
-        from flowctl.authoring.definition.assets import TriggeringEvents
+        from flowctl.authoring.runtime.asset_events import TriggeringEvents
 
         return [event for each in TriggeringEvents(self.pk, False).values() for event in each]
 

@@ -9,13 +9,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from urllib.parse import quote
 
-from flowctl.authoring import link, scope
+from flowctl.authoring import link
 from flowctl.authoring.asynchronous import in_thread
 from flowctl.authoring.datetimes import timezone
 from flowctl.authoring.datetimes.version_dates import dated
 from flowctl.authoring.exceptions import DagRunNotFound
 from flowctl.authoring.logging_mixin import LoggingMixin
 from flowctl.authoring.runtime import context, xcom
+from flowctl.authoring.runtime.context import running_dialect
 from flowctl.authoring.runtime.dag_run import DagRun
 from flowctl.authoring.runtime.state_queries import StateQueries
 from flowctl.config import settings
@@ -50,12 +51,6 @@ class TaskInstanceKey(NamedTuple):
 
     def with_try_number(self, try_number: int) -> TaskInstanceKey:
         return self._replace(try_number=try_number)
-
-
-def running_dialect() -> Dialect:
-    """That of the running task's DAG, or else that of the file being loaded."""
-    dag = context.running_part("dag")
-    return dag.dialect if dag else scope.current_dialect()
 
 
 class TaskInstance(StateQueries, LoggingMixin):

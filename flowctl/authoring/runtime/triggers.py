@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from flowctl.authoring.exceptions import TaskDeferralError, TaskDeferralTimeout
 from flowctl.authoring.logging_mixin import LoggingMixin
-from flowctl.authoring.runtime.task_instance import running_dialect
+from flowctl.authoring.runtime.context import running_dialect
 from flowctl.spec.states import TaskState
 
 # How Airflow tells `resume_execution` that there will be no event. Sensors look for these.
@@ -21,7 +21,10 @@ TRIGGER_TIMEOUT = "Trigger timeout"
 
 @dataclass
 class StartTriggerArgs:
-    """With `start_from_trigger`, the task defers at once instead of calling `execute`."""
+    """Names the trigger that a task starts in.
+
+    With `start_from_trigger`, the task defers at once instead of calling `execute`.
+    """
 
     trigger_cls: str
     next_method: str

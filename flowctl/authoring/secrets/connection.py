@@ -76,7 +76,9 @@ class Connection(LoggingMixin):
     def get(cls, conn_id: str) -> Connection:
         if not conn_id:
             raise _undefined(conn_id)
-        found: Connection | None = backend.look_up("get_connection", str(conn_id))
+        found: Connection | str | None = backend.look_up("get_connection", str(conn_id))
+        if isinstance(found, str):
+            found = cls.from_text(str(conn_id), found) if found else None
         if found is not None:
             hiding.hide(found._secrets())  # a backend may fill it in after making it
             return found

@@ -10,7 +10,7 @@ from flowctl.authoring.exceptions import (
     AirflowFileParseException,
     AirflowUnsupportedFileTypeException,
 )
-from flowctl.authoring.secrets.backend import BaseSecretsBackend
+from flowctl.authoring.secrets.backend_classes import BaseSecretsBackend
 from flowctl.authoring.secrets.connection import Connection
 from flowctl.rules import connections
 

@@ -9,7 +9,7 @@ from typing import Any
 from flowctl.authoring import link
 from flowctl.authoring.asynchronous import in_thread
 from flowctl.authoring.exceptions import AirflowRuntimeError, ErrorResponse, ErrorType
-from flowctl.authoring.runtime.task_instance import running_dialect
+from flowctl.authoring.runtime.context import running_dialect
 from flowctl.authoring.secrets import backend, hiding
 from flowctl.config import channel
 from flowctl.rules import masking, versions

@@ -38,7 +38,10 @@ def write_python_script(jinja_context: Mapping[str, Any], filename: str, **_: An
 
 
 class _Serializers(Mapping[str, ModuleType]):
-    """Each is imported when it is chosen, since only the first comes with Python."""
+    """The pickling modules, by name.
+
+    Each is imported when it is chosen, since only the first comes with Python.
+    """
 
     _NAMES = ("pickle", "cloudpickle", "dill")
 

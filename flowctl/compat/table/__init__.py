@@ -39,6 +39,7 @@ def rows() -> Iterator[Row]:
 # Modules that most DAG files use, loaded ahead of a fork.
 COMMON = [
     "flowctl.authoring.datetimes.dates",
+    "flowctl.authoring.definition.dag_decorator",
     "flowctl.compat.adapters.helpers",
     "flowctl.compat.adapters.state",
     "flowctl.compat.adapters.weight_rule",

@@ -11,7 +11,7 @@ from dateutil.relativedelta import relativedelta
 from flowctl.authoring import file_version, scope
 from flowctl.authoring.definition.dag import DAG
 from flowctl.authoring.definition.describe import describe
-from flowctl.authoring.version_signs import Reader
+from flowctl.authoring.version_signs import SignReader
 from flowctl.config import discovery
 from flowctl.host.files import loading
 from flowctl.rules import version_doubts, versions
@@ -26,7 +26,7 @@ def parse(
     parsed = Parsed()
     reading = scope.Reading(str(path), locating=True)
     loaded = loading.Loaded(str(path))
-    source, reader, choice = b"", Reader(), None
+    source, reader, choice = b"", SignReader(), None
     with loaded.catching():
         source = b"\n".join(loading.modules_in(path).values())
         parsed.source = source.decode("utf-8-sig", errors="replace").replace("\0", "")

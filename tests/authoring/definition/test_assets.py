@@ -9,11 +9,10 @@ from flowctl.authoring.definition.assets import (
     AssetAll,
     AssetAny,
     Dataset,
-    InletEvents,
     Metadata,
-    OutletEvents,
 )
 from flowctl.authoring.runtime import serde
+from flowctl.authoring.runtime.asset_events import InletEvents, OutletEvents
 
 A, B, C = Asset("a"), Asset("b", "s3://bucket/b"), Asset("c")
 

@@ -14,32 +14,18 @@ from flowctl.authoring.definition.assets.definitions import (
     Metadata,
     Model,
 )
-from flowctl.authoring.definition.assets.events import (
-    AssetEvent,
-    EventHistory,
-    InletEvents,
-    OutletEvent,
-    OutletEvents,
-    TriggeringEvents,
-)
 
 __all__ = [
     "Asset",
     "AssetAlias",
     "AssetAll",
     "AssetAny",
-    "AssetEvent",
     "AssetNameRef",
     "AssetReference",
     "AssetUriRef",
     "AssetWatcher",
     "BaseAsset",
     "Dataset",
-    "EventHistory",
-    "InletEvents",
     "Metadata",
     "Model",
-    "OutletEvent",
-    "OutletEvents",
-    "TriggeringEvents",
 ]

@@ -1,32 +1,27 @@
-"""TaskFlow: functions as DAGs, tasks and groups."""
+"""TaskFlow: functions as tasks and groups."""
 
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Callable
 from typing import Any
 
 from flowctl.authoring import providers
 from flowctl.authoring.definition.decorators.base import TaskDecorator, TaskFactory
 from flowctl.authoring.definition.decorators.conditions import run_if, skip_if
-from flowctl.authoring.definition.decorators.dags import dag
 from flowctl.authoring.definition.decorators.groups import task_group
+from flowctl.spec import wiring
 from flowctl.spec.errors import suggestion
 
 __all__ = [
     "TaskDecorator",
     "TaskDecoratorCollection",
-    "dag",
     "result",
     "setup",
     "task",
     "task_group",
     "teardown",
 ]
-
-# `@task.NAME` is `NAME_task` there. That module builds on this one, so it loads on first use.
-_BUILT_IN = "flowctl.operators.decorators"
 
 
 class TaskDecoratorCollection:
@@ -44,11 +39,10 @@ class TaskDecoratorCollection:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_"):
             raise AttributeError(name)
-        built_in = vars(importlib.import_module(_BUILT_IN))
-        found = built_in.get(f"{name}_task") or providers.task_decorator(name)
+        built_in = wiring.task_decorators()
+        found = built_in.get(name) or providers.task_decorator(name)
         if found is None:
-            kinds = [key.removesuffix("_task") for key in built_in if key.endswith("_task")]
-            hint = suggestion(name, [*kinds, *providers.DECORATORS])
+            hint = suggestion(name, [*built_in, *providers.DECORATORS])
             raise AttributeError(f"there is no @task.{name}.{hint}")
         return functools.partial(found, **self._preset)
 

@@ -40,7 +40,10 @@ def get_unique_task_id(
 
 
 class DecoratedOperator(BaseOperator):
-    """Goes first among the bases of an operator that runs a decorated function."""
+    """Runs a decorated function.
+
+    It goes first among an operator's bases.
+    """
 
     template_fields: Collection[str] = ("op_args", "op_kwargs")
     template_fields_renderers = {"op_args": "py", "op_kwargs": "py"}
@@ -95,7 +98,7 @@ def _wanted_by_bases(operator_class: type) -> frozenset[str]:
 
 
 class DecoratedMappedOperator(MappedOperator):
-    """It expands over the function's arguments, not the operator's."""
+    """A mapped `@task`. It expands over the function's arguments, not the operator's."""
 
     def _arguments(self, mapped: dict[str, Any]) -> dict[str, Any]:
         shared = self.partial_kwargs["op_kwargs"]

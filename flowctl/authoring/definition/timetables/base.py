@@ -52,7 +52,7 @@ class DagRunInfo(NamedTuple):
 
 
 class Timetable:
-    """Subclass it and write the two methods that raise NotImplementedError."""
+    """Says when a DAG runs. A subclass writes the two methods that raise NotImplementedError."""
 
     description: str = ""
     periodic: bool = True

@@ -21,7 +21,10 @@ Assets = BaseAsset | Iterable[BaseAsset]
 
 
 class AssetTriggeredTimetable(Timetable):
-    """A list of assets means all of them. `datasets` is Airflow 2's name for `assets`."""
+    """Runs when assets are updated.
+
+    A list of assets means all of them. `datasets` is Airflow 2's name for `assets`.
+    """
 
     periodic = False
     timetable: Timetable = NullTimetable()

@@ -19,6 +19,7 @@ from flowctl.authoring.definition.assets.definitions import (
     Metadata,
     extra_as_json,
 )
+from flowctl.authoring.runtime.dag_run import DagRun
 from flowctl.spec.dag import AssetRef
 from flowctl.spec.records import AssetEventInfo, AssetUpdate
 from flowctl.spec.requests import FindAssetEvents
@@ -69,8 +70,6 @@ class AssetEvent:
 
     @functools.cached_property
     def source_dag_run(self) -> Any:
-        from flowctl.authoring.runtime.dag_run import DagRun  # it imports this package
-
         if self.source_dag_id is None:
             return None
         runs = DagRun.find(dag_id=self.source_dag_id, run_id=self.source_run_id)

@@ -1,4 +1,4 @@
-"""`@dag`."""
+"""`@dag`: a function that builds a DAG."""
 
 from __future__ import annotations
 

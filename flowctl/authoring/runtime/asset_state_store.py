@@ -12,12 +12,12 @@ from urllib.parse import quote
 from flowctl.authoring import link
 from flowctl.authoring.asynchronous import in_thread
 from flowctl.authoring.definition.assets.definitions import AssetAlias, BaseAsset
-from flowctl.authoring.definition.assets.events import assets_among, find_asset
+from flowctl.authoring.runtime.asset_events import assets_among, find_asset
 from flowctl.spec.requests import GetAsset, GetVariable, ListVariables, SetVariable
 
 
 class AssetStateStore:
-    """Subscript it with an asset, unless the task has only one."""
+    """The values kept with a task's assets. Subscript it with one, if there are several."""
 
     def __init__(self, lineage: list[Any]) -> None:
         assets = dict.fromkeys(assets_among(lineage))
