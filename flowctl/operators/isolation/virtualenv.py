@@ -18,7 +18,7 @@ from pathlib import Path
 from types import FunctionType, SimpleNamespace
 from typing import IO, Any
 
-import flowctl
+from flowctl.authoring import sites
 from flowctl.authoring.definition.branching import BaseBranchOperator, Branches
 from flowctl.authoring.exceptions import AirflowException, AirflowSkipException
 from flowctl.authoring.runtime.context import Context
@@ -139,7 +139,7 @@ class _IsolatedPythonOperator(PythonOperator):
             folder = Path(name)
             for source in _PROGRAM:
                 copy = folder / f"_flowctl_{Path(source).name}"  # no helper has such a name
-                shutil.copyfile(held_folders.reachable(f"{flowctl.__path__[0]}/{source}"), copy)
+                shutil.copyfile(held_folders.reachable(sites.PACKAGE + source), copy)
             (folder / "call.json").write_text(json.dumps(self._call()), encoding="utf-8")
             with (folder / "arguments").open("wb") as file:
                 self._write_arguments(serializer, file)
