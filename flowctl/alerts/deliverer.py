@@ -21,6 +21,7 @@ from flowctl.spec.events import Delivery
 log = logging.getLogger(__name__)
 
 _POLL = 2.0  # for events that other processes publish, and for repeats
+_LEAVING_POLL = 0.25
 
 
 class Deliverer:
@@ -39,18 +40,25 @@ class Deliverer:
     async def serve(self) -> None:
         while True:
             self._start(await self._due())
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), _POLL)
+            await self._sleep()
 
     async def drain(self) -> None:
-        """For a runner that is leaving: give a first try to the events that there are now."""
+        """For a runner that is leaving: give a first try to the events that there are now.
+
+        Some wait behind an attempt that it holds, or behind that attempt's callback.
+        """
         moment = now()
         while True:
+            is_holding = bool(self._runner.held)
             due = await until_done(self._due)
             self._start(each for each in due if not each.failures and each.occurred_at <= moment)
-            if not self._woken.is_set() and not any(self._active.values()):
+            if not (is_holding or self._woken.is_set() or any(self._active.values())):
                 return
-            await self._woken.wait()
+            await self._sleep(_LEAVING_POLL)
+
+    async def _sleep(self, seconds: float = _POLL) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._woken.wait(), seconds)
 
     async def _due(self) -> list[Delivery]:
         self._woken.clear()

@@ -15,4 +15,5 @@ def claim(conn: Conn, delivery: Delivery, runner_id: str) -> CallbackJob | None:
 
 
 class Errands(Deliverer):
-    start_due = Deliverer.drain
+    async def start_due(self) -> None:
+        self._runner.spawn(self.drain())
