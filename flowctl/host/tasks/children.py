@@ -24,7 +24,7 @@ import msgspec
 
 from flowctl.authoring import link
 from flowctl.authoring.exceptions import AirflowNotFoundException
-from flowctl.authoring.runtime.task_instance import running_dialect
+from flowctl.authoring.runtime.context import running_dialect
 from flowctl.authoring.secrets import backend, hiding, variable
 from flowctl.authoring.secrets.connection import Connection
 from flowctl.config import channel, settings, withheld

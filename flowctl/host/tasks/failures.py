@@ -6,11 +6,9 @@ import os
 import sysconfig
 import traceback
 
-import flowctl
-from flowctl.authoring import log_stream
+from flowctl.authoring import log_stream, sites
 
-_OWN = os.path.dirname(flowctl.__file__) + os.sep
-_NOT_THE_USERS = (_OWN, "<", *{sysconfig.get_path(name) for name in ("stdlib", "purelib")})
+_NOT_THE_USERS = (sites.PACKAGE, "<", *{sysconfig.get_path(name) for name in ("stdlib", "purelib")})
 _MAX_REASON = 1000
 
 
@@ -44,7 +42,7 @@ def reason(error: BaseException) -> str:
 def trace(error: BaseException) -> str:
     """The traceback, from the first frame that is not flowctl's own."""
     first = error.__traceback__
-    while first and first.tb_next and first.tb_frame.f_code.co_filename.startswith(_OWN):
+    while first and first.tb_next and first.tb_frame.f_code.co_filename.startswith(sites.PACKAGE):
         first = first.tb_next
     return "".join(traceback.format_exception(type(error), error, first))
 

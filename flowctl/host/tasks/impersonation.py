@@ -10,7 +10,7 @@ import sys
 import tempfile
 from typing import TYPE_CHECKING
 
-import flowctl
+from flowctl.authoring import sites
 from flowctl.authoring.arguments import as_list
 from flowctl.config import settings
 from flowctl.posix import held_folders, prctl
@@ -56,7 +56,9 @@ def _become(user: pwd.struct_passwd, dag: DAG) -> None:
     if stat.S_ISFIFO(os.fstat(1).st_mode):  # so that it can open /dev/stdout
         os.fchown(1, user.pw_uid, user.pw_gid)
     parent = os.getppid()
-    with held_folders.holding([*map(os.fspath, sys.path), *flowctl.__path__, *templates]):
+    with held_folders.holding(
+        [*map(os.fspath, sys.path), os.path.dirname(sites.PACKAGE), *templates]
+    ):
         os.initgroups(user.pw_name, user.pw_gid)
         os.setgid(user.pw_gid)
         os.setuid(user.pw_uid)
