@@ -11,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from tests.support import site as sites
+from tests.support.servers import free_port
 
 WAITING = {
     "deferred": "deferred",
@@ -32,7 +33,9 @@ def is_ready(home):
     tasks = select(home, "SELECT task_id, map_index, state FROM task_instance")
     found = {(t["task_id"] + f"[{t['map_index']}]" * (t["map_index"] >= 0)): t for t in tasks}
     ended = select(home, "SELECT id FROM dag_run WHERE state = 'success'")
-    return len(ended) == 3 and all(found.get(k, {}).get("state") == v for k, v in WAITING.items())
+    waiting = all(found.get(k, {}).get("state") == v for k, v in WAITING.items())
+    owed = select(home, "SELECT id FROM callback WHERE failures > 0 OR runner_id IS NOT NULL")
+    return len(ended) == 3 and waiting and len(owed) == 3
 
 
 def play(site):
@@ -42,6 +45,7 @@ def play(site):
     site.cli("connections", "add", "warehouse", "--conn-uri", "mysql://etl:s3cret-pw@127.0.0.1")
     site.cli("users", "create", "-u", "viewer", "-r", "Viewer", "-p", "a long password")
     site.cli("dags", "trigger", "unfinished", "-r", "first", "-c", '{"rows": 5}')
+    site.cli("dags", "trigger", "alerting", "-r", "first")
     site.start_scheduler()
     sites.wait_for(lambda: is_ready(site.home))
     site.kill_all()
@@ -53,7 +57,8 @@ def main(program, out):
     sites.FLOWCTL = program
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
-        with sites.Site(home, f"sqlite:///{home}/flowctl.db", migrate=False) as site:
+        down = {"smtp__smtp_host": "127.0.0.1", "smtp__smtp_port": free_port()}
+        with sites.Site(home, f"sqlite:///{home}/flowctl.db", migrate=False, **down) as site:
             play(site)
         names = [
             row["name"]

@@ -14,9 +14,11 @@ from alembic.config import Config
 from flowctl.config.home import migrations_folder
 from flowctl.models.database import Database
 from flowctl.models.schema import migration
+from flowctl.models.schema.tables import outbox
 from flowctl.models.secrets import variables
 from flowctl.www.app import create_app
 from tests.support.site import Site
+from tests.system.integrations.servers import HOST, Mailbox
 from tests.www.visiting import visitor
 
 HERE = Path(__file__).parent
@@ -63,18 +65,29 @@ def typed(table, row):
 
 
 @pytest.fixture
-def upgraded(tmp_path, new_url):
+def mailbox():
+    with closing(Mailbox()) as made:
+        yield made
+
+
+@pytest.fixture
+def upgraded(tmp_path, new_url, mailbox):
     home = tmp_path / "site"
     url = new_url() or f"sqlite:///{home}/flowctl.db"
     restore(home, url)
-    with Site(home, url, scheduler__runner_lease=3, migrate=False) as site:
+    smtp = {"smtp__smtp_host": HOST, "smtp__smtp_port": mailbox.port, "smtp__smtp_starttls": False}
+    with Site(home, url, scheduler__runner_lease=3, migrate=False, **smtp) as site:
         site.cli("db", "migrate")
         yield site
 
 
 def test_every_row_is_still_there(upgraded):
     with upgraded.db.read() as conn:
-        for name in STORED["tables"].keys() - {migration.VERSION_TABLE, "sqlite_sequence"}:
+        for name in STORED["tables"].keys() - {
+            migration.VERSION_TABLE,
+            "sqlite_sequence",
+            "callback",
+        }:
             table = sa.Table(name, sa.MetaData(), autoload_with=conn, resolve_fks=False)
             found = conn.execute(table.select()).mappings().all()
             for row in STORED["tables"][name]:
@@ -115,6 +128,15 @@ def test_an_unfinished_run_goes_on_to_the_right_values(upgraded):
     later = site.finished("history", "later")
     assert later.data_interval_start == later.data_interval_end
     assert len(site.runs("history")) == 4
+
+
+def test_callbacks_and_mail_that_were_owed_are_delivered_in_order(upgraded, mailbox):
+    upgraded.cli("variables", "set", "gate", "open")
+    upgraded.start_scheduler()
+    upgraded.wait_for(lambda: not upgraded.rows(outbox.select()))
+    assert upgraded.cli("variables", "get", "told").stdout == "[the task][task_failure]\n"
+    [mail] = mailbox.mails
+    assert mail.recipients == ["ops@y.invalid"] and "ZeroDivisionError" in mail.html
 
 
 def test_a_viewer_logs_in_and_an_old_secret_stays_hidden(upgraded):

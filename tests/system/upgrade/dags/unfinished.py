@@ -59,3 +59,13 @@ with DAG("unfinished", start_date=datetime(2024, 1, 1)):
     cluster >> summed >> remove(cluster).as_teardown(setups=cluster)
     rescheduled(), retried(), running(), password()
     ApprovalOperator(task_id="deferred", subject="Ship?")
+
+
+def tell(context):
+    while not is_open():
+        time.sleep(0.1)
+    Variable.set("told", f"{Variable.get('told', '')}[{context.get('reason', 'the task')}]")
+
+
+with DAG("alerting", on_failure_callback=tell):
+    task(lambda: 1 / 0, task_id="fail", email="ops@y.invalid", on_failure_callback=tell)()
