@@ -79,8 +79,8 @@ def _in_words(done: resealing.Resealed, with_what: str) -> str:
 def establish_key(db: Database) -> None:
     """For a scheduler that starts. Without the key it still runs the tasks that need none."""
     try:
-        if db.transact(lambda conn: key_check.establish(conn, alone=services.lease(conn).expired)):
-            kept_secrets.keep_standing_in_history(db)
+        db.transact(lambda conn: key_check.establish(conn, alone=services.lease(conn).expired))
+        kept_secrets.keep_standing_in_history(db)
     except Invalid as error:
         log.error("Tasks cannot use Variables or connections, or wait without a process. %s", error)
 

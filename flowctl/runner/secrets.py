@@ -12,9 +12,11 @@ from flowctl.spec.records import ConnectionInfo, RunInfo, StoredXCom
 
 def of_run(run: RunInfo) -> list[str]:
     """Those in a run's conf: under a sensitive name, or known when the run was made."""
-    if run.conf == "{}":
-        return []
-    return [*masking.secrets_in(run.conf), *masking.secrets_at(run.conf, run.secret_spans)]
+    return _in_json(run.conf, run.secret_spans)
+
+
+def _in_json(text: str, spans: str | None) -> list[str]:
+    return [] if text == "{}" else [*masking.secrets_in(text), *masking.secrets_at(text, spans)]
 
 
 def secrets_of(request: r.Request[Any], reply: object) -> list[str]:
@@ -31,13 +33,16 @@ def secrets_of(request: r.Request[Any], reply: object) -> list[str]:
         return [each for x in pulled for each in masking.secrets_at(x.value, x.secret_spans)]
     if isinstance(request, r.FindRuns) and isinstance(reply, list):
         return [each for run in reply for each in of_run(run)]
+    if isinstance(request, r.FindAssetEvents) and isinstance(reply, list):
+        return [each for event in reply for each in _in_json(event.extra, event.secret_spans)]
     return []
 
 
 def prepare_to_store(message: Message, masker: masking.Masker) -> list[str]:
     """See that the secrets in what a process wants stored stay hidden, whatever becomes of them.
 
-    An XCom carries their places. Those that are returned are in a conf or an extra: keep them.
+    An XCom and an asset event carry their places. Those that are returned are in a conf or an
+    extra: keep them.
     """
     match message:
         case r.PushXCom():
@@ -48,6 +53,8 @@ def prepare_to_store(message: Message, masker: masking.Masker) -> list[str]:
         case Result():
             for xcom in message.xcoms:
                 xcom.secret_spans = masker.spans(xcom.value)
+            for update in message.assets:
+                update.secret_spans = masker.spans(update.extra)
             extras = (text for each in message.assets for text in (each.extra, each.asset.extra))
             return [secret for text in extras for secret in masker.found_in_json(text)]
     return []

@@ -91,6 +91,7 @@ class AssetUpdate(Data):
     asset: AssetRef
     extra: str = "{}"  # JSON
     aliases: list[str] = []  # the names of the aliases that it was sent through
+    secret_spans: str | None = None  # of `extra`, filled in by the runner: see Masker.spans
 
 
 class AssetEventInfo(Data):
@@ -103,3 +104,4 @@ class AssetEventInfo(Data):
     source_run_id: str | None = None
     source_task_id: str | None = None
     source_map_index: int = -1
+    secret_spans: str | None = None  # of `extra`

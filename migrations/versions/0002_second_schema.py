@@ -18,6 +18,7 @@ metadata = sa.MetaData(naming_convention=NAMING)
 _dag_run = sa.Table("dag_run", sa.MetaData(), sa.Column("id", Key, primary_key=True))
 
 _NEW_COLUMNS: dict[str, dict[str, Any]] = {
+    "asset_event": {"secret_spans": Prose},
     "attempt": {"kept_xcoms": Prose},
     "dag": {"version_choice": Prose},
     "dag_file": {"configured_version": Name(32)},
@@ -64,6 +65,7 @@ _table(
     "key_check",
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("value", Prose, nullable=False),
+    sa.Column("is_history_searched", sa.Boolean, nullable=False),
 )
 _table(
     "kept_secret",

@@ -168,3 +168,13 @@ def test_a_former_secret_is_kept_for_as_long_as_history_holds_it(any_db, monkeyp
     flowctl("rotate-fernet-key")
     kept_secrets.forget_unused(any_db, after=1)
     assert shown(any_db, ["sécret-1", "sécret-2", "sécret-3"]) == ["***", "sécret-2", "***"]
+
+
+def test_a_scheduler_keeps_the_settings_secrets_that_older_history_holds(db):
+    stored = Stored(db)
+    stored.dag("d")
+    stored.change_run(stored.run("d", day(1)), conf=json.dumps({"a": "old-secret"}))
+    flowctl("variables set a 1")  # a command was the first to use the key
+    with environment({"AIRFLOW_VAR_MY_TOKEN": "old-secret"}):
+        upkeep.establish_key(db)
+    assert shown(db, ["old-secret", "plain"]) == ["***", "plain"]

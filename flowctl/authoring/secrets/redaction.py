@@ -30,7 +30,8 @@ def _changed(value: Any, change: Callable[[str], str], depth: int = _MOST_DEPTH)
     return value
 
 
-def _secrets_in(value: object) -> set[str]:
+def secrets_held_by(value: object) -> set[str]:
+    """The known secrets in the texts of a value."""
     texts: list[str] = []
 
     def note(text: str) -> str:
@@ -70,7 +71,7 @@ def hide_in_exception(context: MutableMapping[str, Any]) -> None:
     if not isinstance(first := context.get("exception"), BaseException):
         return
     errors = _chain(first)
-    if not (found := _secrets_in([[_fields(each), _printed(each)] for each in errors])):
+    if not (found := secrets_held_by([[_fields(each), _printed(each)] for each in errors])):
         return
     hide = masking.Masker.of(found).text
     for error in errors:
@@ -89,7 +90,7 @@ def hide_in_field(name: str, source: Any, rendered: Any, render: Callable[[str],
     The notifier may need some to log in: those under a sensitive name, those written in the
     field's `source`, and those that it reads from `conn` or `var`.
     """
-    if masking.is_sensitive(name) or not (found := _secrets_in(rendered)):
+    if masking.is_sensitive(name) or not (found := secrets_held_by(rendered)):
         return rendered
     meant = [source, masking.secrets_in(rendered) if _names_a_secret(source) else ()]
 
@@ -100,7 +101,7 @@ def hide_in_field(name: str, source: Any, rendered: Any, render: Callable[[str],
         return text
 
     _changed(source, read)
-    return _changed(rendered, masking.Masker.of(found - _secrets_in(meant)).text)
+    return _changed(rendered, masking.Masker.of(found - secrets_held_by(meant)).text)
 
 
 def _names_a_secret(source: object) -> bool:

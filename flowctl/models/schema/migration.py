@@ -12,7 +12,6 @@ from flowctl.config.home import migrations_folder
 from flowctl.models import database
 from flowctl.models.database import Conn, Database
 from flowctl.models.schema import tables
-from flowctl.models.secrets import kept_secrets
 from flowctl.spec.errors import Invalid
 
 # Every revision in migrations/, oldest first. Reading them through Alembic would cost 0.4 s.
@@ -59,14 +58,12 @@ def migrate(db: Database) -> None:
 
     if db.file:
         db.create_file()
-    _refuse_newer(db, before := revision(db))
+    _refuse_newer(db, revision(db))
     config = Config()
     config.set_main_option("script_location", str(migrations_folder()).replace("%", "%%"))
     with _changing_schema(db) as conn:
         config.attributes["connection"] = conn
         command.upgrade(config, "head")
-    if before == "0001":
-        kept_secrets.keep_standing_in_history(db)
 
 
 def reset(db: Database) -> None:

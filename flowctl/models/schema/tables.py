@@ -303,6 +303,8 @@ key_check = table(
     "key_check",
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),  # always 1
     required("value", Prose),  # sealed
+    # A scheduler has looked for its settings' secrets in what was stored before any were kept.
+    required("is_history_searched", sa.Boolean, default=False),
 )
 
 # A secret that stored history may hold, kept so that it stays hidden once its source has changed.
@@ -338,6 +340,7 @@ asset_event = numbered(
     "asset_event",
     owner("asset_pk", "asset", index=True),
     required("extra", Prose),
+    sa.Column("secret_spans", Prose),  # where `extra` holds secrets: see Masker.spans
     required("aliases", Prose),  # a JSON list of names
     sa.Column("source_dag_id", Id),
     sa.Column("source_run_id", Id),

@@ -62,11 +62,14 @@ def keep_standing_in(conn: Conn, text: str) -> None:
 
 
 def keep_standing_in_history(db: Database) -> None:
-    """The same for all that was stored before secrets were kept, if this machine has a key."""
-    if sealing.keys():
-        with db.read() as conn:
-            found = _found_in_history(conn, standing_secrets())
-        db.transact(lambda conn: keep_if_able(conn, found))
+    """The same, once, for all that was stored before secrets were kept. It needs the key."""
+    with db.read() as conn:
+        if conn.scalar(sa.select(tables.key_check.c.is_history_searched)):
+            return
+        found = _found_in_history(conn, standing_secrets())
+    with db.write() as conn:
+        keep(conn, found)
+        conn.execute(tables.key_check.update().values(is_history_searched=True))
 
 
 def forget_unused(db: Database, after: int = _SEARCH_AFTER) -> None:

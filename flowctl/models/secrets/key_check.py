@@ -54,15 +54,15 @@ def protects_anything(conn: Conn) -> bool:
     return bool(_openers(conn))
 
 
-def establish(conn: Conn, *, alone: bool) -> bool:
+def establish(conn: Conn, *, alone: bool) -> None:
     """For a scheduler that starts: make its key the database's, before any command can.
 
     It outvotes other keys in a database with no check value, and if it is `alone` it replaces
-    a key that protects nothing. Returns whether it wrote the check value.
+    a key that protects nothing.
     """
     check = conn.scalar(_CHECK)
     if check is not None and sealing.key_of(check):
-        return False
+        return
     openers = _openers(conn)
     if check is None:
         if any(openers):
@@ -72,7 +72,6 @@ def establish(conn: Conn, *, alone: bool) -> bool:
         replace(conn)
     else:
         raise WrongKey
-    return True
 
 
 def replace(conn: Conn) -> str:

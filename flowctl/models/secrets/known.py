@@ -19,6 +19,6 @@ def masker(conn: Conn) -> Masker:
     return _masker(frozenset(found))
 
 
-def spans_in(conn: Conn, conf: str) -> str | None:
-    """Where a run's conf holds secrets, so that its tasks' logs can hide them."""
-    return None if conf == "{}" else masker(conn).spans(conf)
+def spans_in(conn: Conn, text: str) -> str | None:
+    """Where a conf or an extra holds secrets, so that the logs of its readers can hide them."""
+    return None if text == "{}" else masker(conn).spans(text)

@@ -19,7 +19,7 @@ from flowctl.models.schema.tables import (
     asset_use,
     dag,
 )
-from flowctl.models.secrets import kept_secrets
+from flowctl.models.secrets import kept_secrets, known
 from flowctl.models.transitions import inbox
 from flowctl.rules.asset_conditions import leaves
 from flowctl.spec.dag import AssetRef, DagSpec
@@ -98,6 +98,7 @@ def add_event(conn: Conn, update: AssetUpdate, source: TaskInfo | None = None) -
     values: dict[str, Any] = {
         "asset_pk": ensure(conn, ref),
         "extra": update.extra,
+        "secret_spans": update.secret_spans if source else known.spans_in(conn, update.extra),
         "aliases": json.dumps(update.aliases),
         "created_at": now(),
     }
@@ -134,6 +135,7 @@ def _info(row: Row) -> AssetEventInfo:
         source_run_id=row.source_run_id,
         source_task_id=row.source_task_id,
         source_map_index=row.source_map_index,
+        secret_spans=row.secret_spans,
     )
 
 
