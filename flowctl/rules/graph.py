@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from flowctl.rules import mapping
@@ -23,6 +23,8 @@ class Condition(NamedTuple):
 
 
 class Graph:
+    """One version of a DAG, as the platform reasons about it. `graph_of` gives a shared one."""
+
     def __init__(self, spec: DagSpec) -> None:
         self.spec = spec
         self.tasks = {task.task_id: task for task in spec.tasks}
@@ -32,7 +34,7 @@ class Graph:
             for other in below:
                 self.upstream[other].append(task_id)
         # The mapped group that each task is in, and the length of each task that is expanded.
-        self.lanes: dict[str, str] = {}
+        self.mapped_group: dict[str, str] = {}
         self.lengths: dict[str, Length] = {}
         mapped: dict[str | None, tuple[str, Length]] = {}
         for group in spec.groups:
@@ -42,12 +44,13 @@ class Graph:
                 mapped[group.group_id] = mapped[group.parent_id]
         for task in spec.tasks:
             if task.group_id in mapped:
-                self.lanes[task.task_id], self.lengths[task.task_id] = mapped[task.group_id]
+                self.mapped_group[task.task_id], self.lengths[task.task_id] = mapped[task.group_id]
             elif task.expand:
                 self.lengths[task.task_id] = task.expand
 
     def same_lane(self, one: str, other: str) -> bool:
-        return one in self.lanes and self.lanes[one] == self.lanes.get(other)
+        """Whether both are in one mapped group, where each map index is a lane of its own."""
+        return one in self.mapped_group and self.mapped_group[one] == self.mapped_group.get(other)
 
     def own_setups(self, teardown: str, index: int) -> list[tuple[str, int | None]]:
         """The setups of one instance of a teardown, each with its map index, or None for all."""
@@ -58,23 +61,36 @@ class Graph:
 
     def below(self, task_ids: Iterable[str]) -> set[str]:
         """All that is downstream of any of these tasks."""
-        found: set[str] = set()
-        pending = list(task_ids)
-        while pending:
-            fresh = set(self.downstream.get(pending.pop(), ())) - found
-            found |= fresh
-            pending += fresh
-        return found
+        return set(self._names(_union(self._below, task_ids)))
+
+    def above(self, task_ids: Iterable[str]) -> set[str]:
+        """All that is upstream of any of these tasks."""
+        return set(self._names(_union(self._above, task_ids)))
+
+    def scope(self, setup: str) -> list[str]:
+        """The tasks that rely on a setup: those after it, and before a teardown if it has any."""
+        return self._names(self._scopes[setup])
+
+    @cached_property
+    def teardowns_of(self) -> dict[str, list[str]]:
+        """Each setup's own teardowns."""
+        return {
+            name: [other for other in self.downstream.get(name, ()) if other in self.setups_of]
+            for name, task in self.tasks.items()
+            if task.is_setup
+        }
 
     @cached_property
     def expanded_with(self) -> dict[str, tuple[str, ...]]:
         """For each mapped task, the tasks of its mapped group, or only itself."""
         members = defaultdict(list)
-        for task_id, lane in self.lanes.items():
-            members[lane].append(task_id)
-        groups = {lane: tuple(task_ids) for lane, task_ids in members.items()}
+        for task_id, group_id in self.mapped_group.items():
+            members[group_id].append(task_id)
+        groups = {group_id: tuple(task_ids) for group_id, task_ids in members.items()}
         return {
-            task_id: groups[self.lanes[task_id]] if task_id in self.lanes else (task_id,)
+            task_id: groups[self.mapped_group[task_id]]
+            if task_id in self.mapped_group
+            else (task_id,)
             for task_id in self.lengths
         }
 
@@ -94,51 +110,44 @@ class Graph:
     def _conditions(self, task: TaskSpec) -> Iterator[Condition]:
         def over(
             rule: TriggerRule, others: Iterable[str], patient: bool = False
-        ) -> list[Condition]:
+        ) -> Iterator[Condition]:
             whole: list[str] = []
             paired: list[str] = []
             for other in others:
                 (paired if self.same_lane(task.task_id, other) else whole).append(other)
-            return [Condition(rule, tuple(whole), tuple(paired), patient)] * bool(whole or paired)
+            if whole or paired:
+                yield Condition(rule, tuple(whole), tuple(paired), patient)
 
         direct = self.upstream[task.task_id]
         if task.trigger_rule is not TriggerRule.ALWAYS:
             own_setups = [other for other in direct if self.tasks[other].is_setup]
             if task.is_teardown:
-                yield from over(TriggerRule.ALL_DONE, self._scope(task.task_id, own_setups))
+                yield from over(TriggerRule.ALL_DONE, self._work_before(task.task_id))
             else:
                 yield from over(TriggerRule.ALL_SUCCESS, self._distant_setups(task.task_id))
             yield from over(task.trigger_rule, direct)
             if task.trigger_rule is TriggerRule.ALL_DONE_SETUP_SUCCESS:
                 yield from over(TriggerRule.ONE_SUCCESS, own_setups, patient=True)
 
-    def _scope(self, teardown: str, setups: list[str]) -> list[str]:
+    def _work_before(self, teardown: str) -> list[str]:
         """The work between a teardown and its setups. With no setup, all the work before it."""
-        after = 0 if setups else self._above[teardown]
-        for setup in setups:
-            after |= self._below[setup]
-        between = after and after & self._above[teardown]
-        return [task_id for task_id, bit in self._bits.items() if between >> bit & 1]
+        before, setups = self._above[teardown], self.setups_of[teardown]
+        return self._names(before & _union(self._scopes, setups) if setups else before)
 
     def _distant_setups(self, task_id: str) -> Iterator[str]:
-        """Setups further up whose teardown, if they have one, is still to come."""
-        for setup, teardowns in self._setups.items():
-            above = self._below[setup] >> self._bits[task_id] & 1
-            in_force = above and (not teardowns or teardowns & self._below[task_id])
-            if in_force and setup not in self.upstream[task_id]:
+        """The setups that a task relies on, other than those right before it."""
+        for setup, scope in self._scopes.items():
+            if scope >> self._bits[task_id] & 1 and setup not in self.upstream[task_id]:
                 yield setup
 
     @cached_property
-    def _setups(self) -> dict[str, int]:
-        return {
-            task.task_id: self._set(
-                other
-                for other in self.downstream.get(task.task_id, ())
-                if self.tasks[other].is_teardown
-            )
-            for task in self.spec.tasks
-            if task.is_setup
-        }
+    def _scopes(self) -> dict[str, int]:
+        scopes = {}
+        for setup, teardowns in self.teardowns_of.items():
+            scopes[setup] = self._below[setup]
+            if teardowns:
+                scopes[setup] &= _union(self._above, teardowns)
+        return scopes
 
     # Sets of tasks are integers with a bit for each task, which keeps 10,000 of them cheap.
 
@@ -146,8 +155,9 @@ class Graph:
     def _bits(self) -> dict[str, int]:
         return {task_id: bit for bit, task_id in enumerate(self.tasks)}
 
-    def _set(self, task_ids: Iterable[str]) -> int:
-        return sum(1 << self._bits[task_id] for task_id in task_ids)
+    def _names(self, tasks: int) -> list[str]:
+        digits = reversed(f"{tasks:b}")
+        return [name for name, digit in zip(self.tasks, digits, strict=False) if digit == "1"]
 
     def _reach(self, order: Iterable[str], edges: Mapping[str, Sequence[str]]) -> dict[str, int]:
         reach: dict[str, int] = {}
@@ -191,9 +201,47 @@ class Graph:
         """The tasks whose results each mapped task is expanded over."""
         return {task_id: set(mapping.sources(length)) for task_id, length in self.lengths.items()}
 
+    def expanded_from(self, task_ids: Iterable[str]) -> set[str]:
+        """These tasks, and those that expand over them, however indirectly."""
+        found = set(task_ids)
+        for task_id in self.tasks:  # sources come first
+            if not found.isdisjoint(self.sources.get(task_id, ())):
+                found.add(task_id)
+        return found
+
     def leaves(self, present: Iterable[str]) -> list[str]:
         """Those of a run's tasks that decide its state. Teardowns do only if they ask to."""
         tasks = [self.tasks[task_id] for task_id in present]
         counted = {t.task_id for t in tasks if not t.is_teardown or t.on_failure_fail_dagrun}
         counted = counted or {task.task_id for task in tasks}
         return [each for each in counted if counted.isdisjoint(self.downstream.get(each, ()))]
+
+
+def _union(sets: Mapping[str, int], task_ids: Iterable[str]) -> int:
+    found = 0
+    for task_id in task_ids:
+        found |= sets.get(task_id, 0)
+    return found
+
+
+class _Same:
+    """Compares by identity, so that a spec can be a key."""
+
+    def __init__(self, spec: DagSpec) -> None:
+        self.spec = spec
+
+    def __hash__(self) -> int:
+        return id(self.spec)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.spec is self.spec
+
+
+def graph_of(spec: DagSpec) -> Graph:
+    """Remembered for as long as the same spec is asked about, with all that it has worked out."""
+    return _graph(_Same(spec))
+
+
+@lru_cache(maxsize=128)
+def _graph(key: _Same) -> Graph:
+    return Graph(key.spec)

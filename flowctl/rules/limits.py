@@ -9,6 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+from flowctl.rules import reasons
+
 T = TypeVar("T")
 
 
@@ -42,7 +44,8 @@ class _Place(NamedTuple):
 class Slots(Generic[T]):
     """Waiting work is parked at the first limit that is full, and looked at when that one frees.
 
-    Work that needs several slots of a limit, and lacks nothing else, reserves them as they free.
+    Work that needs several slots of a limit, and lacks nothing else, reserves them as they free,
+    unless it would need those of a holder that `may_never_end`.
     Resumed work may come back without end, as a sensor does. So it goes first come, first served,
     and takes turns with new work, which may be what it waits for.
     """
@@ -51,6 +54,7 @@ class Slots(Generic[T]):
         self._overall = overall
         self._used: Counter[Hashable] = Counter()
         self._held: dict[int, Sequence[tuple[Hashable, int]]] = {}
+        self._open_ended: set[int] = set()  # holders
         self._offered: tuple[list[_Entry[T]], list[_Entry[T]]] = [], []  # new, and resumed
         self._parked: dict[Hashable, dict[_Place, list[_Entry[T]]]] = defaultdict(dict)
         self._open: set[_Place] = set()
@@ -66,12 +70,20 @@ class Slots(Generic[T]):
         heapq.heappush(self._offered[resumed], entry)
 
     def hold(self, holder: int, uses: Sequence[tuple[Hashable, int]]) -> None:
-        self.release(holder)
+        self._give_back(holder)
         self._held[holder] = uses
         for key, count in uses:
             self._used[key] += count
 
+    def may_never_end(self, holder: int) -> None:
+        """It may be waiting for the very work that a reservation holds back."""
+        self._open_ended.add(holder)
+
     def release(self, holder: int) -> None:
+        self._open_ended.discard(holder)
+        self._give_back(holder)
+
+    def _give_back(self, holder: int) -> None:
         for key, count in self._held.pop(holder, ()):
             self._used[key] -= count
             if not self._used[key]:
@@ -132,7 +144,7 @@ class Slots(Generic[T]):
             return False
         for place, queue in self._parked.get(limit.key, {}).items():
             large = place.limit
-            if large.need > large.capacity or self._fits(large):
+            if large.need < 2 or self._fits(large) or not self._will_fit(large):
                 continue
             while queue and queue[0].precedes(entry):
                 first = queue[0]
@@ -144,6 +156,11 @@ class Slots(Generic[T]):
                 else:
                     return True
         return False
+
+    def _will_fit(self, limit: Limit) -> bool:
+        """Whether it is sure to have room if nothing else starts."""
+        uses = (use for holder in self._open_ended for use in self._held.get(holder, ()))
+        return limit.need + sum(count for key, count in uses if key == limit.key) <= limit.capacity
 
     def _drop(self, place: _Place) -> None:
         self._open.discard(place)
@@ -163,29 +180,18 @@ class Slots(Generic[T]):
 
 
 def overall(parallelism: int) -> Limit:
-    reason = f"[core] parallelism is reached ({parallelism} of {parallelism} tasks running)"
+    reason = reasons.task_limit("[core] parallelism", parallelism)
     return Limit("all", parallelism or math.inf, 1, reason)
 
 
 def of_pool(name: str, slots: int | None, need: int) -> Limit:
     """`slots` is None for a pool that does not exist, and -1 for one with no limit."""
-    if slots is None:
-        reason = f"pool `{name}` does not exist; make it with `flowctl pools set`"
-    elif 0 <= slots < need:
-        reason = f"it needs {need} of pool `{name}`'s slots, and the pool has only {slots}"
-    elif need > 1:
-        reason = f"pool `{name}` has fewer than {need} of its {slots} slots free"
-    else:
-        reason = f"pool `{name}` is full ({slots} of {slots})"
-    reserved = (
-        f"pool `{name}` has no slot to spare: free ones are reserved for any task that needs "
-        "several and has a higher priority, or is ahead in the queue"
-    )
+    reason, reserved = reasons.pool_lacks_room(name, slots, need), reasons.pool_reserved(name)
     return Limit(("pool", name), math.inf if slots == -1 else slots or 0, need, reason, reserved)
 
 
 def counted(key: Hashable, setting: str, most: int) -> Limit:
-    return Limit(key, most, 1, f"{setting} is reached ({most} of {most} tasks running)")
+    return Limit(key, most, 1, reasons.task_limit(setting, most))
 
 
 def uses(dag: int, run: int, task_id: str, pool: str, slots: int) -> list[tuple[Hashable, int]]:

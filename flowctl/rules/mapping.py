@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 
 from flowctl.spec.dag import Length
 from flowctl.spec.errors import Invalid
@@ -121,3 +122,30 @@ def _with_gaps(present: Sequence[int], before: Iterable[int | None]) -> list[int
     here = set(present)
     every = here.union(element for element in before if element is not None)
     return [element if element in here else None for element in sorted(every)]
+
+
+def moves(old: Sequence[Hashable], new: Sequence[Hashable]) -> dict[int, int]:
+    """The new position of each element that has moved, in a list that was made again.
+
+    An element that is in both lists follows its value. The other positions pair up in order, so a
+    changed value takes over from one that has gone, and no two elements end in one place.
+    """
+    to = {at: at for at, (one, other) in enumerate(zip(old, new, strict=False)) if one == other}
+    free: dict[Hashable, deque[int]] = defaultdict(deque)
+    for at, value in enumerate(new):
+        if at not in to:
+            free[value].append(at)
+    for at, value in enumerate(old):
+        if at not in to and free.get(value):
+            to[at] = free[value].popleft()
+    every = set(range(max(len(old), len(new))))
+    to.update(zip(sorted(every - to.keys()), sorted(every - set(to.values())), strict=True))
+    return {before: after for before, after in to.items() if before != after}
+
+
+def moved(length: Length, item: Item, by_xcom: Mapping[tuple[str, str], Mapping[int, int]]) -> Item:
+    """The same item, after the `moves` in the XComs of these tasks and keys."""
+    return tuple(
+        at if at is None else by_xcom.get((each.task_id, each.key), {}).get(at, at)
+        for each, at in zip(lists(length), item, strict=True)
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-from flowctl.rules.graph import Graph
+from flowctl.rules.graph import graph_of
 from flowctl.rules.run_graph import Instance, RunGraph
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.states import LIVE_STATES, TaskState
@@ -15,7 +15,8 @@ States = Mapping[tuple[str, int], TaskState | None]
 def listed(names: Sequence[str], most: int = 3) -> str:
     """For example "`a`, `b`, `c` and 4 more"."""
     parts = [f"`{name}`" for name in names[:most]]
-    parts += [f"{len(names) - most:,} more"] * (len(names) > most)
+    if len(names) > most:
+        parts.append(f"{len(names) - most:,} more")
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
@@ -30,7 +31,7 @@ class Waits:
             Instance(pk, *name, state and TaskState(state), live_attempt=int(name in live))
             for pk, (name, state) in enumerate(states.items())
         )
-        self._run = RunGraph(Graph(spec), instances)
+        self._run = RunGraph(graph_of(spec), instances)
 
     def upstream(self, task_id: str, index: int) -> str | None:
         run = self._run

@@ -10,7 +10,7 @@ from flowctl.rules import mapping
 from flowctl.rules.mapping import Item
 from flowctl.rules.run_graph import ENDINGS, Instance, Node
 from flowctl.rules.trigger_rules import Verdict
-from flowctl.scheduler.board import Board
+from flowctl.scheduler.journal import Journal
 from flowctl.scheduler.state import Run
 from flowctl.spec.states import FAILED_STATES, TaskState
 
@@ -22,15 +22,16 @@ class _NoExpansion(Exception):
         self.state, self.reason = state, reason
 
 
-def size(board: Board, run: Run, node: Node) -> list[Instance] | None:
+def size(journal: Journal, run: Run, node: Node, regardless: bool) -> list[Instance] | None:
     """Check a task's instances against its expansion, if it can be told yet.
 
     Returns the instances that this changed, or None while the task must not be judged.
+    With `regardless`, it expands even if the tasks before it did not succeed.
     """
     graph, name = run.tasks.graph, node.task.task_id
     if name not in graph.lengths:
         node.sized = True
-        return [] if node.instances.keys() == {-1} else _resize(board, run, node, {-1: ()})
+        return [] if node.instances.keys() == {-1} else _resize(journal, run, node, {-1: ()})
     known = not any(source.own.pending for source in run.tasks.present(graph.sources[name]))
     partners = run.tasks.present(
         other for condition in graph.conditions[name] for other in condition.paired
@@ -39,7 +40,8 @@ def size(board: Board, run: Run, node: Node) -> list[Instance] | None:
     follows = any(-1 not in partner.instances for partner in partners)
     if graph.sources[name] and not follows:
         verdict, _ = run.tasks.verdict(node, next(iter(node.instances)))
-        if verdict not in (Verdict.READY, Verdict.WAIT) and (known or -1 in node.instances):
+        ruled_out = verdict not in (Verdict.READY, Verdict.WAIT) and not regardless
+        if ruled_out and (known or -1 in node.instances):
             return []
         if verdict is Verdict.WAIT and not (known and partners and -1 not in node.instances):
             return None
@@ -47,25 +49,25 @@ def size(board: Board, run: Run, node: Node) -> list[Instance] | None:
         return None
     node.sized = True
     try:
-        wanted = _wanted(board, run, name)
+        wanted = _wanted(journal, run, name, regardless)
     except _NoExpansion as ending:
         node.unwanted = dict.fromkeys(node.instances, (ending.state, ending.reason))
         return []
-    changed = _resize(board, run, node, wanted)
+    changed = _resize(journal, run, node, wanted)
     # A new lane needs each of its group's tasks, even those that had ended in all the others.
     for other in run.tasks.present(graph.expanded_with[name]):
         if not other.own.pending and -1 not in other.instances:
-            changed += _resize(board, run, other, wanted)
+            changed += _resize(journal, run, other, wanted)
     return changed
 
 
-def _wanted(board: Board, run: Run, name: str) -> dict[int, Item]:
-    graph, conn = run.tasks.graph, board.journal.read()
+def _wanted(journal: Journal, run: Run, name: str, regardless: bool) -> dict[int, Item]:
+    graph, conn = run.tasks.graph, journal.read()
 
     def of_xcom(task_id: str, key: str) -> Sequence[int]:
         source = run.tasks.nodes.get(task_id)
         whole = source and source.instances.get(-1)
-        if whole and whole.outcome in ENDINGS:
+        if whole and whole.outcome in ENDINGS and not regardless:
             state = (
                 TaskState.UPSTREAM_FAILED if whole.outcome in FAILED_STATES else TaskState.SKIPPED
             )
@@ -92,8 +94,8 @@ def _wanted(board: Board, run: Run, name: str) -> dict[int, Item]:
     return mapping.assign(length, elements, items.by_index(conn, run.pk, graph.expanded_with[name]))
 
 
-def _resize(board: Board, run: Run, node: Node, wanted: Mapping[int, Item]) -> list[Instance]:
-    journal, name, changed = board.journal, node.task.task_id, []
+def _resize(journal: Journal, run: Run, node: Node, wanted: Mapping[int, Item]) -> list[Instance]:
+    name, changed = node.task.task_id, []
     lowest = min(wanted, default=-1)
     if -1 in node.instances and lowest not in node.instances:
         first = node.instances[lowest] = node.instances.pop(-1)
@@ -108,7 +110,7 @@ def _resize(board: Board, run: Run, node: Node, wanted: Mapping[int, Item]) -> l
             changed.append(instance)
     remembered = bool(run.tasks.graph.sources.get(name))
     if remembered:
-        _give_items(board, run, name, wanted)
+        _give_items(journal, run, name, wanted)
     if missing := [index for index in wanted if index not in node.instances]:
         conn = journal.write(run)
         texts = {index: items.encode(wanted[index]) for index in missing} if remembered else None
@@ -122,7 +124,7 @@ def _resize(board: Board, run: Run, node: Node, wanted: Mapping[int, Item]) -> l
     return changed
 
 
-def _give_items(board: Board, run: Run, name: str, wanted: Mapping[int, Item]) -> None:
-    bare = (run.tasks.by_pk[pk] for pk in items.missing(board.journal.read(), run.pk, name))
+def _give_items(journal: Journal, run: Run, name: str, wanted: Mapping[int, Item]) -> None:
+    bare = (run.tasks.by_pk[pk] for pk in items.missing(journal.read(), run.pk, name))
     if given := {each.pk: wanted[each.index] for each in bare if each.index in wanted}:
-        items.give(board.journal.write(run), given)
+        items.give(journal.write(run), given)

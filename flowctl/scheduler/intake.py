@@ -3,57 +3,89 @@
 from __future__ import annotations
 
 from flowctl.models.transitions import attempts, inbox
-from flowctl.scheduler import loading, planner, pokes, pools, tasks
-from flowctl.scheduler.board import Board
+from flowctl.scheduler.admission import Admission
+from flowctl.scheduler.agenda import Agenda
+from flowctl.scheduler.capacity import Capacity
+from flowctl.scheduler.journal import Journal
+from flowctl.scheduler.loading import Loader
+from flowctl.scheduler.outgoing import Outgoing
+from flowctl.scheduler.planner import Planner
+from flowctl.scheduler.registry import Registry
+from flowctl.scheduler.tasks import Tasks
 from flowctl.spec.jobs import Message
 from flowctl.spec.progress import FolderRead, Look, News, Succeeded, TicksFound
 
 
-def read_inbox(board: Board) -> bool:
-    """Returns whether it may have more rows."""
-    ids, named = inbox.peek(board.journal.read())
-    if not ids:
-        return False
-    if named["dag"]:
-        for pk in named["dag"] & board.quarantined.keys():  # the change may have mended it
-            board.quarantined[pk] = board.now
-        loading.read_dags(board, named["dag"])
-    if named["pools"]:
-        pools.read(board)
-    if named["run"]:
-        board.to_reload |= named["run"]
-        board.unsure |= board.live  # a run that was deleted took its attempts' rows with it
-        board.orders.append(Look())
-    board.unsure |= named["attempt"]
-    inbox.consume(board.journal.write(), ids)
-    return len(ids) >= inbox.MOST_AT_ONCE
+class Intake:
+    """Passes each piece of news to the part that it concerns."""
 
+    def __init__(
+        self,
+        journal: Journal,
+        registry: Registry,
+        agenda: Agenda,
+        outgoing: Outgoing,
+        capacity: Capacity,
+        admission: Admission,
+        tasks: Tasks,
+        loader: Loader,
+        planner: Planner,
+    ) -> None:
+        self._journal, self._registry, self._agenda = journal, registry, agenda
+        self._outgoing, self._capacity, self._admission = outgoing, capacity, admission
+        self._tasks, self._loader, self._planner = tasks, loader, planner
 
-def read_attempts(board: Board) -> None:
-    """Ask the database about those that the scheduler is unsure of."""
-    ended, live = attempts.endings(board.journal.read(), board.unsure)
-    for each in ended:
-        tasks.take_in(board, each)
-    board.journal.culprit = None
-    for pk in board.unsure - live.keys():
-        tasks.forget_attempt(board, pk)
-    pokes.take_in(board, [pk for pk, holds_slot in live.items() if not holds_slot])
-    board.unsure.clear()
+    def read_inbox(self) -> bool:
+        """Returns whether it may have more rows."""
+        ids, named = inbox.peek(self._journal.read())
+        if not ids:
+            return False
+        if named["dag"]:
+            self._loader.read_changed_dags(named["dag"])
+        if named["pools"]:
+            self._loader.read_pools()
+        if named["run"]:
+            self._agenda.reload(named["run"])
+            # A run that was deleted took its attempts' rows with it.
+            self._agenda.check(self._capacity.live_attempts)
+            self._outgoing.order(Look())
+        self._agenda.check(named["attempt"])
+        inbox.consume(self._journal.write(), ids)
+        return len(ids) >= inbox.MOST_AT_ONCE
 
+    def check_attempts(self, pks: set[int]) -> None:
+        """Ask the database what has become of them."""
+        ended, live = attempts.endings(self._journal.read(), pks)
+        for each in ended:
+            self._tasks.take_in(each)
+        self._journal.culprit = None
+        for pk in pks - live.keys():
+            self._capacity.attempt_ended(pk)
+        self._admission.take_in_pauses([pk for pk, holds_slot in live.items() if not holds_slot])
 
-def take_message(board: Board, message: Message) -> None:
-    if isinstance(message, Succeeded):
-        tasks.store(board, message)
-    elif isinstance(message, News):
-        for ended in message.ended:
-            tasks.take_in(board, ended)
-        board.unsure.update(message.released)
-    elif isinstance(message, TicksFound):
-        for dag in board.dags.values():
-            if dag.asked == message.serial:
-                planner.take_ticks(board, dag, message)
-    elif isinstance(message, FolderRead):
-        for dag in board.dags.values():
-            if dag.row.path in board.unread:
-                board.review(dag)
-        board.unread.clear()
+    def take_message(self, message: Message) -> None:
+        match message:
+            case Succeeded():
+                self._store(message)
+            case News():
+                for ended in message.ended:
+                    self._tasks.take_in(ended)
+                self._agenda.check(message.released)
+            case TicksFound():
+                self._planner.take_ticks(message)
+            case FolderRead():
+                self._registry.all_files_read()
+
+    def _store(self, success: Succeeded) -> None:
+        """A result and the starts that it allows then share one commit."""
+        job, run = success.job, self._registry.run(success.job.run.pk)
+        self._outgoing.answer_for(job.attempt_id)
+        self._journal.culprit = run.dag.pk if run else None
+        ended, _ = attempts.finish(
+            self._journal.write(run),
+            job,
+            success.result,
+            details=success.details,
+            pushed=success.pushed,
+        )
+        self._tasks.take_in(ended)

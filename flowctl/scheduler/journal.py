@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -26,8 +26,10 @@ class _Pending:
 
 
 class Journal:
-    def __init__(self, db: Database, term: int) -> None:
-        self._db, self._term = db, term
+    """The scheduler's one way to the database. `now` is the time at which the step began."""
+
+    def __init__(self, db: Database, term: int, clock: Callable[[], datetime]) -> None:
+        self._db, self._term, self.clock = db, term, clock
         self._pending: dict[Run, _Pending] = defaultdict(_Pending)
         self._stack = ExitStack()
         self._conn: Conn | None = None
@@ -54,8 +56,8 @@ class Journal:
         return len(self._pending) >= _MOST_RUNS
 
     @contextmanager
-    def step(self, now: datetime) -> Iterator[None]:
-        self.now, self.culprit = now, None
+    def step(self) -> Iterator[None]:
+        self.now, self.culprit = self.clock(), None
         self._conn, self._writing, self._checked = None, False, False
         self._locked.clear()
         self._pending.clear()
@@ -65,6 +67,10 @@ class Journal:
             self.flush()
             self.culprit = None
             self._write_reasons()
+        self._explained.clear()
+
+    def forget(self) -> None:
+        """Drop the reasons that a failed step left to be written."""
         self._explained.clear()
 
     def read(self) -> Conn:

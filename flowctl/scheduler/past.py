@@ -4,48 +4,56 @@ from __future__ import annotations
 
 from flowctl.models.transitions import scheduling
 from flowctl.rules.run_graph import Node
-from flowctl.scheduler.board import Board
+from flowctl.scheduler.agenda import Agenda
+from flowctl.scheduler.journal import Journal
+from flowctl.scheduler.registry import Registry
 from flowctl.scheduler.state import Dag, Run
 from flowctl.spec.states import ACTIVE_RUN_STATES
 
 
-def blocker(board: Board, run: Run, node: Node) -> str | None:
-    """Why the task must wait, if it must. It is judged again when that may have changed."""
-    task, dag = node.task, run.dag
-    if not task.depends_on_past:
-        return None
-    conn = board.journal.read()
-    before = scheduling.previous_run(
-        conn, dag.pk, run.row.sort_date, scheduled=dag.schedule.catchup
-    )
-    if before is None:
-        return None
-    outside = run.row.backfill_pk not in (None, before.backfill_pk)
-    if outside and before.state not in ACTIVE_RUN_STATES:  # a backfill begins with a clean slate
-        return None
-    needed = [task.task_id]
-    if task.wait_for_downstream:
-        needed += run.tasks.graph.downstream.get(task.task_id, ())
-    if earlier := board.runs.get(before.id):
-        board.journal.flush(earlier)
-    found = scheduling.unpassed(conn, before.id, needed)
-    if found is None:
-        return None
-    dag.past_waits.setdefault((before.id, found.task_id), set()).add((run, node))
-    board.review(dag)  # this run may have to give its place to the earlier one
-    setting = "depends_on_past" if found.task_id == task.task_id else "wait_for_downstream"
-    return f"{setting}: task `{found.task_id}` has not succeeded in run `{before.run_id}`"
+class PastWaits:
+    """Holds tasks back for an earlier run, and has them judged again when that run moves."""
+
+    def __init__(self, journal: Journal, registry: Registry, agenda: Agenda) -> None:
+        self._journal, self._registry, self._agenda = journal, registry, agenda
+
+    def blocker(self, run: Run, node: Node) -> str | None:
+        """Why the task must wait, if it must. A stopped run tears down whatever came before it."""
+        task, dag = node.task, run.dag
+        if not task.depends_on_past or run.row.stop:
+            return None
+        conn = self._journal.read()
+        before = scheduling.previous_run(
+            conn, dag.pk, run.row.sort_date, scheduled=dag.schedule.catchup
+        )
+        if before is None:
+            return None
+        outside = run.row.backfill_pk not in (None, before.backfill_pk)
+        if outside and before.state not in ACTIVE_RUN_STATES:  # a backfill has a clean slate
+            return None
+        needed = [task.task_id]
+        if task.wait_for_downstream:
+            needed += run.tasks.graph.downstream.get(task.task_id, ())
+        if earlier := self._registry.run(before.id):
+            self._journal.flush(earlier)
+        found = scheduling.unpassed(conn, before.id, needed)
+        if found is None:
+            return None
+        dag.past_waits.setdefault((before.id, found.task_id), set()).add((run, node))
+        self._agenda.review(dag)  # this run may have to give its place to the earlier one
+        setting = "depends_on_past" if found.task_id == task.task_id else "wait_for_downstream"
+        return f"{setting}: task `{found.task_id}` has not succeeded in run `{before.run_id}`"
+
+    def release(self, dag: Dag, key: tuple[int, str] | None = None) -> None:
+        """Judge again the tasks that wait on one task of one run, or on any."""
+        for each in [key] if key else list(dag.past_waits):
+            for run, node in dag.past_waits.pop(each, ()):
+                self._agenda.judge(run, node)
 
 
-def release(board: Board, dag: Dag, key: tuple[int, str] | None = None) -> None:
-    """Judge again the tasks that wait on one task of one run, or on any."""
-    for each in [key] if key else list(dag.past_waits):
-        board.to_judge.extend((run, node, None) for run, node in dag.past_waits.pop(each, ()))
-
-
-def stalled(dag: Dag, run: Run) -> bool:
+def is_stalled(run: Run) -> bool:
     """Whether nothing in the run can move until an earlier run does."""
-    waits = any(each is run for waiters in dag.past_waits.values() for each, _ in waiters)
+    waits = any(each is run for waiters in run.dag.past_waits.values() for each, _ in waiters)
     instances = run.tasks.by_pk.values()
     return waits and all(
         each.outcome or not (each.state or each.live_attempt) for each in instances

@@ -10,8 +10,7 @@ from flowctl.models.database import Row
 from flowctl.models.transitions import dags
 from flowctl.rules.limits import Limit
 from flowctl.rules.run_graph import Instance, Node, RunGraph
-from flowctl.spec.dag import DagSpec, Schedule
-from flowctl.spec.jobs import DagFile
+from flowctl.spec.dag import DagSpec, Schedule, TaskSpec
 from flowctl.spec.records import RunInfo, Tick
 
 
@@ -25,7 +24,7 @@ class Waiting(NamedTuple):
 
 
 @dataclass(eq=False)
-class Lane:
+class RunQueue:
     """The runs that share one `max_active_runs`: a DAG's own, or those of one backfill."""
 
     running: dict[int, Run] = field(default_factory=dict)
@@ -42,6 +41,8 @@ class Lane:
 
 @dataclass(eq=False)
 class Dag:
+    """A DAG, with the plan for its next run and its active runs."""
+
     row: Row  # with the digest of its newest spec
     schedule: Schedule
     last: Tick | None = None
@@ -53,18 +54,23 @@ class Dag:
     alarm: datetime | None = None
     has_events: bool = True
     newest: DagSpec | None = None
-    lanes: dict[int | None, Lane] = field(default_factory=lambda: {None: Lane()})
+    queues: dict[int | None, RunQueue] = field(default_factory=lambda: {None: RunQueue()})
     # Tasks that wait for an earlier run, by that run and the task there that holds them.
     past_waits: dict[tuple[int, str], set[tuple[Run, Node]]] = field(default_factory=dict)
-    unloaded: set[int] = field(default_factory=set)  # runs; until they are read, lanes miscount
+    unloaded: set[int] = field(default_factory=set)  # runs; until they are read, queues miscount
 
     @property
     def pk(self) -> int:
         return int(self.row.id)
 
+    def running_pks(self) -> list[int]:
+        return [pk for queue in self.queues.values() for pk in queue.running]
+
     def run_pks(self) -> set[int]:
-        lanes = self.lanes.values()
-        return self.unloaded.union(*({*each.running, *each.waiting, *each.early} for each in lanes))
+        queues = self.queues.values()
+        return self.unloaded.union(
+            *({*each.running, *each.waiting, *each.early} for each in queues)
+        )
 
     def forget_plan(self) -> None:
         """Go back to what its row says of its schedule."""
@@ -76,20 +82,14 @@ class Dag:
         self.planned, self.held_back, self.asked, self.alarm = False, False, 0, None
 
 
-class Unloaded(NamedTuple):
-    """A run that has yet to be read, or read again."""
-
-    dag: Dag
-    rows: int  # how many that takes
-
-
 @dataclass(eq=False)
 class Run:
+    """A run that is running, with its tasks."""
+
     dag: Dag
-    lane: Lane
+    queue: RunQueue
     row: Row
     info: RunInfo
-    file: DagFile
     tasks: RunGraph
     serial: int  # among tasks of one priority, those of the run that started first go first
     limits: dict[str, list[Limit]] = field(default_factory=dict)
@@ -99,6 +99,23 @@ class Run:
     @property
     def pk(self) -> int:
         return self.info.pk
+
+    @property
+    def spec(self) -> DagSpec:
+        return self.tasks.graph.spec
+
+    @property
+    def is_paused(self) -> bool:
+        """A pause holds back neither a backfill, nor the teardowns of a run that was stopped."""
+        return bool(self.dag.row.is_paused) and self.row.backfill_pk is None and not self.row.stop
+
+    def task_of(self, instance: Instance) -> TaskSpec:
+        return self.tasks.nodes[instance.task_id].task
+
+    def new_ticket(self, instance: Instance) -> Ticket:
+        """It voids the instance's earlier ones."""
+        instance.ticket += 1
+        return Ticket(self, instance, instance.ticket)
 
 
 class Ticket(NamedTuple):

@@ -1,45 +1,106 @@
-"""Derives a run afresh from the database, to catch a fault in what the scheduler remembers."""
+"""Derives each run afresh from the database, to catch a fault in what is remembered."""
 
 from __future__ import annotations
 
+import logging
+from datetime import datetime, timedelta
+
+from flowctl.config import settings
 from flowctl.models.transitions import runs, scheduling
 from flowctl.rules.run_graph import RunGraph
 from flowctl.rules.trigger_rules import Verdict
-from flowctl.scheduler.board import Board
+from flowctl.scheduler.admission import Admission
+from flowctl.scheduler.agenda import Agenda
+from flowctl.scheduler.capacity import Capacity
+from flowctl.scheduler.journal import Journal
+from flowctl.scheduler.quarantine import Quarantine
+from flowctl.scheduler.registry import Registry
 from flowctl.scheduler.state import Run
+from flowctl.scheduler.timers import Timers
 from flowctl.spec.states import LIVE_STATES, TaskState
+
+log = logging.getLogger(__name__)
 
 _RUNNERS_WRITE = LIVE_STATES | {TaskState.DEFERRED}
 
 
-def disagreement(board: Board, run: Run) -> str | None:
-    """Call it with nothing left to judge. News that is still on its way is no disagreement."""
-    conn = board.journal.read()
-    board.journal.flush(run)
-    stored = [
-        each for each in scheduling.instances(conn, run.pk) if each.task_id in run.tasks.graph.tasks
-    ]
-    if runs.revision(conn, run.pk) != run.row.revision:
-        board.to_reload.add(run.pk)
+class Sweep:
+    """Every `[scheduler] sweep_interval`, tidies up and checks the runs, one in each idle step."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        registry: Registry,
+        agenda: Agenda,
+        timers: Timers,
+        quarantine: Quarantine,
+        capacity: Capacity,
+        admission: Admission,
+    ) -> None:
+        self._journal, self._registry, self._agenda = journal, registry, agenda
+        self._timers, self._quarantine = timers, quarantine
+        self._capacity, self._admission = capacity, admission
+        self._interval = timedelta(
+            seconds=settings.current().seconds("scheduler", "sweep_interval")
+        )
+        self._next = journal.clock() + self._interval
+        self._left: list[Run] = []
+
+    def next_work(self) -> datetime:
+        return self._journal.clock() if self._left else self._next
+
+    def work(self) -> None:
+        if self._left and not (run := self._left.pop()).dropped:
+            self._journal.culprit = run.dag.pk
+            if found := self._disagreement(run):
+                info = run.info
+                log.error("Disagreement in run %s of %s: %s.", info.run_id, info.dag_id, found)
+                self._agenda.reload([run.pk])
+        if self._journal.now >= self._next and not self._left:
+            self._begin()
+
+    def _begin(self) -> None:
+        self._next = self._journal.now + self._interval
+        self._left = list(self._registry.runs())
+        self._quarantine.forget_faults()
+        self._timers.prune()
+        self._admission.prune()
+        self._agenda.check(self._capacity.live_attempts)
+        for dag in self._registry.dags():  # a timetable that had nothing to say may have now
+            if dag.schedule.timetable.kind == "custom" and not (dag.upcoming or dag.asked):
+                dag.planned = False
+                self._agenda.review(dag)
+
+    def _disagreement(self, run: Run) -> str | None:
+        """Call it with nothing left to judge. News that is still on its way is no disagreement."""
+        conn = self._journal.read()
+        self._journal.flush(run)
+        stored = [
+            each
+            for each in scheduling.instances(conn, run.pk)
+            if each.task_id in run.tasks.graph.tasks
+        ]
+        if runs.revision(conn, run.pk) != run.row.revision:
+            self._agenda.reload([run.pk])
+            return None
+        if {each.pk for each in stored} != run.tasks.by_pk.keys():
+            return "the database has other task instances"
+        for row in stored:
+            mine = run.tasks.by_pk[row.pk]
+            if mine.state in _RUNNERS_WRITE:
+                self._agenda.check([mine.attempt_pk])
+            elif mine.state is not row.state:
+                return f"`{mine.name}` is {row.state} in the database and {mine.state} in memory"
+            row.state, row.live_attempt, row.skips = mine.state, mine.live_attempt, mine.skips
+        fresh = RunGraph(run.tasks.graph, stored)
+        if not fresh.unfinished:
+            return "it has finished"
+        for row in stored:
+            node = fresh.nodes[row.task_id]
+            # A wait for the past or for an expansion is not in the run's graph.
+            judged = run.tasks.nodes[row.task_id].sized and not node.task.depends_on_past
+            if judged and not (row.state or row.live_attempt):
+                verdict, _ = fresh.verdict(node, row.index)
+                if verdict is not Verdict.WAIT:
+                    return f"`{row.name}` still waits, and should be {verdict.value}"
         return None
-    if {each.pk for each in stored} != run.tasks.by_pk.keys():
-        return "the database has other task instances"
-    for row in stored:
-        mine = run.tasks.by_pk[row.pk]
-        if mine.state in _RUNNERS_WRITE:
-            board.unsure.add(mine.attempt_pk)
-        elif mine.state is not row.state:
-            return f"`{mine.name}` is {row.state} in the database and {mine.state} in memory"
-        row.state, row.live_attempt, row.skips = mine.state, mine.live_attempt, mine.skips
-    fresh = RunGraph(run.tasks.graph, stored)
-    if not fresh.unfinished:
-        return "it has finished"
-    for row in stored:
-        node = fresh.nodes[row.task_id]
-        # A wait for the past or for an expansion is not in the run's graph.
-        judged = run.tasks.nodes[row.task_id].sized and not node.task.depends_on_past
-        if judged and not (row.state or row.live_attempt):
-            verdict, _ = fresh.verdict(node, row.index)
-            if verdict is not Verdict.WAIT:
-                return f"`{row.name}` still waits, and should be {verdict.value}"
-    return None

@@ -12,8 +12,9 @@ from flowctl.models.columns import now
 from flowctl.models.schema.tables import dag_run
 from flowctl.models.transitions import changes, dag_files, dags, inbox, runs, scheduling
 from flowctl.rules.new_runs import ManualRun
-from flowctl.scheduler import engine, loading, tasks
+from flowctl.scheduler import agenda, decider
 from flowctl.scheduler.journal import Journal
+from flowctl.scheduler.judging import Judging
 from flowctl.spec.dag import DagSpec, TaskSpec
 from flowctl.spec.errors import DatabaseFault
 from flowctl.spec.footprint import Footprint
@@ -53,8 +54,8 @@ def fill(bench, dag_count, runs_each, task=None, **fields):
 
 @pytest.fixture
 def one_run_a_step(monkeypatch):
-    monkeypatch.setattr(engine, "_BUDGET", 0)
-    monkeypatch.setattr(loading, "_BATCH", 1)
+    monkeypatch.setattr(decider, "_BUDGET", 0)
+    monkeypatch.setattr(agenda, "_BATCH", 1)
 
 
 @pytest.fixture
@@ -90,7 +91,7 @@ def test_a_new_leader_does_not_explain_queued_runs_again(bench):
         bench.settle()
     assert not [each for each in seen if each.startswith("UPDATE dag_run")]
     reasons = Counter(run.reason for run in bench.rows(runs.RUNS))
-    assert reasons == {None: 30, "the DAG's max_active_runs is reached (1 of 1 runs running)": 30}
+    assert reasons == {None: 30, "max_active_runs is 1, taken by other runs": 30}
 
 
 def test_work_starts_and_limits_hold_while_runs_are_unloaded(bench, one_run_a_step, loaded):
@@ -189,13 +190,13 @@ def test_a_dag_is_set_aside_only_after_several_faults_of_the_database(bench, mon
 def test_a_dag_that_always_raises_is_tried_once_a_minute_and_when_it_changes(bench, monkeypatch):
     tries = []
 
-    def judge(board, run, *_):
+    def judge(judging, run, *_):
         tries.append(now())
         if len(tries) > 9:
             pytest.fail("the scheduler spins")
         raise ValueError("odd")
 
-    monkeypatch.setattr(tasks, "judge", judge)
+    monkeypatch.setattr(Judging, "judge", judge)
     bench.define("a")
     bench.trigger()
     bench.advance(seconds=59)
@@ -218,8 +219,8 @@ def test_steps_that_fail_at_random_lose_nothing_and_pass_no_limit(bench, monkeyp
 
     with monkeypatch.context() as patch:
         patch.setattr(Journal, "_write_reasons", fail_at_the_end)
-        patch.setattr(loading, "_BATCH", 7)
-        patch.setattr(engine, "_BUDGET", 0 if seed % 2 else 60)
+        patch.setattr(agenda, "_BATCH", 7)
+        patch.setattr(decider, "_BUDGET", 0 if seed % 2 else 60)
         bench.restart(parallelism=4)
         bench.set_pool("p", 3)
         fill(bench, 3, 4, TaskSpec("a", pool="p"), max_active_runs=2)

@@ -201,10 +201,18 @@ class Model:
             self.states.pop(f"un{name}", None)
         for together in {self.together.get(rows[name].task_id) for name in names} - {None}:
             left = (row for name, row in rows.items() if name not in names)
-            if all(row.state in (None, "removed") for row in left if row.task_id in together):
+            relying = self.expanded_from(together)
+            if all(row.state in (None, "removed") for row in left if row.task_id in relying):
                 self.made.pop(together, None)
         self.stopped_as = None
         self.real.clear(*names)
+
+    def expanded_from(self, names):
+        found = set(names)
+        for name, (kind, sources) in self.mapped.items():
+            if found.intersection(sources[:1] if kind == "one" else sources):
+                found.add(name)
+        return found
 
     def mark(self, name, state):
         if self.bench.states()[name] != state:

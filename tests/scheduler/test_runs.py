@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pytest
 
-from flowctl.models.schema.tables import dag_version
-from flowctl.models.transitions import callbacks, changes, dag_files, dags, scheduling
-from flowctl.scheduler import tasks
+from flowctl.models.schema.tables import dag_version, outbox
+from flowctl.models.transitions import changes, dag_files, dags, scheduling
+from flowctl.scheduler.judging import Judging
 from flowctl.spec.dag import AssetCondition, AssetRef, Schedule, TaskSpec, TimetableSpec
 from flowctl.spec.records import AssetUpdate
 from flowctl.spec.states import RunState
@@ -23,8 +23,7 @@ def daily(start, **fields):
 
 
 def owed(bench):
-    with bench.db.read() as conn:
-        return [(row.event, row.reason) for row in callbacks.due(conn)]
+    return [(row.kind, row.cause) for row in bench.rows(outbox.select().order_by("id"))]
 
 
 def test_catchup_makes_runs_only_as_there_is_room(bench):
@@ -59,7 +58,7 @@ def test_ticks_missed_behind_a_long_run_are_dropped_without_catchup(bench):
 def test_a_manual_run_goes_before_the_backlog(bench):
     bench.define("a", schedule=daily(day(1)), max_active_runs=1)
     bench.trigger(run_id="urgent")
-    assert bench.runs()[-1].reason == "the DAG's max_active_runs is reached (1 of 1 runs running)"
+    assert bench.runs()[-1].reason == "max_active_runs is 1, taken by other runs"
     bench.end("a")
     assert [run_id for _, run_id, _ in bench.running] == ["urgent"]
 
@@ -86,14 +85,14 @@ def test_a_manual_run_before_the_start_date_runs_its_tasks(bench):
 def test_a_run_for_a_date_to_come_says_so_and_waits(bench):
     bench.define("a")
     bench.trigger(logical_date=day(3, 6))
-    assert bench.runs()[0].reason == "it is not due until 2024-06-03T00:00:00+00:00"
+    assert bench.runs()[0].reason == "the run is not due until 2024-06-03T00:00:00+00:00"
     bench.advance(days=2)
     assert bench.names == ["a"]
 
 
-def test_a_date_that_has_a_run_is_passed_over_and_deleted_runs_are_not_made_again(bench):
+def test_an_interval_that_has_a_run_is_passed_over_and_deleted_runs_are_not_made_again(bench):
     bench.define("a", schedule=daily(day(29)), paused_at_creation=True)
-    bench.trigger(run_id="early", logical_date=day(30))
+    bench.trigger(run_id="early", logical_date=day(30), data_interval=(day(30), day(31)))
     bench.do(dags.set_paused, bench.dag().id, False)
     bench.drain()
     assert [run.run_type for run in bench.runs()] == ["scheduled", "manual", "scheduled"]
@@ -214,17 +213,17 @@ def test_a_dag_whose_file_is_gone_gets_no_new_runs(bench):
 
 
 def test_a_fault_in_one_dag_shows_on_it_and_the_others_go_on(bench, monkeypatch):
-    judge = tasks.judge
+    judge = Judging.judge
 
-    def faulty(board, run, node, index):
+    def faulty(judging, run, node, index):
         if run.info.dag_id == "odd":
             raise KeyError("odd executor_config")
-        judge(board, run, node, index)
+        judge(judging, run, node, index)
 
     bench.define("a", dag_id="odd")
     bench.define("b")
     with monkeypatch.context() as patch:
-        patch.setattr(tasks, "judge", faulty)
+        patch.setattr(Judging, "judge", faulty)
         bench.trigger("odd")
         bench.trigger()
         assert bench.names == ["b"]

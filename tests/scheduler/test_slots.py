@@ -115,3 +115,27 @@ def test_a_sensor_that_is_cleared_between_pokes_starts_afresh(bench, sensing):
     bench.end("sensor", "failed")
     assert holders(bench) == ["sensor"]
     assert bench.tasks()["sensor"].try_number == 2
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(("is_sensor", "seconds"), [(True, 5), (False, 1800)])
+def test_a_reservation_does_not_count_on_a_task_that_may_wait_for_those_behind_it(
+    bench, is_sensor, seconds, restart
+):
+    bench.set_pool("p", 2)
+    bench.define(TaskSpec("waits", pool="p", is_sensor=is_sensor), dag_id="first")
+    bench.trigger("first")
+    large = TaskSpec("large", pool="p", pool_slots=2, priority_weight=9)
+    bench.define(large, TaskSpec("awaited", pool="p"), TaskSpec("later", pool="p"))
+    bench.trigger()
+    bench.advance(seconds=seconds - 1)
+    if restart:
+        bench.restart()
+        bench.settle()
+    assert bench.names == ["waits"]
+    bench.advance(seconds=1)
+    assert bench.names == ["awaited", "waits"]
+    bench.end("waits")
+    assert bench.names == ["awaited"]
+    bench.end("awaited")
+    assert bench.names == ["large"]

@@ -13,7 +13,15 @@ from flowctl.rules.trigger_rules import Tally, Verdict, judge
 from flowctl.spec.dag import GroupSpec, Length, RetryPolicy, TaskSpec
 from flowctl.spec.errors import Conflict
 from flowctl.spec.jobs import Fired, Result, Resume
-from flowctl.spec.progress import Details, ForgetTrigger, News, Stored, Succeeded, WatchTrigger
+from flowctl.spec.progress import (
+    Details,
+    ForgetTrigger,
+    News,
+    NotStored,
+    Stored,
+    Succeeded,
+    WatchTrigger,
+)
 from flowctl.spec.records import XCom
 from flowctl.spec.states import FINISHED_STATES, TaskState, TriggerRule
 
@@ -55,10 +63,8 @@ def test_a_task_that_no_pool_can_hold_says_so_and_blocks_nobody(bench):
     bench.define(big, TaskSpec("lost", pool="nowhere"), TaskSpec("fits", pool="small"))
     bench.trigger()
     assert bench.names == ["fits"]
-    assert (
-        bench.tasks()["big"].reason == "it needs 3 of pool `small`'s slots, and the pool has only 2"
-    )
-    assert bench.tasks()["lost"].reason.startswith("pool `nowhere` does not exist")
+    assert bench.tasks()["big"].reason == "it needs 3 slots, and pool `small` has only 2"
+    assert bench.tasks()["lost"].reason.startswith("there is no pool `nowhere`")
     bench.set_pool("nowhere", 1)
     assert bench.names == ["fits", "lost"]
 
@@ -158,6 +164,7 @@ def test_a_success_and_the_next_start_commit_together_or_not_at_all(bench):
         bench.engine.hear([success])
         assert bench.engine.step() == (term == 0) == (Stored([job.attempt_id]) in bench.orders)
         assert [bench.states()[name] for name in "ab"] == states
+    assert bench.orders.count(NotStored([job.attempt_id])) == 1
 
 
 def test_a_result_that_nobody_told_of_is_found(bench):

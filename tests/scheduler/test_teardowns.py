@@ -11,7 +11,7 @@ from flowctl.actions import tasks as task_actions
 from flowctl.actions.selection import Selection
 from flowctl.actions.why import Why
 from flowctl.models.queries import listings
-from flowctl.models.schema.tables import callback
+from flowctl.models.schema.tables import outbox
 from flowctl.models.transitions import changes, dags, services
 from flowctl.models.transitions.audit import Actor
 from flowctl.spec.dag import GroupSpec, Length, Schedule, TaskSpec, TimetableSpec
@@ -82,7 +82,7 @@ def test_a_stopped_run_tears_down_and_then_ends_as_it_was_told(bench, how, versi
     assert (bench.runs()[0].state, bench.states()["work"]) == STOPS[how]
     assert bench.runs()[0].reason == bench.tasks()["work"].reason
     assert bench.started == ["up", "work", "down"]
-    assert len(bench.rows(callback.select())) == 1
+    assert len(bench.rows(outbox.select())) == 1
 
 
 @pytest.mark.parametrize("how", STOPS)

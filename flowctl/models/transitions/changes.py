@@ -8,29 +8,30 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Row
 from flowctl.models.schema.tables import attempt, dag, dag_file, dag_run, task_instance, xcom
-from flowctl.models.transitions import attempts, callbacks, dags, inbox, items, runs, teardowns
-from flowctl.rules.graph import Graph
-from flowctl.spec.errors import NotFound
-from flowctl.spec.states import (
-    ACTIVE_RUN_STATES,
-    FAILED_STATES,
-    FINISHED_STATES,
-    LIVE_STATES,
-    RunState,
-    TaskState,
+from flowctl.models.transitions import (
+    attempts,
+    dags,
+    inbox,
+    items,
+    kept_xcoms,
+    outbox,
+    runs,
+    teardowns,
 )
+from flowctl.rules import marks
+from flowctl.rules.graph import Graph, graph_of
+from flowctl.spec.errors import NotFound
+from flowctl.spec.states import ACTIVE_RUN_STATES, RunState, TaskState
 from flowctl.spec.stops import Stop
 
 _ti = task_instance.c
-_UNFINISHED = _ti.state.is_(None) | _ti.state.not_in(FINISHED_STATES)
-_UNDER_WAY = _ti.state.in_({*LIVE_STATES, TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE})
 # With no attempt of its own, a task ignores whatever its old attempt still reports.
 _DETACHED = {"attempt_pk": 0, "resume": None, "wake_at": None, "postponed_since": None}
 _NOT_STOPPED = {"stop": None, "stop_reason": None}
@@ -40,10 +41,15 @@ def lock(conn: Conn, run_pk: int) -> Row:
     """Take a run for a change, and tell the scheduler."""
     revised = {"revision": dag_run.c.revision + 1, "updated_at": now()}
     conn.execute(dag_run.update().where(dag_run.c.id == run_pk).values(revised))
+    run = _get(conn, run_pk)
+    inbox.post(conn, "run", [run_pk])
+    return run
+
+
+def _get(conn: Conn, run_pk: int) -> Row:
     run = runs.by_pk(conn, run_pk)
     if run is None:
         raise NotFound("The run has been deleted.")
-    inbox.post(conn, "run", [run_pk])
     return run
 
 
@@ -51,7 +57,7 @@ def clear(conn: Conn, run_pk: int, ti_pks: Collection[int] | None, reason: str) 
     """Have tasks run again, on the newest version of their DAG. None is the whole run."""
     run = lock(conn, run_pk)
     newest = conn.execute(sa.select(dag.c.version_pk).where(dag.c.id == run.dag_pk)).scalar_one()
-    graph, number = Graph(dags.spec(conn, newest)), run.clear_number + 1
+    graph, number = graph_of(dags.spec(conn, newest)), run.clear_number + 1
     query = sa.select(*_ti["id", "task_id", "map_index"]).where(_ti.run_pk == run_pk)
     rows = list(conn.execute(query))
     if ti_pks is not None:
@@ -65,8 +71,9 @@ def clear(conn: Conn, run_pk: int, ti_pks: Collection[int] | None, reason: str) 
     for (retries, copied), pks in alike.items():
         renewed = {"max_tries": _ti.try_number + retries, "store": None, "cleared_in": number}
         _take_over(conn, pks, blank | dict(copied) | renewed, reason)
-        for batch in batches(pks):  # a task that is skipped this time must not pass on old values
-            conn.execute(xcom.delete().where(xcom.c.ti_pk.in_(batch)))
+    kept_xcoms.keep(conn, [row.id for row in rows if _outlives_clear(graph, row)])
+    for batch in batches(row.id for row in rows):  # one that is skipped this time passes on nothing
+        conn.execute(xcom.delete().where(xcom.c.ti_pk.in_(batch)))
     cleared = {row.task_id for row in rows}
     _recall(conn, run, graph.below(cleared))
     _forget_items(conn, run, graph, cleared)
@@ -87,6 +94,12 @@ def _with_teardowns(graph: Graph, rows: list[Row], wanted: set[int]) -> list[Row
     ]
 
 
+def _outlives_clear(graph: Graph, row: Row) -> bool:
+    """Whether its XComs are to be kept: those of a setup, or a list that is expanded over."""
+    task = graph.tasks.get(row.task_id)
+    return task is not None and (task.is_setup or (bool(task.mapped_keys) and row.map_index < 0))
+
+
 def _recall(conn: Conn, run: Row, task_ids: Collection[str]) -> None:
     """Take these tasks' attempts back from the broker, for the scheduler to judge them again."""
     unclaimed = (row for row in attempts.live(conn, run.id) if row.runner_id is None)
@@ -94,15 +107,19 @@ def _recall(conn: Conn, run: Row, task_ids: Collection[str]) -> None:
 
 
 def _forget_items(conn: Conn, run: Row, graph: Graph, cleared: set[str]) -> None:
-    """An expansion starts afresh if all of it is to run again, or if its definition changed."""
-    before = Graph(dags.spec(conn, run.version_pk))
+    """An expansion starts afresh if its definition changed, or if nothing relies on its indexes.
+
+    That is when all of it is to run again, and so is all that expands over it.
+    """
+    before = graph_of(dags.spec(conn, run.version_pk))
     afresh = {
         name
         for name, length in before.lengths.items()
-        if (length, before.lanes.get(name)) != (graph.lengths.get(name), graph.lanes.get(name))
+        if (length, before.mapped_group.get(name))
+        != (graph.lengths.get(name), graph.mapped_group.get(name))
     }
     for together in {graph.expanded_with[name] for name in cleared & graph.lengths.keys()}:
-        if not items.in_use(conn, run.id, together):
+        if not items.in_use(conn, run.id, graph.expanded_from(together)):
             afresh.update(together)
     items.forget(conn, run.id, afresh)
 
@@ -110,26 +127,12 @@ def _forget_items(conn: Conn, run: Row, graph: Graph, cleared: set[str]) -> None
 def mark(conn: Conn, run_pk: int, ti_pks: Collection[int], state: TaskState, reason: str) -> None:
     """End tasks by hand. Downstream tasks that their failure had ruled out are judged again."""
     run = lock(conn, run_pk)
-    graph = Graph(dags.spec(conn, run.version_pk))
-    wanted = set(ti_pks)
-    rows = conn.execute(runs.TASKS.where(_ti.run_pk == run_pk)).all()
-    changed = [row for row in rows if row.id in wanted and row.state != state]
-    if not changed:
-        return
-    _end(conn, run, changed, state, reason)
-    marked = {row.task_id for row in changed}
-    if state not in FAILED_STATES:
-        below = graph.below(marked)
-        freed = [
-            row.id
-            for row in rows
-            if row.task_id in below and row.id not in wanted
-            if row.state == TaskState.UPSTREAM_FAILED
-        ]
-        _take_over(
-            conn, freed, dict.fromkeys(("state", "reason", "start_date", "end_date")), reason
-        )
-    _reopen(conn, run, keep_stop=marked <= graph.setups_of.keys())
+    graph = graph_of(dags.spec(conn, run.version_pk))
+    rows = _tasks(conn, run)
+    if plan := marks.mark(graph, rows, set(ti_pks), state):
+        _carry_out(conn, run, rows, plan, reason)
+        marked = {row.task_id for row in rows if plan.get(row.id)}
+        _reopen(conn, run, keep_stop=marked <= graph.setups_of.keys())
 
 
 def mark_run(conn: Conn, run_pk: int, state: RunState, reason: str) -> None:
@@ -141,66 +144,92 @@ def mark_run(conn: Conn, run_pk: int, state: RunState, reason: str) -> None:
         stop_run(conn, run, Stop(state), reason)
 
 
-def stop_run(conn: Conn, run: Row, stop: Stop, reason: str) -> None:
-    """End a locked run's work. If teardowns are owed, the scheduler ends the run after them.
+class StopPlan(NamedTuple):
+    changes: marks.Plan
+    owed: set[int]  # the teardowns that run before the run ends
 
-    Success marks all the work so. Any other stop ends what is under way, and skips the rest.
-    """
-    graph = Graph(dags.spec(conn, run.version_pk))
+
+def plan_stop(conn: Conn, run_pk: int, stop: Stop) -> StopPlan:
+    """What `stop_run` would do."""
+    run = _get(conn, run_pk)
+    return _plan_stop(conn, run, list(conn.execute(runs.TASKS.where(_ti.run_pk == run_pk))), stop)
+
+
+def _plan_stop(conn: Conn, run: Row, rows: list[Row], stop: Stop) -> StopPlan:
+    graph = graph_of(dags.spec(conn, run.version_pk))
     owed = teardowns.owed(conn, graph, run.id, stop)
-    if stop is Stop.SUCCESS:
-        others = _ti.state.is_(None) | _ti.state.not_in((TaskState.SUCCESS, TaskState.REMOVED))
-        work = [row for row in _tasks(conn, run, others) if row.task_id not in graph.setups_of]
-        _end(conn, run, work, TaskState.SUCCESS, reason)
-    under_way = TaskState.SKIPPED if stop is Stop.TIMED_OUT else TaskState.FAILED
-    halt(conn, run, reason, sparing=owed, under_way=under_way)
-    if owed:
-        _reopen(conn, run, keep_stop=True, stop=stop, stop_reason=reason)
+    return StopPlan(marks.stop(graph, rows, stop, owed), owed)
+
+
+def stop_run(conn: Conn, run: Row, stop: Stop, reason: str) -> None:
+    """End a locked run's work. If teardowns are owed, the scheduler ends the run after them."""
+    rows = _tasks(conn, run)
+    plan = _plan_stop(conn, run, rows, stop)
+    _carry_out(conn, run, rows, plan.changes, reason)
+    if plan.owed:
+        _tear_down(conn, run, stop, reason)
     else:
-        ended = {"state": stop.state, "reason": reason, "end_date": now()}
-        conn.execute(dag_run.update().where(dag_run.c.id == run.id), ended | _NOT_STOPPED)
+        _set(conn, run, state=stop.state, reason=reason, end_date=now(), **_NOT_STOPPED)
 
 
-def halt(
-    conn: Conn,
-    run: Row,
-    reason: str,
-    sparing: Collection[int] = (),
-    under_way: TaskState = TaskState.FAILED,
-    stateless: bool = True,
-) -> None:
-    """End a locked run's tasks that are under way, and skip those that have not begun.
+def time_out(conn: Conn, run: Row, reason: str, *, skip_stateless: bool) -> bool:
+    """Skip the work of a locked run that is past its deadline. Returns whether it owes teardowns.
 
-    `sparing` holds the keys of instances to leave alone. Without `stateless`, those that have no
-    state get only the reason.
+    If it owes none, the caller ends it. Then, without `skip_stateless`, tasks that have no state
+    get only the reason.
     """
-    waiting = _UNFINISHED
-    if not stateless:
+    rows = _tasks(conn, run)
+    plan = _plan_stop(conn, run, rows, Stop.TIMED_OUT)
+    if plan.owed:
+        _tear_down(conn, run, Stop.TIMED_OUT, reason)
+    elif not skip_stateless:
         blank = task_instance.update().where(_ti.run_pk == run.id, _ti.state.is_(None))
         conn.execute(blank.values(reason=reason, updated_at=now()))
-        waiting &= _ti.state.is_not(None)
-    for which, state in (_UNDER_WAY, under_way), (waiting, TaskState.SKIPPED):
-        rows = [row for row in _tasks(conn, run, which) if row.id not in sparing]
-        _end(conn, run, rows, state, reason)
+        rows = [row for row in rows if row.state]
+    _carry_out(conn, run, rows, plan.changes, reason)
+    return bool(plan.owed)
 
 
-def _tasks(conn: Conn, run: Row, which: sa.ColumnElement[bool]) -> list[Row]:
-    return list(
-        conn.execute(
-            runs.TASKS.where(_ti.run_pk == run.id, which).with_for_update(of=task_instance)
-        )
-    )
+def halt(conn: Conn, run: Row, reason: str, sparing: Collection[int]) -> None:
+    """Fail a locked run's tasks that are under way and skip the rest, but for those spared."""
+    rows = _tasks(conn, run)
+    _carry_out(conn, run, rows, marks.halt(rows, TaskState.FAILED, sparing), reason)
+
+
+def _tear_down(conn: Conn, run: Row, stop: Stop, reason: str) -> None:
+    """The run is running from now on. In the queue, a pause or a limit could hold it back."""
+    running = {"state": RunState.RUNNING, "start_date": run.start_date or now(), "end_date": None}
+    _set(conn, run, stop=stop, stop_reason=reason, reason=None, **running)
+
+
+def _tasks(conn: Conn, run: Row) -> list[Row]:
+    """Locked, so that none can end between a plan and its commit."""
+    query = runs.TASKS.where(_ti.run_pk == run.id)
+    return list(conn.execute(query.with_for_update(of=task_instance)))
+
+
+def _carry_out(conn: Conn, run: Row, rows: list[Row], plan: marks.Plan, reason: str) -> None:
+    alike: dict[TaskState | None, list[Row]] = defaultdict(list)
+    for row in rows:
+        if row.id in plan:
+            alike[plan[row.id]].append(row)
+    for state, changed in alike.items():
+        if state:
+            _end(conn, run, changed, state, reason)
+        else:
+            blank = dict.fromkeys(("state", "reason", "start_date", "end_date"))
+            _take_over(conn, [row.id for row in changed], blank, reason)
 
 
 def _end(conn: Conn, run: Row, rows: list[Row], state: TaskState, reason: str) -> None:
     values = {"state": state, "reason": reason, "end_date": now(), "skips": None}
     _take_over(conn, [row.id for row in rows], values, reason)
-    specs = {task.task_id: task for task in dags.spec(conn, run.version_pk).tasks}
+    specs = graph_of(dags.spec(conn, run.version_pk)).tasks
     for row in rows:
         # As in Airflow, only a task that was running has its callback called.
         called = row.state == TaskState.RUNNING and state is not TaskState.SKIPPED
         if called and (task := specs.get(row.task_id)):
-            callbacks.owe_task(
+            outbox.task_ended(
                 conn, run.id, runs.task_info(row), task, state, reason, row.attempt_pk
             )
 
@@ -223,13 +252,17 @@ def _reopen(conn: Conn, run: Row, *, keep_stop: bool = False, **values: Any) -> 
         values |= {"state": RunState.QUEUED, "queued_at": now()}
         values |= dict.fromkeys(("reason", "start_date", "end_date"))
     if values:
-        conn.execute(dag_run.update().where(dag_run.c.id == run.id), values)
+        _set(conn, run, **values)
+
+
+def _set(conn: Conn, run: Row, **values: Any) -> None:
+    conn.execute(dag_run.update().where(dag_run.c.id == run.id), values)
 
 
 def delete_runs(conn: Conn, run_pks: Collection[int]) -> None:
     """Runners stop attempts whose rows are gone."""
     for batch in batches(run_pks):
-        callbacks.warn_of_loss(conn, batch)
+        outbox.warn_of_loss(conn, batch)
         conn.execute(dag_run.delete().where(dag_run.c.id.in_(batch)))
     inbox.post(conn, "run", run_pks)
 

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from flowctl.models.database import Conn, Row
 from flowctl.models.schema.tables import attempt, dag_run, task_instance
 from flowctl.models.transitions import dags, runs
-from flowctl.rules.graph import Graph
+from flowctl.rules.graph import graph_of
 from flowctl.rules.inputs import impossible_outcomes
 from flowctl.rules.run_graph import ENDINGS
 from flowctl.spec.jobs import AttemptJob
@@ -61,7 +61,7 @@ def _obstacle(
     reruns = _reruns(conn, job, task_ids, indexes, reader.cleared_in or 0)
     if not reruns:
         return None
-    graph, me = Graph(dags.spec(conn, reader.version_pk)), job.ti
+    graph, me = graph_of(dags.spec(conn, reader.version_pk)), job.ti
     impossible = impossible_outcomes(graph, me.task_id)
     for row in reruns:
         other_lane = row.map_index not in (-1, me.map_index)

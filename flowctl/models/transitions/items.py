@@ -9,8 +9,12 @@ import sqlalchemy as sa
 
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn
-from flowctl.models.schema.tables import task_instance
+from flowctl.models.schema.tables import dag_run, task_instance
+from flowctl.models.transitions import dags, kept_xcoms, xcoms
+from flowctl.rules import mapping
+from flowctl.rules.graph import graph_of
 from flowctl.rules.mapping import Item
+from flowctl.spec.jobs import AttemptJob
 from flowctl.spec.states import TaskState
 
 _ti = task_instance.c
@@ -62,3 +66,31 @@ def in_use(conn: Conn, run_pk: int, task_ids: Collection[str]) -> bool:
     """Whether any instance of these tasks has gone further than to wait for others."""
     begun = _of_tasks(run_pk, task_ids) & (_ti.state != TaskState.REMOVED)
     return conn.scalar(sa.select(_ti.id).where(begun).limit(1)) is not None
+
+
+def follow_rerun(conn: Conn, job: AttemptJob) -> None:
+    """After a success: if the task made a list again, its items keep their instances."""
+    if not (job.run.clear_number and job.task.mapped_keys and job.ti.map_index < 0):
+        return
+    run_pk, source, moves = job.run.pk, job.ti.task_id, {}
+    for old in kept_xcoms.before(conn, job.ti.pk, job.attempt_id):
+        if old.key in job.task.mapped_keys and (new := xcoms.value(conn, run_pk, source, old.key)):
+            moves[source, old.key] = mapping.moves(_elements(old.value), _elements(new))
+    if not any(moves.values()):
+        return
+    version_pk = conn.execute(sa.select(dag_run.c.version_pk).where(dag_run.c.id == run_pk))
+    graph = graph_of(dags.spec(conn, version_pk.scalar_one()))
+    for name in (name for name, sources in graph.sources.items() if source in sources):
+        made = sa.select(_ti.id, _ti.item).where(_of_tasks(run_pk, [name]), _ti.item.is_not(None))
+        if rows := conn.execute(made).all():
+            length = graph.lengths[name]
+            give(conn, {pk: mapping.moved(length, _decode(text), moves) for pk, text in rows})
+
+
+def _elements(xcom_value: str) -> list[str]:
+    """What tells a list's elements apart, or a dict's."""
+    value = json.loads(xcom_value)
+    if isinstance(value, dict) and "__type__" in value:  # such as a tuple
+        value = value.get("__data__")
+    parts = value if isinstance(value, list | dict) else ()
+    return [json.dumps(part, sort_keys=True) for part in parts]

@@ -14,7 +14,7 @@ from flowctl.config import settings
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Row
 from flowctl.models.schema.tables import dag, dag_run, task_instance
-from flowctl.models.secrets import kept_secrets
+from flowctl.models.secrets import kept_secrets, known
 from flowctl.models.transitions import dags, inbox
 from flowctl.rules import new_runs
 from flowctl.spec.dag import DagSpec, TaskSpec
@@ -34,6 +34,17 @@ TASKS = (
 # Of two runs that share a date, the scheduled one is the later: a trigger refuses a used date.
 NEWEST_FIRST = dag_run.c.sort_date.desc(), dag_run.c.id.desc()
 _INSERT_TASKS = task_instance.insert()
+_other = dag_run.alias()
+# Where a manual run shares its date, a lookup by date means the other one.
+_OWNS_ITS_DATE = (dag_run.c.run_type != RunType.MANUAL) | ~sa.exists().where(
+    _other.c.dag_pk == dag_run.c.dag_pk,
+    _other.c.logical_date == dag_run.c.logical_date,
+    _other.c.run_type != RunType.MANUAL,
+)
+_OF_DAG = RUNS.where(dag_run.c.dag_pk == sa.bindparam("dag"))
+_BY_ID = _OF_DAG.where(dag_run.c.run_id == sa.bindparam("run_id"))
+_BY_DATE = _OF_DAG.where(dag_run.c.logical_date == sa.bindparam("date"), _OWNS_ITS_DATE)
+_BY_PK = RUNS.where(dag_run.c.id == sa.bindparam("pk"))
 
 
 class RunExists(Conflict):
@@ -59,6 +70,7 @@ def run_info(row: Row) -> RunInfo:
         start_date=row.start_date,
         end_date=row.end_date,
         conf=row.conf,
+        secret_spans=row.secret_spans,
         triggering_user_name=row.triggering_user_name,
         clear_number=row.clear_number,
         by_operator=row.triggered_by == "operator",
@@ -86,7 +98,7 @@ def task_info(row: Row) -> TaskInfo:
 
 
 def by_pk(conn: Conn, pk: int) -> Row | None:
-    return conn.execute(RUNS.where(dag_run.c.id == pk)).first()
+    return conn.execute(_BY_PK, {"pk": pk}).first()
 
 
 def revision(conn: Conn, pk: int) -> int | None:
@@ -107,10 +119,9 @@ def get(conn: Conn, dag_pk: int, run_id: str) -> Row:
 
 def clashing(conn: Conn, dag_pk: int, run: RunInfo) -> Row | None:
     """The run that has this one's id or logical date."""
-    mine = RUNS.where(dag_run.c.dag_pk == dag_pk)
-    found = conn.execute(mine.where(dag_run.c.run_id == run.run_id)).first()
+    found = conn.execute(_BY_ID, {"dag": dag_pk, "run_id": run.run_id}).first()
     if not found and run.logical_date:
-        found = conn.execute(mine.where(_on_dates([run.logical_date]))).first()
+        found = conn.execute(_BY_DATE, {"dag": dag_pk, "date": run.logical_date}).first()
     return found
 
 
@@ -156,6 +167,7 @@ def create(
         "run_after": run.run_after,
         "sort_date": run.logical_date or run.run_after,
         "conf": run.conf,
+        "secret_spans": run.secret_spans,
         "triggering_user_name": run.triggering_user_name,
         "queued_at": moment,
         "updated_at": moment,
@@ -179,6 +191,7 @@ def trigger(conn: Conn, dag_row: Row, request: new_runs.ManualRun) -> Row:
     if other := clashing(conn, dag_row.id, run):
         raise RunExists(other, other.run_id == run.run_id)
     kept_secrets.keep_standing_in(conn, run.conf)
+    run.secret_spans = known.spans_in(conn, run.conf)
     more = {"note": request.note, "triggered_by": request.triggered_by}
     pk = create(conn, dag_row.id, dag_row.version_pk, spec, run, **more)
     inbox.post(conn, "run", [pk])
@@ -236,25 +249,15 @@ def move_to_version(conn: Conn, run: Row, version_pk: int) -> DagSpec:
     return spec
 
 
-def _on_dates(dates: list[datetime]) -> sa.ColumnElement[bool]:
-    """One run of a DAG for each date. Where a manual run shares its date, it is the other one."""
-    other = dag_run.alias()
-    shared = sa.exists().where(
-        other.c.dag_pk == dag_run.c.dag_pk,
-        other.c.logical_date == dag_run.c.logical_date,
-        other.c.run_type != RunType.MANUAL,
-    )
-    return dag_run.c.logical_date.in_(dates) & ((dag_run.c.run_type != RunType.MANUAL) | ~shared)
-
-
 def _in_runs(
     query: sa.Select[Any], run_ids: list[str] | None, logical_dates: list[datetime] | None
 ) -> sa.Select[Any]:
     if run_ids is not None:
         query = query.where(dag_run.c.run_id.in_(run_ids))
     if logical_dates is not None:
-        dated = dag_run.c.logical_date.in_(logical_dates) if run_ids else _on_dates(logical_dates)
-        query = query.where(dated)
+        query = query.where(dag_run.c.logical_date.in_(logical_dates))
+        if not run_ids:
+            query = query.where(_OWNS_ITS_DATE)
     return query
 
 

@@ -17,14 +17,11 @@ _BEGUN = {TaskState.RUNNING, TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE}
 
 
 def owed(conn: Conn, graph: Graph, run_pk: int, stop: Stop) -> set[int]:
-    """The instances of teardowns that must still run if the run is stopped now.
-
-    It locks the run's tasks, so that no setup can succeed between this answer and the stop.
-    """
+    """The instances of teardowns that must still run if the run is stopped now."""
     if not graph.setups_of:
         return set()
     query = sa.select(*_ti["id", "task_id", "map_index", "state", "try_number"])
-    rows = conn.execute(query.where(_ti.run_pk == run_pk).with_for_update()).all()
+    rows = conn.execute(query.where(_ti.run_pk == run_pk)).all()
     # A setup that is under way becomes a success with its run. One that never began made nothing.
     succeeds = {TaskState.SUCCESS, *(_BEGUN if stop is Stop.SUCCESS else ())}
     succeeded = places([row for row in rows if row.state in succeeds])
@@ -39,7 +36,7 @@ def owed(conn: Conn, graph: Graph, run_pk: int, stop: Stop) -> set[int]:
             return bool(tried)
         if not succeeded.isdisjoint(setups):
             return True
-        return not tried.isdisjoint(setups) and set_up_earlier(conn, run_pk, row.id, setups)
+        return not tried.isdisjoint(setups) and bool(standing(conn, run_pk, row.id, setups))
 
     return {row.id for row in rows if row.task_id in graph.setups_of and is_owed(row)}
 
@@ -49,10 +46,13 @@ def places(rows: list[Row]) -> set[tuple[str, int | None]]:
     return {(row.task_id, index) for row in rows for index in (row.map_index, None)}
 
 
-def set_up_earlier(
+def standing(
     conn: Conn, run_pk: int, teardown_pk: int, setups: Collection[tuple[str, int | None]]
-) -> bool:
-    """Whether a setup has succeeded since the teardown last ran, though cleared or marked since."""
+) -> list[int]:
+    """Each setup's last success since the teardown last ran, even if cleared or marked since.
+
+    Returns the keys of those attempts.
+    """
     uninterrupted = (_attempt.ti_pk == teardown_pk) & _attempt.stop.is_(None)
     ended = uninterrupted & _attempt.state.in_(FINISHED_STATES)
     torn_down = conn.scalar(sa.select(sa.func.max(_attempt.id)).where(ended)) or 0
@@ -60,7 +60,7 @@ def set_up_earlier(
         (_ti.task_id == task_id) & (sa.true() if index is None else _ti.map_index == index)
         for task_id, index in setups
     ]
-    later = sa.select(_attempt.id).join(task_instance)
+    later = sa.select(sa.func.max(_attempt.id)).select_from(attempt.join(task_instance))
     later = later.where(_ti.run_pk == run_pk, sa.or_(sa.false(), *named))
     later = later.where(_attempt.state == TaskState.SUCCESS, _attempt.id > torn_down)
-    return conn.scalar(later.limit(1)) is not None
+    return list(conn.scalars(later.group_by(_attempt.ti_pk)))

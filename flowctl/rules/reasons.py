@@ -1,0 +1,54 @@
+"""The words for why a task or a run waits, for the scheduler to store and for `why` to say."""
+
+from __future__ import annotations
+
+PAUSED = "the DAG is paused"
+FILE_UNREAD = "the DAG's file has changed, and is being read"
+
+
+def pool_lacks_room(name: str, slots: int | None, need: int, used: int | None = None) -> str:
+    """`slots` is None for a pool that does not exist. Give `used` if it is known."""
+    if slots is None:
+        return f"there is no pool `{name}` (`flowctl pools set {name} SLOTS`)"
+    if 0 <= slots < need:
+        return f"it needs {_count(need, 'slot')}, and pool `{name}` has only {slots}"
+    if used is None and need == 1:
+        used = slots
+    if used is not None and used >= slots:
+        return f"pool `{name}` is full ({used} of {slots})"
+    return f"pool `{name}` has fewer than {need} of its {slots} slots free"
+
+
+def pool_reserved(name: str) -> str:
+    return (
+        f"pool `{name}` has no slot to spare: free ones are reserved for any task that needs "
+        "several and has a higher priority, or is ahead in the queue"
+    )
+
+
+def task_limit(setting: str, most: int) -> str:
+    return f"{setting} is reached ({most} of {most} tasks running)"
+
+
+def run_limit(most: int, taken_by: str = "other runs") -> str:
+    return f"max_active_runs is {most}, taken by {taken_by}" if most else "max_active_runs is 0"
+
+
+def backfill_limit(backfill_pk: int, most: int) -> str:
+    return f"backfill {backfill_pk} keeps to {_count(most, 'run')} at once"
+
+
+def backfill_paused(backfill_pk: int) -> str:
+    return f"backfill {backfill_pk} is paused (`flowctl backfill resume {backfill_pk}`)"
+
+
+def not_due(moment: str) -> str:
+    return f"the run is not due until {moment}"
+
+
+def file_unusable(path: str) -> str:
+    return f"the DAG's file, {path}, is gone, has an error or no longer defines it"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -1,0 +1,39 @@
+"""The deferred tasks whose triggers the runner is watching."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from flowctl.rules.run_graph import Instance
+from flowctl.scheduler import admission
+from flowctl.scheduler.capacity import Capacity
+from flowctl.scheduler.outgoing import Outgoing
+from flowctl.scheduler.state import Run
+from flowctl.spec.progress import ForgetTrigger, WatchTrigger
+
+
+class Deferrals:
+    """Starts and stops the watching. Each is known by the attempt that deferred its task."""
+
+    def __init__(self, outgoing: Outgoing, capacity: Capacity) -> None:
+        self._outgoing, self._capacity = outgoing, capacity
+        self._runs: dict[int, Run] = {}
+
+    @property
+    def watched(self) -> Collection[int]:
+        return self._runs.keys()
+
+    def watch(self, run: Run, instance: Instance) -> None:
+        self._runs[instance.attempt_pk] = run
+        self._outgoing.order(WatchTrigger(admission.job(run, instance), instance.resume or ""))
+        self._capacity.hold_deferred(instance.attempt_pk, run.task_of(instance))
+
+    def unwatch(self, attempt_pk: int) -> None:
+        if self._runs.pop(attempt_pk, None):
+            self._outgoing.order(ForgetTrigger(attempt_pk))
+            self._capacity.release(attempt_pk)
+
+    def unwatch_run(self, run: Run) -> None:
+        """Those of a run that was dropped, unless they were taken up when it was read again."""
+        for pk in [pk for pk, owner in self._runs.items() if owner is run]:
+            self.unwatch(pk)
