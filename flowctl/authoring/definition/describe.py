@@ -170,6 +170,7 @@ def _task(task: BaseOperator, schedule: Schedule) -> TaskSpec:
         ),
         wait_for_downstream=bool(task.wait_for_downstream),
         skip_waits_for_past=bool(task.wait_for_past_depends_before_skipping),
+        is_sensor=hasattr(operator, "poke"),
         is_setup=bool(task.is_setup),
         is_teardown=bool(task.is_teardown),
         on_failure_fail_dagrun=bool(task.on_failure_fail_dagrun),
