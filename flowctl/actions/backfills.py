@@ -14,6 +14,7 @@ from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Database, Row
 from flowctl.models.queries import listings
 from flowctl.models.queries.paging import Between
+from flowctl.models.secrets import known
 from flowctl.models.transitions import audit, backfills, changes, inbox, runs
 from flowctl.models.transitions.audit import Actor
 from flowctl.rules import new_runs
@@ -154,8 +155,10 @@ def _add_runs(
     # Judged afresh, since the scheduler may have made or ended runs while a person read the plan.
     ticks = [step.tick for _, step in batch]
     current = backfill_plan.steps(conn, dag, request, planned.only_tasks, ticks)
+    spans = known.spans_in(conn, request.conf)
+    hidden = {"secret_spans": spans} if json.loads(request.conf) else {}  # or a run keeps its conf
     for (order, _), step in zip(batch, current, strict=True):
-        place = {"backfill_pk": row.id, "backfill_order": order}
+        place = {"backfill_pk": row.id, "backfill_order": order, **hidden}
         if step.run is None:
             run = new_runs.for_tick(spec, step.tick, RunType.BACKFILL)
             run.conf, run.triggering_user_name = request.conf, actor.name
