@@ -12,6 +12,8 @@ from flowctl.authoring.exceptions import AirflowException
 from flowctl.authoring.runtime import callables
 from flowctl.authoring.runtime.context import Context, drain
 from flowctl.authoring.scope import dialect_for
+from flowctl.authoring.secrets import hiding
+from flowctl.rules.masking import secrets_in
 
 
 def checked_callable(value: Any) -> Callable[..., Any]:
@@ -65,7 +67,8 @@ class PythonOperator(BaseOperator):
         self.op_kwargs = self.determine_kwargs(context)
         result = self.execute_callable()
         if result is not None and self.show_return_value_in_logs:
-            self.log.info("Returned %s", result)
+            names_a_secret = isinstance(result, dict) and secrets_in(result)
+            self.log.info("Returned %s", hiding.redact(result) if names_a_secret else result)
         return result
 
     def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:

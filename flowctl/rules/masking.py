@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
+from base64 import b64encode
 from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
 
@@ -108,11 +109,12 @@ def connection_secrets(info: ConnectionInfo) -> list[str]:
 
 
 def _spellings(secret: str) -> set[bytes]:
-    """A secret as `print`, `repr`, JSON and a URL write it, and each long line of it."""
+    """A secret as `print`, `repr`, JSON, a URL and base64 write it, and each long line of it."""
     forms = {secret, secret.strip(), repr(secret)[1:-1], json.dumps(secret)[1:-1]}
     forms.add(json.dumps(secret, ensure_ascii=False)[1:-1])
     raw = secret.encode(errors="replace")
     forms |= {quote(raw, safe=""), quote(raw), quote_plus(raw), repr(raw)[2:-1]}
+    forms.add(b64encode(raw).decode())
     forms |= {line.strip() for line in secret.splitlines() if len(line.strip()) >= 24}
     return {form.encode(errors="replace") for form in forms if len(form) >= MIN_LENGTH}
 

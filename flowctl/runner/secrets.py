@@ -6,6 +6,8 @@ from typing import Any
 
 from flowctl.rules import masking
 from flowctl.spec import requests as r
+from flowctl.spec.dag import DagSpec
+from flowctl.spec.hosting import Reading
 from flowctl.spec.jobs import Message, Result
 from flowctl.spec.records import ConnectionInfo, RunInfo, StoredXCom
 
@@ -50,6 +52,9 @@ def prepare_to_store(message: Message, masker: masking.Masker) -> list[str]:
         case r.TriggerRun():
             message.note = message.note and masker.text(message.note)
             return masker.found_in_json(message.conf)
+        case Reading():
+            for dag in message.parsed.dags:
+                _hide_in_documentation(dag, masker)
         case Result():
             for xcom in message.xcoms:
                 xcom.secret_spans = masker.spans(xcom.value)
@@ -58,3 +63,9 @@ def prepare_to_store(message: Message, masker: masking.Masker) -> list[str]:
             extras = (text for each in message.assets for text in (each.extra, each.asset.extra))
             return [secret for text in extras for secret in masker.found_in_json(text)]
     return []
+
+
+def _hide_in_documentation(dag: DagSpec, masker: masking.Masker) -> None:
+    dag.description = dag.description and masker.text(dag.description)
+    for each in (dag, *dag.tasks):
+        each.doc_md = each.doc_md and masker.text(each.doc_md)

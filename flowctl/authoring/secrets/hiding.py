@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from flowctl.authoring import link
@@ -50,14 +50,39 @@ def found_in(text: str) -> list[str]:
     return masking.Masker.of([*_known, *served, *standing_secrets()]).found_in(text)
 
 
+def with_texts(value: Any, change: Callable[[str], str], depth: int = _MAX_DEPTH) -> Any:
+    """`value` with `change` made to each text in it."""
+    if isinstance(value, str):
+        return value if (text := change(value)) == value else text
+    if isinstance(value, bytes):
+        before = value.decode(errors="replace")
+        return value if (text := change(before)) == before else text.encode()
+    if depth and type(value) is dict:
+        return {key: with_texts(part, change, depth - 1) for key, part in value.items()}
+    if depth and type(value) in (list, tuple, set):
+        return type(value)(with_texts(part, change, depth - 1) for part in value)
+    return value
+
+
+def secrets_held_by(value: object) -> set[str]:
+    """The known secrets in the texts of a value."""
+    texts: list[str] = []
+
+    def note(text: str) -> str:
+        texts.append(text)
+        return text
+
+    with_texts(value, note)
+    return set(found_in("\n".join(texts))) if texts else set()
+
+
 def should_hide_value_for_key(name: object) -> bool:
     return masking.is_sensitive(name)
 
 
 def redact(value: Any, name: str | None = None, max_depth: int | None = None) -> Any:
     """A copy of `value` with known secrets, and text under sensitive names, replaced."""
-    masker = masking.Masker()
-    masker.add(_known)
+    masker = masking.Masker.of([*_known, *secrets_held_by(value)])
 
     def clean(item: Any, hidden: bool, depth: int) -> Any:
         if isinstance(item, str):

@@ -8,38 +8,11 @@ from contextlib import suppress
 from typing import Any
 
 from flowctl.authoring.exceptions import AirflowException
-from flowctl.authoring.secrets import hiding
+from flowctl.authoring.secrets.hiding import secrets_held_by, with_texts
 from flowctl.rules import masking
 
-_MOST_DEPTH = 20
 # A template's expression that reads a connection or a Variable.
 _LOOKUP = re.compile(r"\{\{(?:(?!\}\}).)*?(?<![\w.])(?:conn|var)[.\[].*?\}\}", re.DOTALL)
-
-
-def _changed(value: Any, change: Callable[[str], str], depth: int = _MOST_DEPTH) -> Any:
-    """`value` with `change` made to each text in it."""
-    if isinstance(value, str):
-        return value if (text := change(value)) == value else text
-    if isinstance(value, bytes):
-        before = value.decode(errors="replace")
-        return value if (text := change(before)) == before else text.encode()
-    if depth and type(value) is dict:
-        return {key: _changed(part, change, depth - 1) for key, part in value.items()}
-    if depth and type(value) in (list, tuple, set):
-        return type(value)(_changed(part, change, depth - 1) for part in value)
-    return value
-
-
-def secrets_held_by(value: object) -> set[str]:
-    """The known secrets in the texts of a value."""
-    texts: list[str] = []
-
-    def note(text: str) -> str:
-        texts.append(text)
-        return text
-
-    _changed(value, note)
-    return set(hiding.found_in("\n".join(texts))) if texts else set()
 
 
 def _chain(first: BaseException) -> list[BaseException]:
@@ -77,7 +50,7 @@ def hide_in_exception(context: MutableMapping[str, Any]) -> None:
     for error in errors:
         for name, value in _fields(error).items():
             with suppress(AttributeError):  # read-only
-                setattr(error, name, _changed(value, hide))
+                setattr(error, name, with_texts(value, hide))
     # Its text may come from an object that it holds.
     if any(secret in text for each in errors for text in _printed(each) for secret in found):
         words = hide(": ".join([type(first).__name__, *_printed(first)[:1]]))
@@ -100,8 +73,8 @@ def hide_in_field(name: str, source: Any, rendered: Any, render: Callable[[str],
                 meant.append(render(lookup))
         return text
 
-    _changed(source, read)
-    return _changed(rendered, masking.Masker.of(found - secrets_held_by(meant)).text)
+    with_texts(source, read)
+    return with_texts(rendered, masking.Masker.of(found - secrets_held_by(meant)).text)
 
 
 def _names_a_secret(source: object) -> bool:
