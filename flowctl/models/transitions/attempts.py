@@ -18,7 +18,7 @@ from flowctl.models.database import Conn, Row
 from flowctl.models.schema.tables import attempt, dag, dag_run, task_instance
 from flowctl.models.secrets import key_check
 from flowctl.models.secrets.sealing import seal_with, unseal
-from flowctl.models.transitions import assets, callbacks, dags, inbox, runs, xcoms
+from flowctl.models.transitions import assets, callbacks, dags, inbox, items, runs, xcoms
 from flowctl.rules import file_waits, retries
 from flowctl.spec.dag import TaskSpec
 from flowctl.spec.errors import Conflict
@@ -187,6 +187,8 @@ def finish(
         gone = Ended(attempt_id=job.attempt_id, run_pk=job.run.pk, ti_pk=job.ti.pk, change=None)
         return next(iter(endings(conn, [job.attempt_id])[0]), gone), True
     xcoms.put(conn, job.ti.pk, result.xcoms, may_exist=pushed or job.resume is not None)
+    if state is TaskState.SUCCESS:
+        items.follow_rerun(conn, job)
     for update in result.assets:
         assets.add_event(conn, update, job.ti)
     due = callbacks.owe_task(
