@@ -12,11 +12,11 @@ from flowctl.models.columns import now
 from flowctl.models.database import Conn, Row
 from flowctl.models.schema.account_tables import account, credential, login_failure
 
-_UNEXPIRED = credential.c.expires_at.is_(None) | (credential.c.expires_at > sa.bindparam("now"))
+UNEXPIRED = credential.c.expires_at.is_(None) | (credential.c.expires_at > sa.bindparam("now"))
 _HOLDER = (
     sa.select(*account.c["id", "username", "role"], credential.c.kind)
     .join(credential)
-    .where(credential.c.digest == sa.bindparam("digest"), _UNEXPIRED)
+    .where(credential.c.digest == sa.bindparam("digest"), UNEXPIRED)
 )
 
 
@@ -70,7 +70,7 @@ def credentials(conn: Conn, kinds: list[str], account_pk: int | None = None) -> 
         sa.select(*credential.c["id", "kind", "name", "created_at", "expires_at"])
         .add_columns(*account.c["username", "role"])
         .join(account)
-        .where(credential.c.kind.in_(kinds), _UNEXPIRED)
+        .where(credential.c.kind.in_(kinds), UNEXPIRED)
         .order_by(credential.c.id)
     )
     if account_pk is not None:

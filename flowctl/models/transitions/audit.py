@@ -9,9 +9,10 @@ import sqlalchemy as sa
 
 from flowctl.models.columns import now
 from flowctl.models.database import Conn
-from flowctl.models.queries.paging import Listing
+from flowctl.models.queries.listing import Listing
 from flowctl.models.schema.tables import audit
 from flowctl.spec.dag import MAX_ID_LENGTH
+from flowctl.spec.scope import ALL_DAGS, Scope
 
 ENTRIES = Listing(sa.select(audit), order=["-id"])
 
@@ -19,6 +20,7 @@ ENTRIES = Listing(sa.select(audit), order=["-id"])
 class Actor(NamedTuple):
     name: str
     via: str  # "cli", "ui" or "rest_api"
+    scope: Scope = ALL_DAGS  # the DAGs that they may act on
 
 
 def record(

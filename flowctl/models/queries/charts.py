@@ -1,0 +1,102 @@
+"""What the grid, the Gantt chart and the durations are drawn from: a few columns of many rows."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from flowctl.models.queries.reader import Reader, Record, select_for
+from flowctl.models.queries.tasks import UNINDEXED_STATE
+from flowctl.models.schema.tables import attempt, task_instance
+from flowctl.spec.states import TaskState
+
+_ti = task_instance.c
+_OF_RUN = _ti.run_pk == sa.bindparam("run")
+# A task that was ruled out has dates too.
+_BEGAN = _ti.start_date.is_not(None) & (
+    (_ti.try_number > 0) | UNINDEXED_STATE.in_([TaskState.SUCCESS])
+)
+_STATE_COUNTS = (
+    sa.select(_ti.task_id, _ti.state, sa.func.count())
+    .where(_OF_RUN)
+    .group_by(_ti.task_id, _ti.state)
+)
+
+
+class MappedInstance(Record, frozen=True):
+    run_pk: int
+    map_index: int
+    map_label: str | None
+    state: str | None
+
+
+class TaskTimes(Record, frozen=True):
+    id: int
+    task_id: str
+    map_index: int
+    map_label: str | None
+    state: TaskState | None
+    reason: str | None
+    try_number: int
+    ready_at: datetime | None
+    start_date: datetime | None
+    end_date: datetime | None
+
+
+class AttemptTimes(Record, frozen=True):
+    ti_pk: int
+    try_number: int
+    state: str | None
+    reason: str | None
+    waited_for: str | None
+    ready_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+def state_counts(reader: Reader, run_pk: int) -> list[tuple[str, str | None, int]]:
+    """A task's id, a state, and how many of its instances are in it."""
+    rows = reader.rows(_STATE_COUNTS, {"run": run_pk})
+    return [(task_id, state, count) for task_id, state, count in rows]
+
+
+def first_instances(
+    reader: Reader, run_pks: Collection[int], task_id: str, limit: int
+) -> list[MappedInstance]:
+    query = select_for(MappedInstance, task_instance).where(
+        _ti.run_pk.in_(run_pks), _ti.task_id == task_id, _ti.map_index.between(0, limit - 1)
+    )
+    return reader.records(MappedInstance, query.order_by(_ti.run_pk))
+
+
+def task_seconds(reader: Reader, run_pk: int) -> dict[str, float]:
+    span = sa.select(_ti.task_id, sa.func.min(_ti.start_date), sa.func.max(_ti.end_date))
+    ran = _BEGAN & _ti.end_date.is_not(None)
+    rows = reader.rows(span.where(_OF_RUN, ran).group_by(_ti.task_id), {"run": run_pk})
+    return {task_id: max(0.0, (end - start).total_seconds()) for task_id, start, end in rows}
+
+
+def task_ends(reader: Reader, run_pk: int, now: datetime) -> dict[str, datetime]:
+    """When each task that began had ended, or `now` if it has not."""
+    going = sa.func.count() - sa.func.count(_ti.end_date)
+    query = sa.select(_ti.task_id, sa.func.max(_ti.end_date), going).where(_OF_RUN, _BEGAN)
+    rows = reader.rows(query.group_by(_ti.task_id), {"run": run_pk})
+    return {task_id: now if unfinished else end for task_id, end, unfinished in rows}
+
+
+def timeline(reader: Reader, run_pk: int, limit: int, offset: int) -> list[TaskTimes]:
+    """A run's task instances in the order that they began."""
+    query = select_for(TaskTimes, task_instance).where(_OF_RUN)
+    query = query.order_by(_ti.start_date.is_(None), _ti.start_date, _ti.id)
+    return reader.records(TaskTimes, query.limit(limit).offset(offset), {"run": run_pk})
+
+
+def attempt_times(
+    reader: Reader, ti_pks: Collection[int], since: datetime | None
+) -> list[AttemptTimes]:
+    query = select_for(AttemptTimes, attempt).where(attempt.c.ti_pk.in_(ti_pks))
+    if since:
+        query = query.where(attempt.c.queued_at >= since)
+    return reader.records(AttemptTimes, query.order_by(attempt.c.id))

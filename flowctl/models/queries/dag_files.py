@@ -1,0 +1,44 @@
+"""DAG files as they were last read, with their import errors."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+import msgspec
+import sqlalchemy as sa
+
+from flowctl.models.queries.dags import BUNDLE
+from flowctl.models.queries.listing import Listing
+from flowctl.models.queries.reader import Reader, Record
+from flowctl.models.schema.tables import dag_file
+from flowctl.spec.footprint import Footprint, Sharing
+
+
+class FileRecord(Record, frozen=True):
+    path: str
+    version_reason: str
+    error: str | None
+    traceback: str | None
+    warnings: str  # a JSON list
+    parsed_at: datetime
+    parse_seconds: float
+
+
+FILES = Listing(
+    FileRecord,
+    dag_file,
+    order=["path"],
+    fields={"failed": dag_file.c.error.is_not(None), "bundle_name": sa.literal(BUNDLE)},
+)
+BROKEN = {"failed": True}
+
+
+def find(reader: Reader, path: str) -> FileRecord | None:
+    return FILES.first(reader, {"path": path})
+
+
+def sharing(reader: Reader, path: str) -> Sharing | None:
+    """Whether the file's attempts share one load of its top level, and why."""
+    for text in reader.column(sa.select(dag_file.c.footprint).where(dag_file.c.path == path)):
+        return msgspec.json.decode(text, type=Footprint).sharing()
+    return None

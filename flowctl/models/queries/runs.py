@@ -1,0 +1,163 @@
+"""Runs. No query here reads more history than it returns."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from flowctl.models.queries import dags
+from flowctl.models.queries.dags import DagRecord
+from flowctl.models.queries.durations import Seconds
+from flowctl.models.queries.filters import related
+from flowctl.models.queries.listing import Listing
+from flowctl.models.queries.reader import Reader, Record, as_records, select_for
+from flowctl.models.schema.tables import (
+    asset,
+    asset_delivery,
+    asset_event,
+    dag,
+    dag_run,
+    dag_version,
+)
+from flowctl.models.transitions import runs as stored
+from flowctl.spec.errors import NotFound, suggestion
+from flowctl.spec.records import Tick
+from flowctl.spec.states import RunState, RunType
+from flowctl.spec.stops import Stop
+
+_run = dag_run.c
+NEWEST_FIRST = "-sort_date", "-id"  # of two runs that share a date, the scheduled one is the later
+_SUGGESTED_FROM = 200
+
+
+class RunRecord(Record, frozen=True):
+    id: int
+    dag_pk: int
+    dag_id: str
+    version_pk: int
+    run_id: str
+    run_type: RunType
+    state: RunState
+    reason: str | None
+    revision: int
+    clear_number: int
+    stop: Stop | None
+    stop_reason: str | None
+    logical_date: datetime | None
+    data_interval_start: datetime | None
+    data_interval_end: datetime | None
+    run_after: datetime
+    sort_date: datetime
+    conf: str  # JSON, with its secrets in the clear
+    secret_spans: str | None
+    note: str | None
+    triggered_by: str | None
+    triggering_user_name: str | None
+    backfill_pk: int | None
+    backfill_order: int | None
+    only_tasks: str | None  # a JSON list
+    queued_at: datetime
+    start_date: datetime | None
+    end_date: datetime | None
+    updated_at: datetime
+
+
+class RecentRun(Record, frozen=True):
+    id: int
+    dag_pk: int
+    run_id: str
+    state: RunState
+    sort_date: datetime
+    start_date: datetime | None
+    end_date: datetime | None
+
+
+OF_VERSION = related(_run.version_pk, sa.select(dag_version.c.id), dag_version.c.number)
+_CONSUMED = sa.select(asset_delivery.c.run_pk).select_from(
+    asset_delivery.join(asset_event).join(asset)
+)
+RUNS = Listing(
+    RunRecord,
+    dag_run.join(dag),
+    order=["-id"],  # in one DAG, order by NEWEST_FIRST
+    fields={"dag_id": dag.c.dag_id, "duration": Seconds(_run.start_date, _run.end_date)},
+    filters={
+        "dag_id": lambda wanted, _: dags.of_dag(_run.dag_pk, wanted),
+        "tags": dags.tagged(_run.dag_pk),
+        "version_number": OF_VERSION,
+        "consumed_asset": related(_run.id, _CONSUMED, dags.ASSET_NAMES),
+    },
+)
+
+_NAMED = RUNS.select.where(
+    dag.c.dag_id == sa.bindparam("dag_id"), _run.run_id == sa.bindparam("run_id")
+)
+
+
+def find(reader: Reader, dag_id: str, run_id: str) -> RunRecord | None:
+    return next(iter(reader.records(RunRecord, _NAMED, {"dag_id": dag_id, "run_id": run_id})), None)
+
+
+def get(reader: Reader, dag_id: str, run_id: str) -> RunRecord:
+    if found := find(reader, dag_id, run_id):
+        return found
+    mine = sa.select(_run.run_id).where(_run.dag_pk == dags.get(reader, dag_id).id)
+    known = reader.column(mine.order_by(_run.sort_date.desc()).limit(_SUGGESTED_FROM))
+    raise NotFound(f"There is no run {run_id!r}.{suggestion(run_id, known)}")
+
+
+def latest(reader: Reader, dag_id: str) -> RunRecord | None:
+    return RUNS.first(reader, {"dag_id": dag_id}, NEWEST_FIRST)
+
+
+def standing_for(reader: Reader, of: DagRecord, ticks: Iterable[Tick]) -> dict[Tick, RunRecord]:
+    """The run that does each tick's work, for those that have one."""
+    with reader.unscoped() as conn:
+        rows = stored.standing_for(conn, of.id, ticks)
+    values = operator.attrgetter(*RunRecord.__struct_fields__)
+    return dict(zip(rows, as_records(RunRecord, [*map(values, rows.values())]), strict=True))
+
+
+def beside(
+    reader: Reader,
+    dag_pk: int,
+    limit: int,
+    anchor: tuple[datetime, int] | None = None,
+    later: bool = False,
+) -> list[RunRecord]:
+    """The runs just before a run's date and key, or just after them, nearest first."""
+    query = RUNS.select.where(_run.dag_pk == dag_pk).limit(limit)
+    if anchor:
+        date, pk = anchor
+        # The first test alone gives every database a range of the index.
+        if later:
+            query = query.where(_run.sort_date >= date, (_run.sort_date > date) | (_run.id > pk))
+        else:
+            query = query.where(_run.sort_date <= date, (_run.sort_date < date) | (_run.id < pk))
+    order = (_run.sort_date, _run.id) if later else stored.NEWEST_FIRST
+    return reader.records(RunRecord, query.order_by(*order))
+
+
+@functools.cache
+def _recent(dag_count: int, each: int) -> sa.CompoundSelect[Any]:
+    """One short walk of an index for each DAG. A window function would read all their runs."""
+    newest = select_for(RecentRun, dag_run).order_by(*stored.NEWEST_FIRST).limit(each)
+    walks = (newest.where(_run.dag_pk == sa.bindparam(f"dag{n}")) for n in range(dag_count))
+    return sa.union_all(*(sa.select(walk.subquery()) for walk in walks))
+
+
+def recent(reader: Reader, dag_pks: Sequence[int], each: int) -> dict[int, list[RecentRun]]:
+    """By DAG, oldest first."""
+    found = defaultdict(list)
+    if dag_pks:
+        keys = {f"dag{n}": pk for n, pk in enumerate(dag_pks)}
+        runs = reader.records(RecentRun, _recent(len(dag_pks), each), keys)
+        for run in sorted(runs, key=lambda run: (run.sort_date, run.id)):
+            found[run.dag_pk].append(run)
+    return found

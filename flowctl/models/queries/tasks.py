@@ -1,0 +1,152 @@
+"""Task instances."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from flowctl.models.columns import batches
+from flowctl.models.queries import dags, runs
+from flowctl.models.queries.durations import Seconds
+from flowctl.models.queries.filters import Condition, related
+from flowctl.models.queries.listing import Listing
+from flowctl.models.queries.reader import Reader, Record
+from flowctl.models.queries.runs import RunRecord
+from flowctl.models.schema.tables import dag, dag_run, task_instance
+from flowctl.models.transitions.runs import placement
+from flowctl.spec.dag import TaskSpec
+from flowctl.spec.errors import NotFound, suggestion
+from flowctl.spec.records import TaskInfo, task_name
+from flowctl.spec.states import RunState, TaskState
+
+_ti = task_instance.c
+# As an expression, the state cannot lead a database to its index, which spans all history.
+UNINDEXED_STATE = sa.func.coalesce(_ti.state, "")
+HAS_FAILED = UNINDEXED_STATE.in_([TaskState.FAILED])
+_FOUND_THROUGH_RUN = {"run_id", "run_pk", "logical_date", "sort_date", "run_after"}
+
+
+class TaskRecord(Record, frozen=True):
+    id: int
+    dag_pk: int
+    run_pk: int
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: int
+    map_label: str | None
+    state: TaskState | None
+    reason: str | None
+    try_number: int
+    max_tries: int
+    attempt_pk: int
+    pool: str
+    pool_slots: int
+    queue: str
+    operator: str
+    ready_at: datetime | None
+    start_date: datetime | None
+    end_date: datetime | None
+    wake_at: datetime | None
+    is_resuming: bool  # its next attempt is the same try
+    sla_missed: bool
+    note: str | None
+    # Of its run.
+    logical_date: datetime | None
+    run_after: datetime
+    sort_date: datetime
+    version_pk: int
+    run_state: RunState
+
+    @property
+    def name(self) -> str:
+        return task_name(self.task_id, self.map_index)
+
+    @property
+    def info(self) -> TaskInfo:
+        """What its log is found by."""
+        return TaskInfo(
+            pk=self.id,
+            dag_id=self.dag_id,
+            run_id=self.run_id,
+            task_id=self.task_id,
+            map_index=self.map_index,
+            try_number=self.try_number,
+        )
+
+
+def _of_dag(wanted: Any, tested: Collection[str]) -> Condition:
+    """A run's few tasks are found through the run, and a DAG's many through their own index."""
+    table = task_instance if _FOUND_THROUGH_RUN.isdisjoint(tested) else dag_run
+    return dags.of_dag(table.c.dag_pk, wanted)
+
+
+_OF_RUN = "run_id", "logical_date", "run_after", "sort_date", "version_pk"
+TASKS = Listing(
+    TaskRecord,
+    task_instance.join(dag_run).join(dag, dag.c.id == dag_run.c.dag_pk),
+    order=["-id"],
+    fields={
+        **{
+            name: dag_run.c[name] for name in (*_OF_RUN, "data_interval_start", "data_interval_end")
+        },
+        "dag_id": dag.c.dag_id,
+        "run_state": dag_run.c.state,
+        "run_dag_pk": dag_run.c.dag_pk,
+        "is_resuming": _ti.resume.is_not(None),
+        "duration": Seconds(_ti.start_date, _ti.end_date),
+    },
+    filters={
+        "dag_id": _of_dag,
+        "run_id": related(_ti.run_pk, sa.select(dag_run.c.id), dag_run.c.run_id),
+        "version_number": runs.OF_VERSION,
+    },
+)
+
+
+def of_run(reader: Reader, run_pk: int) -> list[TaskRecord]:
+    """As they were stored, which has upstream tasks first."""
+    return TASKS.rows(reader, {"run_pk": run_pk}, ["id"])
+
+
+def instances(reader: Reader, run: RunRecord, task_id: str) -> list[TaskRecord]:
+    """Every map index of a task, in order."""
+    if found := TASKS.rows(reader, {"run_pk": run.id, "task_id": task_id}, ["map_index"]):
+        return found
+    raise _no_task(reader, run, task_id)
+
+
+def get(reader: Reader, run: RunRecord, task_id: str, map_index: int = -1) -> TaskRecord:
+    where = {"run_pk": run.id, "task_id": task_id}
+    if found := TASKS.first(reader, where | {"map_index": map_index}, ["map_index"]):
+        return found
+    last = TASKS.first(reader, where, ["-map_index"])
+    if last is None:
+        raise _no_task(reader, run, task_id)
+    if last.map_index < 0:
+        raise NotFound(f"The task {task_id!r} has no map index {map_index} in this run.")
+    raise NotFound(f"The task {task_id!r} is mapped: give a map index from 0 to {last.map_index}.")
+
+
+def named(reader: Reader, dag_id: str, run_id: str, task_id: str, map_index: int) -> TaskRecord:
+    return get(reader, runs.get(reader, dag_id, run_id), task_id, map_index)
+
+
+def _no_task(reader: Reader, run: RunRecord, task_id: str) -> NotFound:
+    known = reader.column(sa.select(_ti.task_id).where(_ti.run_pk == run.id).distinct())
+    hint = suggestion(task_id, known)
+    return NotFound(f"The run {run.run_id!r} of {run.dag_id!r} has no task {task_id!r}.{hint}")
+
+
+def failed(reader: Reader, run_pks: Iterable[int]) -> list[TaskRecord]:
+    query = TASKS.select.where(HAS_FAILED).order_by(_ti.id)
+    queries = (query.where(_ti.run_pk.in_(batch)) for batch in batches(run_pks))
+    return [task for each in queries for task in reader.records(TaskRecord, each)]
+
+
+def queue_of(task: TaskSpec) -> str:
+    """The queue that a task's next instances get."""
+    return str(placement(task)["queue"])
