@@ -5,14 +5,16 @@ from __future__ import annotations
 import logging
 from contextlib import suppress
 
+from flowctl.models.async_database import AsyncDatabase
+from flowctl.rules import jobs
 from flowctl.rules.redelivery import Failure
 from flowctl.runner import secrets
-from flowctl.runner.attempt import callback_limit
-from flowctl.runner.desk import Caller
-from flowctl.runner.office import Office
-from flowctl.spec.dag import TaskSpec
+from flowctl.runner.context import RunnerContext
+from flowctl.runner.dispatch import Caller
+from flowctl.runner.hosts import conversation
+from flowctl.runner.inline_callback import callback_limit
 from flowctl.spec.events import Delivery, Event, Subject
-from flowctl.spec.jobs import AttemptJob, CallbackJob, Done
+from flowctl.spec.jobs import CallbackJob, Done
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +26,11 @@ def job_for(event: Event, subject: Subject) -> CallbackJob:
     return CallbackJob(subject.file, event.kind, subject.run, event.cause, subject.ti)
 
 
-async def deliver(office: Office, delivery: Delivery, subject: Subject) -> Failure | None:
+async def deliver(
+    context: RunnerContext, db: AsyncDatabase, delivery: Delivery, subject: Subject
+) -> Failure | None:
     """A callback is owed until it has been called. One that raises, exits or hangs has been."""
-    done = await _call(office, job_for(delivery.event, subject))
+    done = await _call(context, job_for(delivery.event, subject))
     if not done.error:
         return None
     if done.lost:
@@ -38,23 +42,21 @@ async def deliver(office: Office, delivery: Delivery, subject: Subject) -> Failu
     return None
 
 
-async def _call(office: Office, job: CallbackJob) -> Done:
+async def _call(context: RunnerContext, job: CallbackJob) -> Done:
     """A task's callback writes to the task's log, and a DAG's to the scheduler's."""
-    process = office.hosts.blank(job.file.path)
+    process = context.hosts.blank(job.file.path)
     process.masker.add(secrets.of_run(job.run))
-    if not job.ti or job.event == "sla_miss":
-        done = await office.desk.errand(process, job, callback_limit())
+    if (asker := jobs.for_callback(job)) is None:
+        done = await conversation.run_job(context.store, process, job, callback_limit())
         process.pour_into(None)
         if said := process.output.decode(errors="replace").strip():
             log.info("The %s callback of DAG %s said:\n%s", job.event, job.run.dag_id, said)
         return done
-    writer = office.log_for(job.ti)
+    writer = context.log_for(asker.ti)
     with suppress(OSError):  # the callback matters more than its output
         await writer.open()
     process.pour_into(writer.write)
-    task = TaskSpec(task_id=job.ti.task_id)
-    caller = Caller(AttemptJob(attempt_id=0, file=job.file, run=job.run, ti=job.ti, task=task))
-    done = await office.desk.errand(process, job, callback_limit(), caller)
+    done = await conversation.run_job(context.store, process, job, callback_limit(), Caller(asker))
     process.pour_into(None)
     await writer.close()
     return done

@@ -6,15 +6,16 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from flowctl.alerts import callbacks, mail
+from flowctl.models.async_database import AsyncDatabase
 from flowctl.rules.redelivery import Failure
 from flowctl.rules.subscriptions import CALLBACK, MAIL
-from flowctl.runner.office import Office
+from flowctl.runner.context import RunnerContext
 from flowctl.spec.events import Delivery, Subject
 
 
 class Consumer(NamedTuple):
     # Returns None once the event is delivered. It may be given the same event again.
-    deliver: Callable[[Office, Delivery, Subject], Awaitable[Failure | None]]
+    deliver: Callable[[RunnerContext, AsyncDatabase, Delivery, Subject], Awaitable[Failure | None]]
     at_once: int  # first tries, each for another run; repeats have as many places again
 
 

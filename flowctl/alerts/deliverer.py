@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from flowctl.alerts import subjects
 from flowctl.alerts.consumers import CONSUMERS
+from flowctl.models.async_database import AsyncDatabase
 from flowctl.models.columns import now
 from flowctl.models.transitions import outbox
 from flowctl.rules import redelivery
@@ -27,12 +28,12 @@ _LEAVING_POLL = 0.25
 class Deliverer:
     """Each consumer has its own places, so one that is down or slow delays no other."""
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner, self._office = runner, runner.office
+    def __init__(self, runner: Runner, db: AsyncDatabase) -> None:
+        self._runner, self._context, self._db = runner, runner.context, db
         self._woken = asyncio.Event()
         # The ids under way, by consumer and by whether they are repeats.
         self._active: dict[tuple[str, bool], set[int]] = defaultdict(set)
-        runner.office.on_callbacks_due = self.wake
+        runner.context.on_alerts_due = self.wake
 
     def wake(self) -> None:
         self._woken.set()
@@ -62,7 +63,7 @@ class Deliverer:
 
     async def _due(self) -> list[Delivery]:
         self._woken.clear()
-        return await self._office.desk.read(outbox.due)
+        return await self._db.read(outbox.due)
 
     def _start(self, deliveries: Iterable[Delivery]) -> None:
         for each in deliveries:
@@ -72,7 +73,7 @@ class Deliverer:
                 self._runner.spawn(self._see_through(each, active))
 
     async def _see_through(self, delivery: Delivery, active: set[int]) -> None:
-        write, me = self._office.desk.write, self._office.runner_id
+        write, me = self._db.write, self._context.runner_id
         try:
             if await until_done(lambda: write(lambda conn: outbox.claim(conn, delivery, me))):
                 failure = await self._try(delivery)
@@ -83,16 +84,18 @@ class Deliverer:
 
     async def _try(self, delivery: Delivery) -> Failure | None:
         try:
-            subject = await self._office.desk.read(lambda conn: subjects.of(conn, delivery.event))
+            subject = await self._db.read(lambda conn: subjects.of(conn, delivery.event))
             if subject is None:
                 return None
-            return await CONSUMERS[delivery.consumer].deliver(self._office, delivery, subject)
+            return await CONSUMERS[delivery.consumer].deliver(
+                self._context, self._db, delivery, subject
+            )
         except Exception as error:  # or it would stay claimed for as long as this runner lives
             log.exception("The %s could not be started", delivery.name)
             return Failure(f"it could not be started: {type(error).__name__}")
 
     async def _record(self, delivery: Delivery, failure: Failure | None) -> None:
-        write = self._office.desk.write
+        write = self._db.write
         if failure is None:
             await write(lambda conn: outbox.remove(conn, delivery.id))
             return
