@@ -1,24 +1,32 @@
 """The scheduler's own runner: attempts, and also DAG files, triggers, callbacks and timetables.
 
-When the scheduler goes, this finishes the attempts that it holds, and then exits.
+When the scheduler goes, this finishes the attempts that it holds, and then exits. It is started
+as `python -m flowctl.app.runner ID TERM LOCK LINK [--watch] [--logs-in-database]`.
 """
 
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
+import os
 import signal
 import socket
+import sys
 from contextlib import suppress
 
+from flowctl.alerts.deliverer import Deliverer
 from flowctl.code.parser import Parser
 from flowctl.code.watcher import Watcher
-from flowctl.models.database import Database
+from flowctl.config import service_log
+from flowctl.models import database
+from flowctl.models.async_database import AsyncDatabase
+from flowctl.models.store.sql_store import SqlStore
 from flowctl.models.transitions import services
 from flowctl.rules import file_waits
 from flowctl.runner.core import Runner
-from flowctl.runner.errands import Errands
-from flowctl.runner.hosts.channel import Channel
+from flowctl.runner.hosts import conversation
+from flowctl.runner.hosts.message_socket import MessageSocket
 from flowctl.runner.retrying import until_done
 from flowctl.runner.triggers import Triggers
 from flowctl.spec import progress
@@ -30,21 +38,23 @@ _TERM_CHECK_EVERY = 2.0
 _TIMETABLE_LIMIT = 30.0
 
 
-class Attached:
-    def __init__(self, db: Database, runner: Runner, link: socket.socket, *, watch: bool) -> None:
-        self._runner, self._office = runner, runner.office
+class AttachedRunner:
+    """Carries out the orders that come over the link to a scheduler."""
+
+    def __init__(
+        self, db: AsyncDatabase, runner: Runner, link: socket.socket, *, watch: bool
+    ) -> None:
+        self._db, self._runner, self._context = db, runner, runner.context
         self._left = asyncio.Event()
-        self._channel = Channel(link, self._obey, self._scheduler_left)
-        self._office.tell = self._channel.send
-        self._triggers = Triggers(self._office)
-        self._errands = Errands(runner)
-        self._watcher = (
-            Watcher(db, Parser(self._office.desk, self._office.hosts)) if watch else None
-        )
+        self._link = MessageSocket(link, self._obey, self._scheduler_left)
+        self._context.reporter.connect(self._link.send)
+        self._triggers = Triggers(self._context)
+        self._deliverer = Deliverer(runner, db)
+        self._watcher = Watcher(db.database, Parser(self._context.hosts)) if watch else None
         self._asking = asyncio.Semaphore(4)
 
     def _scheduler_left(self) -> None:
-        self._office.tell = None
+        self._context.reporter.disconnect()
         self._left.set()
 
     def _obey(self, order: Message, _serial: int) -> None:
@@ -52,7 +62,9 @@ class Attached:
             case progress.Launch():
                 self._runner.launch(order)
             case progress.Stored():
-                self._office.settle(order.attempt_ids, stored=True)
+                self._context.reporter.settle(order.attempt_ids, stored=True)
+            case progress.NotStored():
+                self._context.reporter.settle(order.attempt_ids, stored=False)
             case progress.WatchTrigger():
                 self._triggers.watch(order)
             case progress.ForgetTrigger():
@@ -63,13 +75,13 @@ class Attached:
             case progress.FindTicks():
                 self._runner.spawn(self._find_ticks(order))
             case progress.Look():
-                self._office.on_callbacks_due()
+                self._context.on_alerts_due()
 
     async def _find_ticks(self, order: progress.FindTicks) -> None:
         waited, most = 0.0, file_waits.limit()
         while done := await self._ask_timetable(order.job):
             if not done.lost or (pause := file_waits.next_pause(waited, most)) is None:
-                self._channel.send(progress.TicksFound(order.job.dag_id, order.serial, done))
+                self._link.send(progress.TicksFound(order.job.dag_id, order.serial, done))
                 return
             waited += pause
             with suppress(TimeoutError):
@@ -80,22 +92,22 @@ class Attached:
         async with self._asking:
             if self._left.is_set():
                 return None
-            process = self._office.hosts.blank(job.file.path)
-            return await self._office.desk.errand(process, job, _TIMETABLE_LIMIT)
+            process = self._context.hosts.blank(job.file.path)
+            return await conversation.run_job(self._context.store, process, job, _TIMETABLE_LIMIT)
 
     async def _outlast(self, term: int) -> None:
         """Until another scheduler leads. A frozen one never closes its end of the link."""
-        while (await until_done(lambda: self._office.desk.read(services.lease))).term == term:
+        while (await until_done(lambda: self._db.read(services.lease))).term == term:
             await asyncio.sleep(_TERM_CHECK_EVERY)
 
     async def serve(self, term: int) -> None:
         # A SIGTERM to the whole service reaches the tasks too. Their results must still be stored.
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, lambda: None)
         duties = [self._left.wait(), self._runner.given_up.wait(), self._outlast(term)]
-        duties.append(until_done(self._errands.serve))
+        duties.append(until_done(self._deliverer.serve))
         tasks: list[asyncio.Task[object]] = [asyncio.create_task(duty) for duty in duties]
         if self._watcher:
-            reading = self._watcher.serve(lambda: self._channel.send(progress.FolderRead()))
+            reading = self._watcher.serve(lambda: self._link.send(progress.FolderRead()))
             tasks.append(asyncio.create_task(reading))
         ended, others = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in others:
@@ -103,10 +115,31 @@ class Attached:
         for task in ended:
             if error := task.exception():
                 log.error("The runner hands over to a new one after a fault", exc_info=error)
-        self._channel.close()
+        self._link.close()
         self._scheduler_left()
         if self._watcher:
             self._watcher.close()
         await self._triggers.stop()
-        await until_done(self._errands.start_due)
+        self._runner.spawn(self._deliverer.drain())
         await self._runner.finish()
+
+
+async def main(runner_id: str, term: str, lock: str, descriptor: str, *flags: str) -> None:
+    db = AsyncDatabase(database.configured())
+    runner = Runner(
+        SqlStore(db),
+        runner_id,
+        int(lock),
+        lease=services.lease_seconds("runner_lease"),
+        logs_in_database="--logs-in-database" in flags,
+        leased=False,
+    )
+    link = socket.socket(fileno=int(descriptor))
+    await AttachedRunner(db, runner, link, watch="--watch" in flags).serve(int(term))
+
+
+if __name__ == "__main__":
+    service_log.set_up()
+    gc.freeze()
+    asyncio.run(main(*sys.argv[1:]))
+    os._exit(0)  # with no wait for threads that are trying a database that is away

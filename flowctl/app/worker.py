@@ -11,9 +11,12 @@ from collections.abc import Callable
 
 from flowctl.config import service_log
 from flowctl.executors import choice
+from flowctl.models.async_database import AsyncDatabase
 from flowctl.models.database import Database
 from flowctl.models.schema import migration
 from flowctl.models.secrets import key_check
+from flowctl.models.store.sql_store import SqlStore
+from flowctl.models.transitions import services
 from flowctl.runner.worker import Worker
 from flowctl.scheduler.recovery import Recovery
 from flowctl.spec.errors import Invalid
@@ -34,7 +37,7 @@ def serve(queues: list[str], concurrency: int, name: str | None = None) -> int:
     Recovery(db).check_this_machine()  # so a restarted worker need not wait for its old lease
 
     async def main() -> None:
-        worker = Worker(db, queues, concurrency)
+        worker = _worker(db, queues, concurrency)
         _heed_signals(worker, consumer.stop)
         consumer.start(worker)
         log.info("Taking tasks from %s, %d at once.", ", ".join(queues), concurrency)
@@ -53,13 +56,18 @@ def run_attempt(attempt_pk: int) -> None:
     db = migration.open_database()
 
     async def main() -> None:
-        worker = Worker(db, None, 1)
+        worker = _worker(db, None, 1)
         _heed_signals(worker, lambda: None)
         taking = asyncio.create_task(worker.take(attempt_pk))
         taking.add_done_callback(lambda _: worker.close())
         await worker.serve()
 
     asyncio.run(main())
+
+
+def _worker(db: Database, queues: list[str] | None, concurrency: int) -> Worker:
+    store = SqlStore(AsyncDatabase(db))
+    return Worker(store, queues, concurrency, services.lease_seconds("runner_lease"))
 
 
 def _warn_of_settings(db: Database) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,46 +13,41 @@ from typing import Any
 from flowctl.code.file_reader import FileReader
 from flowctl.code.folder import Folder, with_changed_variables
 from flowctl.code.live_folder import was_read_here
+from flowctl.code.no_database import NoDatabase
 from flowctl.code.parser import Parser, Read
 from flowctl.code.watcher import store
 from flowctl.config import discovery, settings
+from flowctl.models.async_database import AsyncDatabase
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.store.sql_store import SqlStore
 from flowctl.models.transitions import dag_files, dags
 from flowctl.models.transitions.dag_files import KnownFile
-from flowctl.runner.clerk import Clerk
-from flowctl.runner.desk import Desk
+from flowctl.rules.jobs import dag_file
+from flowctl.runner.hosts import conversation
 from flowctl.runner.hosts.pool import Hosts
 from flowctl.spec.airflow_version import Choice
 from flowctl.spec.errors import Invalid
-from flowctl.spec.jobs import DagFile, Parsed, ParseJob, TicksJob
+from flowctl.spec.jobs import Parsed, ParseJob, TicksJob
 from flowctl.spec.records import Tick
 
 _TICKS_LIMIT = 120.0
 
 
 @asynccontextmanager
-async def _hosts(db: Database | None) -> AsyncIterator[tuple[Desk, Hosts]]:
+async def _hosts(db: Database | None) -> AsyncIterator[tuple[Hosts, AsyncDatabase | None]]:
     with suppress(Invalid):  # a file that needs the setting will say so
         settings.current().fetch_once()
-    desk = Desk(db, patient=False)
-    hosts = Hosts(desk)
-    try:
-        yield desk, hosts
-    finally:
-        hosts.close()
-        desk.close()
+    with ExitStack() as stack:
+        threaded = stack.enter_context(closing(AsyncDatabase(db, patient=False))) if db else None
+        hosts = Hosts(SqlStore(threaded) if threaded else NoDatabase())
+        yield stack.enter_context(closing(hosts)), threaded
 
 
 async def _read(db: Database | None, jobs: Iterable[ParseJob]) -> list[Read]:
-    async with _hosts(db) as (desk, hosts):
-        clerk = Clerk(db, writes=False, patient=False) if db else None
-        files = FileReader(Parser(desk, hosts), clerk)
-        try:
-            return await asyncio.gather(*[await files.start(job) for job in jobs])
-        finally:
-            if clerk:
-                clerk.close()
+    async with _hosts(db) as (hosts, threaded):
+        files = FileReader(Parser(hosts), threaded)
+        return await asyncio.gather(*[await files.start(job) for job in jobs])
 
 
 def parse_files(
@@ -98,19 +93,25 @@ def _changes(conn: Conn, known: dict[str, KnownFile]) -> tuple[list[str], set[st
 
 
 def refresh(
-    db: Database, dag_id: str | None = None, *, force: bool = False, retire: bool = True
+    db: Database,
+    dag_id: str | None = None,
+    *,
+    force: bool = False,
+    retire: bool = True,
+    settle: bool = True,
 ) -> None:
     """Read and store the files that changed, or with `force` every file.
 
     With `dag_id`, stop as soon as that DAG is current. Without `retire`, a file that exists keeps
-    its DAGs even if this process's settings rule it out.
+    its DAGs even if this process's settings rule it out. Only a scratch copy can do without
+    `settle`, which waits for a file that may still be being written.
     """
     with db.read() as conn:
         file = _file_of(conn, dag_id)
         if file and not _has_changed(conn, file):
             return
     if file and discovery.real_path(file.path).exists():
-        _read_and_store(db, [ParseJob(file.path)])
+        _read_and_store(db, [ParseJob(file.path)], settle)
         if _is_current(db, dag_id):
             return
     with db.read() as conn:
@@ -125,9 +126,9 @@ def refresh(
     jobs = [ParseJob(path) for path in dict.fromkeys(changed)]
     if dag_id:  # the file that spells the id out is the likely one, and another may hang
         likely = [job for job in jobs if _mentions(job.path, dag_id)]
-        _read_and_store(db, likely)
+        _read_and_store(db, likely, settle)
         jobs = [] if _is_current(db, dag_id) else [job for job in jobs if job not in likely]
-    _read_and_store(db, jobs)
+    _read_and_store(db, jobs, settle)
 
 
 def _mentions(path: str, dag_id: str) -> bool:
@@ -141,17 +142,18 @@ def _is_current(db: Database, dag_id: str | None) -> bool:
     return row is not None and not row.is_stale
 
 
-def _read_and_store(db: Database, jobs: Sequence[ParseJob]) -> None:
+def _read_and_store(db: Database, jobs: Sequence[ParseJob], settle: bool) -> None:
     async def work() -> None:
-        clerk = Clerk(db, writes=True, patient=False)
-        try:
-            reads = await _read(db, jobs)
-            rivals = await asyncio.gather(*(store(clerk, read) for read in reads))
+        async with _hosts(db) as (hosts, threaded):
+            assert threaded
+            files = FileReader(Parser(hosts), threaded)
+            reads = await asyncio.gather(*[await files.start(job) for job in jobs])
+            if settle:
+                reads = await asyncio.gather(*map(files.settle, reads))
+            rivals = await asyncio.gather(*(store(threaded, read) for read in reads))
             for read, others in zip(reads, rivals, strict=True):
                 if others:  # the DAG may have moved from a file that was stored later
-                    await store(clerk, read)
-        finally:
-            clerk.close()
+                    await store(threaded, read)
 
     if jobs:
         asyncio.run(work())
@@ -173,13 +175,13 @@ def next_ticks(db: Database, dag: Row, limit: int) -> list[Tick]:
 
 def _ticks(db: Database, dag: Row, last: Tick | None, **window: Any) -> list[Tick]:
     with db.read() as conn:
-        file = DagFile(dag.path, dags.spec(conn, dag.version_pk).airflow_version)
+        file = dag_file(dag.path, dags.spec(conn, dag.version_pk))
     job = TicksJob(file, dag.dag_id, last, **window)
 
     async def ask() -> list[Tick]:
-        async with _hosts(db) as (desk, hosts):
+        async with _hosts(db) as (hosts, _):
             seconds = _TICKS_LIMIT + settings.current().seconds("core", "dagbag_import_timeout")
-            done = await desk.errand(hosts.blank(), job, seconds)
+            done = await conversation.run_job(hosts.store, hosts.blank(), job, seconds)
         if done.error:
             raise Invalid(f"The timetable of DAG {dag.dag_id!r} failed: {done.error}")
         return done.ticks

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from flowctl.config import discovery, settings
 from flowctl.posix import family
-from flowctl.runner.desk import Desk
-from flowctl.runner.hosts import launching, turns
-from flowctl.runner.hosts.load_limits import Watchdog
+from flowctl.runner.hosts import conversation, launching, turns
+from flowctl.runner.hosts.load_limits import LoadLimits
 from flowctl.runner.hosts.pool import Hosts
 from flowctl.runner.hosts.process import Process
 from flowctl.spec import hosting
@@ -30,8 +29,8 @@ class Read(NamedTuple):
 
 
 class Parser:
-    def __init__(self, desk: Desk, hosts: Hosts) -> None:
-        self._desk, self._hosts = desk, hosts
+    def __init__(self, hosts: Hosts) -> None:
+        self._hosts = hosts
         self._at_once = max(1, settings.current().integer("dag_processor", "parsing_processes"))
         self._places = asyncio.Semaphore(self._at_once)
         self._holders: set[asyncio.Task[None]] = set()
@@ -61,20 +60,20 @@ class Parser:
         began, real = time.monotonic(), str(discovery.real_path(job.path))
         before = stamp(real)
         process.send(job)
-        watchdog = Watchdog(process)
+        limits = LoadLimits(process)
         try:
-            reply = await self._desk.converse(process)
+            reply = await conversation.converse(self._hosts.store, process)
         finally:
-            watchdog.cancel()
+            limits.cancel()
         if isinstance(reply, hosting.Reading):
             parsed, footprint = reply.parsed, reply.footprint
             self._hosts.learn(job.path, footprint, any_library=True)
-            if watchdog.cause and (pid := process.pid):  # it may have been waiting for a program
+            if limits.cause and (pid := process.pid):  # it may have been waiting for a program
                 await launching.in_thread(lambda: family.stop([pid]))
         else:
             process.drain()
             place = _last_place(process.output.decode(errors="replace"), real)
-            error = f"{job.path}{place}: {watchdog.cause or process.fate()}"
+            error = f"{job.path}{place}: {limits.cause or process.fate()}"
             parsed = Parsed(error=error)
             footprint = Footprint(files={real: before}, volatile="an error")
         hide = process.masker.text

@@ -8,16 +8,17 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from flowctl.code import settling
 from flowctl.code.file_reader import FileReader
 from flowctl.code.folder import Folder, with_changed_variables
 from flowctl.code.folder_remarks import FolderRemarks
 from flowctl.code.parser import Parser, Read
-from flowctl.config import settings
+from flowctl.config import discovery, settings
+from flowctl.models.async_database import AsyncDatabase
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database
 from flowctl.models.transitions import dag_files
 from flowctl.models.transitions.dag_files import KnownFile
-from flowctl.runner.clerk import Clerk
 from flowctl.runner.retrying import until_done
 from flowctl.spec.errors import FlowctlError
 from flowctl.spec.jobs import Parsed, ParseJob
@@ -28,26 +29,33 @@ _SCAN_EVERY = 1.0
 _FIRST_READING_LIMIT = 10.0
 
 
-async def store(clerk: Clerk, read: Read) -> list[str]:
+async def store(db: AsyncDatabase, read: Read) -> list[str]:
     """Returns the files that hold a DAG id that this one wants."""
 
     def storing(parsed: Parsed, conn: Conn) -> list[str]:
         return dag_files.store(conn, read.path, parsed, read.footprint, read.seconds)
 
     try:
-        return await clerk.do(partial(storing, read.parsed))
+        return await db.write(partial(storing, read.parsed))
     except Exception as error:
         cause = f"{read.path}: its DAGs cannot be stored: {str(error).partition(chr(10))[0]}"
         broken = Parsed(error=cause)
         read.footprint.volatile = "an error"  # one such as a timeout passes, so read it again soon
-        return await clerk.do(partial(storing, broken))
+        return await db.write(partial(storing, broken))
+
+
+def _has_left(path: str) -> bool:
+    """A file that no longer looks like a DAG file may have been emptied, to be written anew."""
+    real = discovery.real_path(path)
+    return not real.exists() or settling.still_for([str(real)]) >= settling.AFTER_A_LOSS
 
 
 class Watcher:
+    """Reads each file when it or its inputs change, and again on a timer."""
+
     def __init__(self, db: Database, parser: Parser) -> None:
-        self._clerk = Clerk(db, writes=True)  # of its own: a large spec must not hold results up
-        self._reader = Clerk(db, writes=False)
-        self._files = FileReader(parser, self._reader)
+        self._db = AsyncDatabase(db)  # of its own: a large spec must not hold results up
+        self._files = FileReader(parser, self._db)
         self._folder, self._remarks = Folder(), FolderRemarks()
         self._known: dict[str, KnownFile] = {}
         self._next_reading: dict[str, float] = {}
@@ -62,7 +70,7 @@ class Watcher:
         self._queued = asyncio.Event()
 
     async def serve(self, on_first_reading: Callable[[], None]) -> None:
-        self._known = await self._reader.do(dag_files.known)
+        self._known = await self._db.read(dag_files.known)
         async with asyncio.TaskGroup() as group:
             group.create_task(self._read_queued())
             await until_done(self._scan)
@@ -89,11 +97,11 @@ class Watcher:
             changed += with_changed_variables(conn, known)
             if dag_files.count(conn) < len(known):  # a row was deleted to have its file read
                 changed += known.keys() - dag_files.known(conn).keys()
-            return [path for path in changed if path not in gone], gone
+            return [path for path in changed if path not in gone], set(filter(_has_left, gone))
 
-        changed, gone = await self._reader.do(look)
+        changed, gone = await self._db.read(look)
         if gone:
-            await self._clerk.do(lambda conn: dag_files.forget(conn, gone))
+            await self._db.write(lambda conn: dag_files.forget(conn, gone))
         for path in gone:
             log.info("%s is gone.", path)
             for table in (
@@ -133,8 +141,8 @@ class Watcher:
 
     async def _finish(self, path: str, reading: asyncio.Task[Read]) -> None:
         try:
-            read = await reading
-            rivals = await store(self._clerk, read)
+            read = await self._files.settle(await reading)
+            rivals = await store(self._db, read)
         except FlowctlError as error:  # the next scan finds it still unread
             log.error("%s will be read again: %s", path, error)
             return
@@ -168,5 +176,4 @@ class Watcher:
     def close(self) -> None:
         for task in self._reading.values():
             task.cancel()
-        self._clerk.close()
-        self._reader.close()
+        self._db.close()

@@ -25,12 +25,13 @@ class LocalRunner:
         self._poll = select.poll()
         self._poll.register(mine, select.POLLIN)
         passed = lock, theirs.fileno()
-        flags = ["--watch"] * watch + ["--logs-in-database"] * logs_in_database
+        switches = {"--watch": watch, "--logs-in-database": logs_in_database}
+        flags = [flag for flag, is_on in switches.items() if is_on]
         arguments = [self.id, *map(str, (term, *passed)), *flags]
         try:
             # A session of its own keeps Ctrl-C from it and from the tasks.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "flowctl.runner", *arguments],
+                [sys.executable, "-P", "-m", "flowctl.app.runner", *arguments],
                 pass_fds=passed,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

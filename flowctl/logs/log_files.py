@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import shutil
 from urllib.parse import quote
 
 from flowctl.config import settings
+from flowctl.config.home import private_folder
 from flowctl.spec.records import TaskInfo
+
+_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
 
 
 def _part(label: str, name: str) -> str:
@@ -27,6 +31,19 @@ def path(ti: TaskInfo, try_number: int | None = None) -> str:
     index = f"/map_index={ti.map_index}" if ti.map_index >= 0 else ""
     task = f"{folder(ti.dag_id, ti.run_id)}/{_part('task_id', ti.task_id)}{index}"
     return f"{task}/attempt={try_number or ti.try_number}.log"
+
+
+def open_to_append(file: str) -> int:
+    """Returns a descriptor. The file and its folders are made if need be."""
+    parent = os.path.dirname(file)
+    try:
+        os.mkdir(parent)
+    except FileExistsError:
+        pass
+    except FileNotFoundError:
+        private_folder(settings.current().logs_folder)
+        os.makedirs(parent, exist_ok=True)
+    return os.open(file, _FLAGS, 0o640)
 
 
 def remove(dag_id: str, run_id: str | None = None) -> None:

@@ -7,55 +7,27 @@ import errno
 import logging
 import os
 import secrets
-from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 
-from flowctl.config import settings
-from flowctl.config.home import private_folder
 from flowctl.logs import log_files
-from flowctl.models.columns import now
-from flowctl.models.database import Conn
-from flowctl.models.transitions import log_chunks
 from flowctl.posix import shortage
 from flowctl.spec.errors import FlowctlError
 from flowctl.spec.records import TaskInfo
+from flowctl.spec.store import LogChunk, Store
 
 log = logging.getLogger(__name__)
-
-Store = Callable[[Callable[[Conn], None]], asyncio.Future[None]]
 
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 _MOST_UNWRITTEN = 16_000_000
 _CHUNK = 1_000_000
 _CHUNK_EVERY = 0.5
-_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
 
 
-def _open(path: str) -> int:
-    folder = os.path.dirname(path)
-    try:
-        os.mkdir(folder)
-    except FileExistsError:
-        pass
-    except FileNotFoundError:
-        private_folder(settings.current().logs_folder)
-        os.makedirs(folder, exist_ok=True)
-    return os.open(path, _FLAGS, 0o640)
-
-
-def _line(level: str, text: str) -> bytes:
-    line = f"[{now().isoformat(timespec='milliseconds')}] {{flowctl}} {level} - {text}\n"
-    return line.encode(errors="replace")
-
-
-def note_loss(conn: Conn, ti: TaskInfo, cause: str) -> None:
-    """End the log of a try whose runner is gone, wherever readers will look for it."""
-    line, path = b"\n" + _line("ERROR", f"Task failed: {cause}"), log_files.path(ti)
-    if log_chunks.sizes(conn, ti.pk, ti.try_number) or not os.path.exists(path):
-        log_chunks.add(conn, ti.pk, ti.try_number, secrets.token_hex(16), line)
-        return
-    with suppress(OSError), open(_open(path), "ab") as file:
-        file.write(line)
+def own_line(level: str, text: str) -> bytes:
+    """A line that flowctl adds to a task's output."""
+    moment = datetime.now(UTC).isoformat(timespec="milliseconds")
+    return f"[{moment}] {{flowctl}} {level} - {text}\n".encode(errors="replace")
 
 
 class LogWriter:
@@ -74,7 +46,7 @@ class LogWriter:
         path, warned = log_files.path(self._ti), False
         while self._file is None:
             try:
-                self._file = _open(path)
+                self._file = log_files.open_to_append(path)
             except OSError as error:
                 cause = "the disk is full" if error.errno in _FULL else shortage.behind(error)
                 if not cause:
@@ -105,7 +77,7 @@ class LogWriter:
 
     def note(self, level: str, text: str) -> None:
         """A line of flowctl's own."""
-        self.write(b"\n" * self._mid_line + _line(level, text))
+        self.write(b"\n" * self._mid_line + own_line(level, text))
 
     async def _copy(self, store: Store, file: int) -> None:
         """From the file, so that a slow database costs no memory."""
@@ -119,16 +91,13 @@ class LogWriter:
                     data = os.pread(source.fileno(), _CHUNK, self._stored)
                 if not data:  # something else has taken the file's place
                     break
-                await self._add_chunk(store, data)
+                ti, token = self._ti, secrets.token_hex(16)
+                await store.append_log(LogChunk(ti.pk, ti.try_number, token, data))
                 self._stored += len(data)
         except (OSError, FlowctlError) as error:  # its run has been deleted
             log.warning("A log was not stored whole: %s", error)
         finally:
             self._storing = None
-
-    def _add_chunk(self, store: Store, data: bytes) -> asyncio.Future[None]:
-        ti, token = self._ti, secrets.token_hex(16)
-        return store(lambda conn: log_chunks.add(conn, ti.pk, ti.try_number, token, data))
 
     async def sync(self) -> None:
         """Wait until readers can see all that was written."""

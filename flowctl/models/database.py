@@ -184,7 +184,7 @@ class Database:
                         say("ROLLBACK")
                 raise
         if posted and self.kind != "postgresql":
-            wake.ring(self)
+            wake.send(str(self))
 
     def transact(self, work: Callable[[Conn], T]) -> T:
         """`write`, tried again if it lost a race. `work` must have no effect outside `conn`."""

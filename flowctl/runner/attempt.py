@@ -8,24 +8,19 @@ import logging
 import math
 import os
 import signal
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from datetime import UTC, datetime
 
-from flowctl.config import settings
-from flowctl.models.columns import now
-from flowctl.models.database import Conn
-from flowctl.models.transitions import attempts, callbacks
 from flowctl.posix import top_level
-from flowctl.rules import file_waits, masking
-from flowctl.runner import results
-from flowctl.runner.desk import Caller
-from flowctl.runner.hosts import launching, turns
-from flowctl.runner.hosts.load_limits import Watchdog
+from flowctl.rules import file_waits
+from flowctl.runner import inline_callback, results, secrets
+from flowctl.runner.context import RunnerContext
+from flowctl.runner.dispatch import Caller
+from flowctl.runner.hosts import conversation, launching, turns
+from flowctl.runner.hosts.load_limits import LoadLimits
 from flowctl.runner.hosts.process import Process
-from flowctl.runner.office import Office
+from flowctl.runner.inline_callback import callback_limit
 from flowctl.runner.pauses import Pauses
-from flowctl.runner.retrying import until_done
 from flowctl.runner.stopping import Stopper, cleanup_time
 from flowctl.spec import hosting
 from flowctl.spec.errors import DatabaseFault, FlowctlError
@@ -33,6 +28,7 @@ from flowctl.spec.jobs import Result, Retrying, Started
 from flowctl.spec.progress import Details, Launch, Succeeded
 from flowctl.spec.requests import ReleaseSlot
 from flowctl.spec.states import TaskState
+from flowctl.spec.store import Report, Sealed
 
 log = logging.getLogger(__name__)
 
@@ -40,20 +36,18 @@ _LOOK_EVERY = 0.25  # while it waits for a process
 _HOSTNAME = os.uname().nodename
 
 
-def callback_limit() -> float:
-    return settings.current().seconds("core", "callback_timeout")
-
-
 class Attempt:
-    def __init__(self, office: Office, launch: Launch) -> None:
+    """One try of a task, or one stretch of it between waits, in a process of its own."""
+
+    def __init__(self, context: RunnerContext, launch: Launch) -> None:
         self.job = launch.job
         self.ending = False  # its result is known
         self.details, self._shown = Details(), Details()
-        self._office, self._resume = office, launch.resume
+        self._context, self._store, self._resume = context, context.store, launch.resume
         self._loop = asyncio.get_running_loop()
-        self._log = office.log_for(self.job.ti)
-        self._caller = Caller(self.job, fenced=True)
-        self._pauses = Pauses(office, self.job)
+        self._log = context.log_for(self.job.ti)
+        self._caller = Caller(self.job, fenced=True, pause=Pauses(context, self.job).pause)
+        self._pausing: asyncio.Task[None] | None = None
         self._process: Process | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._loading = True  # the task's own code has yet to be reached
@@ -63,7 +57,7 @@ class Attempt:
         self._stopper = Stopper()
 
     async def run(self) -> None:
-        job, postponer = self.job, self._office.postponer
+        job, postponer = self.job, self._context.postponer
         if (known := postponer.recent_error(job)) and await postponer.postpone(job, known):
             return
         try:
@@ -88,7 +82,7 @@ class Attempt:
     async def _postpone(self, refusal: hosting.NotLoaded) -> Result | None:
         """Leave the task to wait for its file. Returns its failure if it may wait no longer."""
         assert self._process
-        postponer, most = self._office.postponer, file_waits.limit()
+        postponer, most = self._context.postponer, file_waits.limit()
         error = self._process.masker.text(refusal.error)[: results.MOST_REASON // 2]
         if not top_level.names_a_limit(error):
             if refusal.may_retry:  # or else it is only this task that the file lacks
@@ -104,9 +98,12 @@ class Attempt:
 
     async def _obtain_process(self) -> Process:
         """One that has been launched, unless that fails or the attempt is stopped first."""
-        hosts, path, queue = self._office.hosts, self.job.file.path, launching.queue()
+        hosts, path, queue = self._context.hosts, self.job.file.path, launching.queue()
         try:
-            process = hosts.blank(path) if queue.cause else await hosts.for_attempt(self.job)
+            if queue.cause:
+                process = hosts.blank(path)
+            else:
+                process = await hosts.for_attempt(self.job, self._store)
         except DatabaseFault:  # whether a template still holds is not known
             process = hosts.blank(path)
         while not (process.born.is_set() or self._stop_reason):
@@ -120,9 +117,10 @@ class Attempt:
 
     async def _execute(self) -> Result | hosting.NotLoaded:
         job = self.job
-        job.mark = hosting.mark(self._office.runner_id, job.attempt_id)
+        job.mark = hosting.mark(self._context.runner_id, job.attempt_id)
         try:
-            job.resume = attempts.open_resume(self._resume) if self._resume else None
+            if self._resume:
+                job.resume = await self._store.open_resume(Sealed(self._resume))
             process = await self._obtain_process()
         except Exception:
             await self._log.open()  # for the cause
@@ -132,13 +130,12 @@ class Attempt:
             if self._stop_reason:
                 process.dismiss()
                 return results.failure(self._stop_reason)
-            self._office.starts.add(job.attempt_id)
+            self._context.starts.add(job.attempt_id)
         except OSError:
             process.dismiss()
             raise
         self._process = process
-        if job.run.conf != "{}":
-            process.masker.add(masking.secrets_in(job.run.conf))
+        process.masker.add(secrets.of_run(job.run))
         if job.resume:
             process.masker.add(job.resume.secrets)
         process.send(job)
@@ -146,16 +143,16 @@ class Attempt:
         tries = f"try {job.ti.try_number} of {max(job.ti.try_number, job.ti.max_tries + 1)}"
         self._log.note("INFO", f"{what} {tries} of task {job.ti.task_id} on {_HOSTNAME}")
         process.pour_into(self._log.write)
-        self.details = Details(started_at=now(), hostname=_HOSTNAME)
+        self.details = Details(started_at=datetime.now(UTC), hostname=_HOSTNAME)
         return await self._supervise(process)
 
     async def _supervise(self, process: Process) -> Result | hosting.NotLoaded:
-        watchdog = None if process.loaded else Watchdog(process)
+        limits = None if process.loaded else LoadLimits(process)
         if process.loaded:
             self._start_clock()
         try:
             while True:
-                message = await self._office.desk.converse(process, self._caller)
+                message = await conversation.converse(self._store, process, self._caller)
                 if isinstance(message, Result | hosting.NotLoaded):
                     return message
                 if isinstance(message, hosting.Exiting):
@@ -169,14 +166,13 @@ class Attempt:
                     reason = f"it failed, and then its on_retry_callback took over {limit:g} s"
                     self._stop_after(limit, reason, signal.SIGTERM)
                 elif isinstance(message, ReleaseSlot):
-                    self._shown_wait = None  # the pause gives a reason of its own
-                    self._pauses.begin(process, message)
-                elif isinstance(message, hosting.Running) and watchdog:
-                    watchdog.cancel()
+                    self._begin_pause(process, message)
+                elif isinstance(message, hosting.Running) and limits:
+                    limits.cancel()
                     self._start_clock()
                 elif isinstance(message, hosting.Exited):
                     result = results.failure(
-                        self._stop_reason or (watchdog and watchdog.cause) or process.fate()
+                        self._stop_reason or (limits and limits.cause) or process.fate()
                     )
                     result.cpu_seconds, result.peak_memory = (
                         message.cpu_seconds,
@@ -184,15 +180,27 @@ class Attempt:
                     )
                     return result
         finally:
-            self._pauses.cancel()
-            if watchdog:
-                watchdog.cancel()
+            self._cancel_pause()
+            if limits:
+                limits.cancel()
+
+    def _begin_pause(self, process: Process, request: ReleaseSlot) -> None:
+        """It is answered in the background, so that supervising goes on."""
+        self._cancel_pause()
+        self._shown_wait = None  # the pause gives a reason of its own
+        self._pausing = asyncio.create_task(
+            conversation.answer(self._store, process, request, process.serial, self._caller)
+        )
+
+    def _cancel_pause(self) -> None:
+        if self._pausing:
+            self._pausing.cancel()
 
     async def _await_exit(self, process: Process, result: Result) -> Result:
         if self._timer:
             self._timer.cancel()
         limit = cleanup_time()
-        last = await self._office.desk.converse_within(process, limit, self._caller)
+        last = await conversation.converse_within(self._store, process, limit, self._caller)
         if isinstance(last, Result):
             return last
         process.drain()
@@ -208,7 +216,7 @@ class Attempt:
             return
         reason = f"it ran for longer than its execution_timeout of {seconds:g} s"
         if job.resume and job.resume.kind != "reschedule" and job.ti.start_date:
-            seconds -= (now() - job.ti.start_date).total_seconds()
+            seconds -= (datetime.now(UTC) - job.ti.start_date).total_seconds()
         # The host needs a moment to be ready for the signal.
         self._stop_after(max(seconds, 0.05), reason, signal.SIGALRM)
 
@@ -217,16 +225,16 @@ class Attempt:
             self._timer.cancel()
         self._timer = self._loop.call_later(seconds, self.stop, reason, number)
 
-    def progress(self) -> Callable[[Conn], None] | None:
-        """Work that stores what is worth showing of an attempt that is still running."""
+    def progress(self) -> Report | None:
+        """What has changed since it was last asked, of all that is worth showing."""
         if (wait := self._wait()) != self._shown_wait:
             self._shown_wait = wait
-            return lambda conn: attempts.explain(conn, self.job, wait)
+            return Report(self.job, waiting_for=wait)
         if self.details == self._shown or not self._process:
             return None
         self.details.pid = self._process.pid
-        details = self._shown = copy.copy(self.details)
-        return lambda conn: attempts.annotate(conn, self.job.attempt_id, details)
+        self._shown = copy.copy(self.details)
+        return Report(self.job, self._shown)
 
     def _wait(self) -> str | None:
         """What is short, if that is why the task's code has not begun."""
@@ -262,28 +270,15 @@ class Attempt:
         words = "Task " + _ENDINGS.get(result.state, result.state)
         self._log.note(level, f"{words}: {result.reason}" if result.reason else words)
         await self._log.sync()
-        if results.is_plain(result, self.details) and await self._office.hand_over(
+        if results.is_plain(result, self.details) and await self._context.reporter.hand_over(
             Succeeded(self.job, result, self.details, self._caller.wrote)
         ):
             return
-        current = await results.store(self._office, self.job, result, self.details, self._log.note)
+        current = await results.store(self._context, self.job, result, self.details, self._log.note)
         if process and result.callback == "next":
-            await self._await_callback(process, current=current)
-
-    async def _await_callback(self, process: Process, *, current: bool) -> None:
-        office, pk = self._office, self.job.attempt_id
-        process.send(hosting.Committed(current), process.serial)
-        last = await office.desk.converse_within(process, callback_limit(), Caller(self.job))
-        if last is None:
-            self._log.note("ERROR", f"The callback was stopped after {callback_limit():g} s")
-        # A callback that ends its own process, or hangs, would only do so again.
-        killed = isinstance(last, hosting.Exited) and (last.code is None or last.code < 0)
-        leave = partial(
-            callbacks.leave_attempt, attempt_pk=pk, runner_id=office.runner_id, called=not killed
-        )
-        await until_done(lambda: office.desk.write(leave))
-        if killed:
-            office.on_callbacks_due()
+            await inline_callback.see_through(
+                self._context, self.job, process, self._log, current=current
+            )
 
 
 _ENDINGS = {

@@ -7,28 +7,23 @@ import logging
 import math
 import os
 import resource
+import socket
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
-from flowctl.models.database import Conn, Database
-from flowctl.models.transitions import attempts, services
 from flowctl.posix import presence
 from flowctl.runner.attempt import Attempt
-from flowctl.runner.desk import Desk
-from flowctl.runner.hosts.pool import Hosts
-from flowctl.runner.office import Office
-from flowctl.runner.postponing import Postponer
+from flowctl.runner.context import RunnerContext
 from flowctl.runner.retrying import until_done
-from flowctl.runner.starts import Starts
 from flowctl.runner.stopping import cleanup_time
 from flowctl.spec.errors import FlowctlError
 from flowctl.spec.hosting import ATTEMPT_VARIABLE
-from flowctl.spec.progress import Launch, News
-
-T = TypeVar("T")
+from flowctl.spec.jobs import lost_result
+from flowctl.spec.progress import Launch
+from flowctl.spec.store import AttemptIds, Claim, Finish, Report, RunnerId, Store
 
 log = logging.getLogger(__name__)
 
@@ -43,35 +38,35 @@ def _allow_many_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))
 
 
-def _judged_afar(conn: Conn) -> bool:
-    """Whether a scheduler in another home folder leads or stands by."""
-    others = services.runners(conn)
-    return any(not row.queues and presence.is_alive(row.id) is None for row in others)
-
-
 class Runner:
-    """Make it inside an event loop. `runner_id` and `lock` come from `presence.announce`."""
+    """Runs attempts, and keeps its lease. Make it inside an event loop."""
 
     def __init__(
-        self, db: Database, runner_id: str, lock: int, *, logs_in_database: bool, leased: bool
+        self,
+        store: Store,
+        runner_id: str,
+        lock: int,
+        *,
+        lease: float,
+        logs_in_database: bool,
+        leased: bool,
     ) -> None:
-        """A `leased` runner stops its tasks before others may take its silence for death.
+        """`runner_id` and `lock` come from `presence.announce`, and `lease` is in seconds.
 
-        So does any other, while there is a scheduler that cannot see its lock.
+        A `leased` runner stops its tasks before others may take its silence for death. So does
+        any other, while there is a scheduler that cannot see its lock.
         """
         _allow_many_files()
         # Each task that is being stopped has a thread, and must not delay the killing of another.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_MOST_STOPPING))
         # A fork shows only its host's first environment, so this is how those are found.
         os.environ[ATTEMPT_VARIABLE] = runner_id
-        desk = Desk(db)
-        self.office = Office(
-            runner_id, desk, Hosts(desk, lock), Starts(lock), Postponer(desk), logs_in_database
-        )
+        self._store, self._id = store, RunnerId(runner_id)
+        self.context = RunnerContext(store, runner_id, lock, logs_in_database=logs_in_database)
         self.held: dict[int, Attempt] = {}
         self.given_up = asyncio.Event()  # a scheduler has declared this runner lost
         self._always_leased = self._leased = leased
-        self._lease = services.lease_seconds("runner_lease")
+        self._lease = lease
         self._renewed = time.monotonic()
         self._work: set[asyncio.Task[Any]] = set()
         self._busy = asyncio.Event()
@@ -87,7 +82,7 @@ class Runner:
         return task
 
     def launch(self, launch: Launch) -> asyncio.Task[None]:
-        attempt = self.held[launch.job.attempt_id] = Attempt(self.office, launch)
+        attempt = self.held[launch.job.attempt_id] = Attempt(self.context, launch)
         self._busy.set()
         return self.spawn(self._hold(attempt))
 
@@ -99,36 +94,33 @@ class Runner:
             await until_done(lambda: self._lose(attempt))
         finally:
             del self.held[attempt.job.attempt_id]
-        self.office.starts.forget(attempt.job.attempt_id)
+        self.context.starts.forget(attempt.job.attempt_id)
 
     async def _lose(self, attempt: Attempt) -> None:
         """While this runner lives, nobody else would ever end the attempt."""
-        launch, reason = Launch(attempt.job), "its result could not be stored"
-        await self.office.record(
-            attempt.job.attempt_id, lambda conn: News(ended=[attempts.lose(conn, launch, reason)])
-        )
+        finish = Finish(job=attempt.job, result=lost_result("its result could not be stored"))
+        await self.context.reporter.record(self._store.finish, finish)
 
     def stop_all(self, reason: str, within: float = math.inf) -> None:
         for attempt in self.held.values():
             attempt.stop(reason, within=within)
 
-    async def write_if_known(self, work: Callable[[Conn], T]) -> T | None:
-        """Renew the lease and do `work` in one commit. None if it has been given up for lost."""
-        sent = 0.0
+    async def claim(self, attempt_pk: int, queues: list[str] | None) -> Launch | None:
+        """None if the attempt is not this runner's to run."""
+        sent = time.monotonic()
+        claimed = await self._store.claim(
+            Claim(self._id.id, socket.gethostname(), attempt_pk, queues)
+        )
+        self._note_renewal(sent, is_known=claimed.is_known)
+        return claimed.launch
 
-        def renew(conn: Conn) -> list[T]:
-            nonlocal sent
-            sent = time.monotonic()
-            return [work(conn)] if services.heartbeat(conn, self.office.runner_id) else []
-
-        if done := await self.office.desk.write(renew):
-            self._renewed = sent
-            return done[0]
-        if not self.given_up.is_set():
+    def _note_renewal(self, sent: float, *, is_known: bool) -> None:
+        if is_known:
+            self._renewed = max(self._renewed, sent)
+        elif not self.given_up.is_set():
             log.error("A scheduler has given this runner up for lost, so its tasks must stop.")
             self.stop_all("its runner was given up for lost", within=0)
             self.given_up.set()
-        return None
 
     async def give_back(self, attempt_pks: list[int] | None = None) -> None:
         """Undo attempts that were made for this runner and never reached it.
@@ -138,11 +130,10 @@ class Runner:
         assigned = await until_done(self._assigned)
         doubted = assigned if attempt_pks is None else assigned.keys() & attempt_pks
         if unknown := [pk for pk in doubted if pk not in self.held]:
-            write = self.office.desk.write
-            await until_done(lambda: write(lambda conn: attempts.give_back(conn, unknown)))
+            await until_done(lambda: self._store.give_back(AttemptIds(unknown)))
 
-    def _assigned(self) -> asyncio.Future[dict[int, str | None]]:
-        return self.office.desk.read(lambda conn: attempts.held_by(conn, self.office.runner_id))
+    async def _assigned(self) -> dict[int, str | None]:
+        return (await self._store.held(self._id)).stops
 
     async def _look(self) -> None:
         while await self._busy.wait():
@@ -160,18 +151,23 @@ class Runner:
                 elif not attempt.ending and (progress := attempt.progress()):
                     self.spawn(self._show(progress))
 
-    async def _show(self, progress: Callable[[Conn], None]) -> None:
+    async def _show(self, progress: Report) -> None:
         try:
-            await self.office.desk.write(progress)
+            await self._store.report(progress)
         except FlowctlError as error:
             log.warning("The progress of a task was not stored: %s", error)
 
     async def _beat(self) -> None:
+        sent = time.monotonic()
         while not self.given_up.is_set():
-            await asyncio.sleep(min(5, self._lease / 9))
-            self._leased = bool(
-                await self.write_if_known(lambda conn: self._always_leased or _judged_afar(conn))
-            )
+            # From when it was sent, so that one which an outage held up is followed at once.
+            await asyncio.sleep(sent + min(5, self._lease / 9) - time.monotonic())
+            sent = time.monotonic()
+            renewed = await self._store.renew(self._id)
+            self._note_renewal(sent, is_known=renewed.is_known)
+            # A scheduler in another home folder cannot see this runner's lock.
+            judged_afar = any(presence.is_alive(each) is None for each in renewed.schedulers)
+            self._leased = self._always_leased or judged_afar
 
     async def _tick(self) -> None:
         """The last process of a task is dead before the lease has run out."""
@@ -179,7 +175,7 @@ class Runner:
         patience = self._lease - grace - margin
         while True:
             await asyncio.sleep(margin / 2)
-            self.office.hosts.tidy()
+            self.context.hosts.tidy()
             if self._leased and time.monotonic() - self._renewed > patience:
                 reason = f"its machine could not reach the database for {patience:.0f} s"
                 self.stop_all(reason, within=grace)
@@ -190,10 +186,8 @@ class Runner:
         while self._work:
             await asyncio.wait(self._work)
         await self.give_back()
-        runner_id = self.office.runner_id
         for chore in self._chores:
             chore.cancel()
-        await self.office.desk.write(lambda conn: services.unregister(conn, runner_id))
-        self.office.hosts.close()
-        self.office.desk.close()
-        presence.withdraw(runner_id)
+        await self._store.unregister(self._id)
+        self.context.hosts.close()
+        presence.withdraw(self._id.id)

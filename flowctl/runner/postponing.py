@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import time
 
-from flowctl.models.transitions import attempts
-from flowctl.runner.desk import Desk
 from flowctl.runner.retrying import until_done
 from flowctl.spec.jobs import AttemptJob, DagFile
+from flowctl.spec.store import Postponement, Store
 
 _TRUSTED_FOR = 1.0
 
 
 class Postponer:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self._recent: dict[tuple[DagFile, str], tuple[str, float]] = {}
 
     def remember(self, job: AttemptJob, error: str) -> None:
@@ -29,6 +28,4 @@ class Postponer:
 
     async def postpone(self, job: AttemptJob, error: str) -> bool:
         """False if the task has waited for as long as it may."""
-        return await until_done(
-            lambda: self._desk.write(lambda conn: attempts.postpone(conn, job, error))
-        )
+        return await until_done(lambda: self._store.postpone(Postponement(job, error)))

@@ -7,16 +7,15 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from flowctl.models.database import Conn
-from flowctl.models.transitions import attempts
 from flowctl.rules.masking import Masker
-from flowctl.runner.office import Office
+from flowctl.runner.context import RunnerContext
 from flowctl.runner.retrying import until_done
 from flowctl.spec.dag import RETURN_KEY
 from flowctl.spec.errors import Invalid, first_line
-from flowctl.spec.jobs import AttemptJob, Result
-from flowctl.spec.progress import Details, Ended, News
+from flowctl.spec.jobs import AttemptJob, Result, lost_result
+from flowctl.spec.progress import Details, Ended
 from flowctl.spec.states import TaskState
+from flowctl.spec.store import Change, Finish
 
 T = TypeVar("T")
 
@@ -25,7 +24,7 @@ _SMALL_XCOM, _SMALL_TEXT = 16_000, 100_000
 
 
 def failure(reason: str) -> Result:
-    return Result(state=TaskState.FAILED, reason=reason[:MOST_REASON], callback="due")
+    return lost_result(reason[:MOST_REASON])
 
 
 def is_plain(result: Result, details: Details) -> bool:
@@ -47,16 +46,16 @@ def mask(result: Result, masker: Masker) -> None:
         result.resume.secrets = sorted(masker.secrets)
 
 
-async def insist(office: Office, job: AttemptJob, write: Callable[[], Awaitable[T]]) -> T:
+async def insist(context: RunnerContext, job: AttemptJob, write: Callable[[], Awaitable[T]]) -> T:
     """What is written is to blame only if it fails again after its task's rows took a write."""
     with suppress(Exception):
         return await write()
-    await until_done(lambda: office.desk.write(lambda conn: attempts.touch(conn, job)))
+    await until_done(lambda: context.store.touch(Change(job=job, via_inbox=False)))
     return await write()
 
 
 async def store(
-    office: Office,
+    context: RunnerContext,
     job: AttemptJob,
     result: Result,
     details: Details,
@@ -66,7 +65,7 @@ async def store(
 
     async def commit() -> Ended:
         try:
-            return await _commit(office, job, result, details)
+            return await _commit(context, job, result, details)
         except Invalid:  # too large, and a task does not fail for what is only shown
             if details.rendered:
                 details.rendered = None
@@ -74,23 +73,19 @@ async def store(
             raise
 
     try:
-        return (await insist(office, job, commit)).change is not None
+        return (await insist(context, job, commit)).change is not None
     except Exception as error:
         failed = failure(f"its result could not be stored: {first_line(error)}")
     note("ERROR", f"Task failed: {failed.reason}")
-    await until_done(lambda: _commit(office, job, failed, details))
+    await until_done(lambda: _commit(context, job, failed, details))
     return False
 
 
-async def _commit(office: Office, job: AttemptJob, result: Result, details: Details) -> Ended:
-    due = False
-
-    def finish(conn: Conn) -> News:
-        nonlocal due
-        ended, due = attempts.finish(conn, job, result, details=details, runner_id=office.runner_id)
-        return News(ended=[ended])
-
-    news = await office.record(job.attempt_id, finish)
-    if due:
-        office.on_callbacks_due()
-    return news.ended[0]
+async def _commit(
+    context: RunnerContext, job: AttemptJob, result: Result, details: Details
+) -> Ended:
+    finish = Finish(job=job, result=result, details=details, runner_id=context.runner_id)
+    recorded = await context.reporter.record(context.store.finish, finish)
+    if recorded.alerts_due:
+        context.on_alerts_due()
+    return recorded.news.ended[0]

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
+from flowctl.runner import secrets
 from flowctl.runner.hosts.process import Process
 from flowctl.spec import hosting
 from flowctl.spec.jobs import AttemptJob, Resume, Unwatch, Watch
@@ -46,7 +47,7 @@ class TriggerHost:
         each.host, self.members[each.key] = self, each
         self._admitted += 1
         job = each.job
-        self.process.masker.add(each.resume.secrets)
+        self.process.masker.add([*each.resume.secrets, *secrets.of_run(job.run)])
         self.process.send(Watch(each.key, job.file, job.run, job.ti, each.resume))
 
     def remove(self, each: Watched) -> None:

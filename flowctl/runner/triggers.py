@@ -11,18 +11,18 @@ import logging
 from collections.abc import Coroutine
 from contextlib import suppress
 
-from flowctl.models.database import Conn
-from flowctl.models.transitions import attempts
 from flowctl.rules import file_waits
 from flowctl.rules.masking import Masker
 from flowctl.runner import results
-from flowctl.runner.office import Office
+from flowctl.runner.context import RunnerContext
+from flowctl.runner.hosts import conversation
 from flowctl.runner.retrying import until_done
 from flowctl.runner.trigger_host import TriggerHost, Watched, divide
 from flowctl.spec import hosting
 from flowctl.spec.errors import Invalid, first_line
 from flowctl.spec.jobs import AttemptJob, Fired, Message, Resume, TriggerLog
-from flowctl.spec.progress import News, WatchTrigger
+from flowctl.spec.progress import WatchTrigger
+from flowctl.spec.store import Fire, Sealed
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +32,8 @@ _RESTART_PAUSE = 1.0
 
 
 class Triggers:
-    def __init__(self, office: Office) -> None:
-        self._office = office
+    def __init__(self, context: RunnerContext) -> None:
+        self._context = context
         self._watched: dict[int, Watched] = {}
         self._hosts: set[TriggerHost] = set()
         self._open: TriggerHost | None = None  # the one that takes new triggers
@@ -44,11 +44,14 @@ class Triggers:
         if order.job.attempt_id in self._watched:
             return
         each = self._watched[order.job.attempt_id] = Watched(order.job, Resume(kind="defer"))
+        self._start(self._open_and_admit(each, Sealed(order.resume)))
+
+    async def _open_and_admit(self, each: Watched, sealed: Sealed) -> None:
         try:
-            each.resume = attempts.open_resume(order.resume)
+            each.resume = await self._context.store.open_resume(sealed)
         except Invalid as error:
             self._fire(each, Fired(each.key, error=str(error)))
-        else:
+        if self._is_wanted(each):
             self._admit(each)
 
     def forget(self, key: int) -> None:
@@ -69,7 +72,7 @@ class Triggers:
                 self._start(self._stop_if_idle(host))
 
     def _new_host(self) -> TriggerHost:
-        host = TriggerHost(self._office.hosts.blank(any_library=True))
+        host = TriggerHost(self._context.hosts.blank(any_library=True))
         host.process.pour_into(_say)
         self._hosts.add(host)
         self._start(self._listen(host))
@@ -81,8 +84,10 @@ class Triggers:
         task.add_done_callback(self._tasks.discard)
 
     async def _listen(self, host: TriggerHost) -> None:
-        desk, guard = self._office.desk, asyncio.create_task(host.kill_if_blocked())
-        while not isinstance(message := await desk.converse(host.process), hosting.Exited):
+        store, guard = self._context.store, asyncio.create_task(host.kill_if_blocked())
+        while not isinstance(
+            message := await conversation.converse(store, host.process), hosting.Exited
+        ):
             await self._hear(host, message)
         guard.cancel()
         if host in self._hosts:
@@ -144,7 +149,7 @@ class Triggers:
             self._admit(each)
 
     async def _log(self, job: AttemptJob, masker: Masker, text: str) -> None:
-        writer = self._office.log_for(job.ti)
+        writer = self._context.log_for(job.ti)
         with suppress(OSError):
             await writer.open()
         writer.write(masker.text(text.rstrip("\n") + "\n").encode())
@@ -158,14 +163,11 @@ class Triggers:
 
     async def _record(self, each: Watched, fired: Fired) -> None:
         async def store(resume: Resume, outcome: Fired) -> None:
-            def fire(conn: Conn) -> News:
-                ended = attempts.fire(conn, each.job, resume, outcome)
-                return News(ended=[ended] if ended else [])
-
-            await self._office.record(each.key, fire)
+            fire = Fire(job=each.job, resume=resume, fired=outcome)
+            await self._context.reporter.record(self._context.store.fire, fire)
 
         try:
-            await results.insist(self._office, each.job, lambda: store(each.resume, fired))
+            await results.insist(self._context, each.job, lambda: store(each.resume, fired))
         except Exception as error:
             cause = f"the trigger's event could not be stored: {first_line(error)}"
             bare = Resume(kind="defer", count=each.resume.count, secrets=each.resume.secrets)

@@ -5,22 +5,24 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+import socket
 
-from flowctl.models.database import Conn, Database
-from flowctl.models.transitions import attempts, services
 from flowctl.posix import presence
 from flowctl.runner.core import Runner
-from flowctl.spec.errors import Conflict
-from flowctl.spec.progress import Launch
+from flowctl.spec.store import Registration, Store
 
 log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Make it inside an event loop, and keep `serve` running. No `queues` accepts any."""
+    """Claims and runs the attempts that it is told of, while `serve` is kept running."""
 
-    def __init__(self, db: Database, queues: list[str] | None, concurrency: int) -> None:
-        self._db, self._queues, self._concurrency = db, queues, concurrency
+    def __init__(
+        self, store: Store, queues: list[str] | None, concurrency: int, lease: float
+    ) -> None:
+        """No `queues` accepts any. `lease` is in seconds."""
+        self._lease = lease
+        self._store, self._queues, self._concurrency = store, queues, concurrency
         self._runner: Runner | None = None
         self._open = asyncio.Event()  # it has a runner that may claim, or it is closing
         self._closing = asyncio.Event()
@@ -44,13 +46,15 @@ class Worker:
                 os.close(lock)
 
     async def _serve_as(self, runner_id: str, lock: int) -> None:
-        runner = Runner(self._db, runner_id, lock, logs_in_database=True, leased=True)
+        runner = Runner(
+            self._store, runner_id, lock, lease=self._lease, logs_in_database=True, leased=True
+        )
         self._runner = runner
-        runner.office.on_slot_released = self._vacate
-        runner.office.regain_slot = self._occupy
-        await runner.office.desk.write(
-            lambda conn: services.register(
-                conn, runner_id, os.getpid(), self._queues, self._concurrency
+        runner.context.on_slot_released = self._vacate
+        runner.context.regain_slot = self._occupy
+        await self._store.register(
+            Registration(
+                runner_id, socket.gethostname(), os.getpid(), self._queues, self._concurrency
             )
         )
         self._open.set()
@@ -103,7 +107,7 @@ class Worker:
             await self._occupy(attempt_pk)
             if self._closing.is_set():
                 return
-            launch = await runner.write_if_known(lambda conn: self._claim(conn, runner, attempt_pk))
+            launch = await runner.claim(attempt_pk, self._queues)
             # One that is claimed too late is given back when the runner finishes.
             if launch and not (self._closing.is_set() or runner.given_up.is_set()):
                 await runner.launch(launch)
@@ -113,10 +117,3 @@ class Worker:
         finally:
             self._taken.discard(attempt_pk)
             self._vacate(attempt_pk)
-
-    def _claim(self, conn: Conn, runner: Runner, attempt_pk: int) -> Launch | None:
-        launch = attempts.claim(conn, attempt_pk, runner.office.runner_id)
-        if launch and self._queues and launch.job.ti.queue not in self._queues:
-            # The message is from another database, which numbered its attempts in the same way.
-            raise Conflict(f"it belongs to queue `{launch.job.ti.queue}`")
-        return launch

@@ -5,12 +5,13 @@ from __future__ import annotations
 import logging
 import time
 
-from flowctl.logs import writer
+from flowctl.logs import losses
 from flowctl.models.database import Conn, Database, Row
 from flowctl.models.transitions import attempts, inbox, services
 from flowctl.posix import family, presence
 from flowctl.runner import starts
 from flowctl.spec.hosting import mark
+from flowctl.spec.jobs import lost_result
 from flowctl.spec.records import TaskInfo
 from flowctl.spec.states import TaskState
 
@@ -74,7 +75,7 @@ class Recovery:
                 if job.attempt_id in unstarted:
                     attempts.give_back(conn, [job.attempt_id])
                     continue
-                change = attempts.lose(conn, launch, cause).change
+                change = attempts.finish(conn, job, lost_result(cause))[0].change
                 inbox.post(conn, "attempt", [job.attempt_id])
                 if change and change.state in _FAILED_TRY:
                     lost.append(job.ti)
@@ -84,5 +85,5 @@ class Recovery:
             log.warning("Tasks failed because %s: %d.", cause.replace("its", "their", 1), len(lost))
             with self._db.write() as conn:
                 for ti in lost:
-                    writer.note_loss(conn, ti, cause)
+                    losses.note_loss(conn, ti, cause)
         presence.withdraw(runner_id)

@@ -10,9 +10,9 @@ from contextlib import suppress
 
 from flowctl.executors.base import Executor, Unclaimed
 from flowctl.executors.local_runner import LocalRunner
-from flowctl.models import wake
 from flowctl.models.columns import now
 from flowctl.models.database import Database
+from flowctl.models.inbox_listener import InboxListener
 from flowctl.models.transitions import attempts, dag_files, services
 from flowctl.posix import presence
 from flowctl.scheduler.engine import Engine
@@ -104,7 +104,7 @@ class _Leadership:
         self._scheduler, self._db, self._lease = scheduler, scheduler.db, scheduler.lease
         self._term = term = self._lease.term
         self._recovery = Recovery(self._db)
-        self._listener: wake.Listener | None = None
+        self._listener: InboxListener | None = None
         self._next_round = self._next_look = 0.0
         only = scheduler.backfills_only
         unread = [] if only else self._changed_files()
@@ -184,7 +184,7 @@ class _Leadership:
         engine.hear(self._runner.hear())
 
     def _connect(self) -> None:
-        self._listener = wake.Listener(self._db)
+        self._listener = InboxListener(self._db)
         self._recovery.reconnected()
         if self._next_round:
             self._scheduler.say_once(logging.INFO, "The database is back.")
@@ -209,7 +209,7 @@ class _Leadership:
         else:
             self._executor.remind(waiting)
 
-    def _wait(self, listener: wake.Listener, until: float) -> None:
+    def _wait(self, listener: InboxListener, until: float) -> None:
         seconds = min(until - time.monotonic(), (self._engine.next_step() - now()).total_seconds())
         poll = select.poll()
         for source in self._runner, listener, self._scheduler.bell:

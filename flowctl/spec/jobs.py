@@ -86,6 +86,11 @@ class Result(Message):
     peak_memory: int | None = None  # bytes
 
 
+def lost_result(reason: str) -> Result:
+    """For an attempt that gave none. One that may have begun fails: a repeat might not be safe."""
+    return Result(state=TaskState.FAILED, reason=reason, callback="due")
+
+
 class CallbackJob(Message):
     """A task's callback when `ti` is set, or else the DAG's."""
 

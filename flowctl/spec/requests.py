@@ -5,9 +5,11 @@ A refusal arrives as one of the errors in `spec.errors`. Only the current attemp
 
 from __future__ import annotations
 
+import functools
+import operator
 import os
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, get_args
 
 from msgspec import field
 
@@ -195,3 +197,11 @@ class FindAssetEvents(Request[list[AssetEventInfo]]):
     asset: AssetRef | None = None
     run_pk: int | None = None
     limit: int = 10_000  # the newest are kept
+
+
+WRITES = (SetVariable, PushXCom, DeleteXCom, SetStore, TriggerRun, MarkTask, MarkRun)
+
+if TYPE_CHECKING:
+    AnyRequest = Request[Any]
+else:  # a field is decoded by its type, which must name every kind
+    AnyRequest = functools.reduce(operator.or_, Request.__subclasses__())

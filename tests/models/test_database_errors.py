@@ -8,11 +8,11 @@ import sqlalchemy as sa
 
 from flowctl.actions import health
 from flowctl.models import database_url
+from flowctl.models.async_database import AsyncDatabase
 from flowctl.models.database import Database
 from flowctl.models.schema.tables import runner
 from flowctl.models.secrets import variables
 from flowctl.models.transitions import services
-from flowctl.runner.clerk import Clerk
 from flowctl.spec.errors import DatabaseFault, Invalid, Unavailable
 from tests.system.cluster.relay import Relay
 
@@ -23,9 +23,9 @@ def among_others(db, work):
     """The outcome of `work` in a batch, once the rest of that batch is known to be stored."""
 
     async def run():
-        with closing(Clerk(db, writes=True)) as clerk:
+        with closing(AsyncDatabase(db)) as threaded:
             works = [put("before", "1"), work, put("after", "2")]
-            outcomes = asyncio.gather(*map(clerk.do, works), return_exceptions=True)
+            outcomes = asyncio.gather(*map(threaded.write, works), return_exceptions=True)
             return (await asyncio.wait_for(outcomes, 60))[1]
 
     outcome = asyncio.run(run())

@@ -1,11 +1,11 @@
 """Runs a real DAG's tasks in this process, one at a time, in the order that a test chooses."""
 
-from flowctl.app.trials import inline
+from flowctl.app.trials import blocking, inline
 from flowctl.authoring import link
 from flowctl.authoring.definition.describe import describe
-from flowctl.models.store import answers
 from flowctl.models.transitions import attempts, changes, dag_files
-from flowctl.spec import requests
+from flowctl.rules.masking import Masker
+from flowctl.runner.dispatch import Caller
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import Parsed
 from flowctl.spec.states import TaskState
@@ -17,7 +17,7 @@ class RealTasks:
     def __init__(self, bench, dag):
         self.bench, self.dag = bench, dag
         self.on_wait = self._unexpected_wait  # called when a task gives up its slot to wait
-        parsed = inline.as_sent(Parsed([describe(dag)]))
+        parsed = blocking.as_sent(Parsed([describe(dag)]))
         parsed.dags[0].paused_at_creation = False
         bench.do(dag_files.store, "d.py", parsed, Footprint(), 0)
         self.run = bench.trigger(dag.dag_id)
@@ -50,13 +50,11 @@ class RealTasks:
             self.bench.end(name, end.state, **{field: getattr(end, field) for field in fields})
 
     def _answer(self, job, request):
-        request = inline.as_sent(request)
-        if isinstance(request, requests.ReleaseSlot):
+        async def pause(request):
             return self.on_wait(request.reason)
-        if isinstance(request, answers.WRITES):
-            return self.bench.db.transact(lambda c: answers.write(c, request, job, fenced=True))
-        with self.bench.db.read() as conn:
-            return answers.read(conn, request, job)
+
+        caller = Caller(job, fenced=True, pause=pause)
+        return blocking.reply(blocking.store_on(self.bench.db), request, caller, Masker())
 
     def finish(self):
         """Play on, letting time pass, until the run has ended. Returns its row."""

@@ -9,15 +9,15 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 import msgspec
 
-from flowctl.app.trials import inline
+from flowctl.app.trials import blocking
 from flowctl.app.trials.command import Order
 from flowctl.app.trials.one_task import TaskTrial
+from flowctl.app.trials.read_only_store import ReadOnlyStore
 from flowctl.app.trials.whole_run import Trial
 from flowctl.authoring import file_version, link
 from flowctl.authoring.definition.dag import DAG
@@ -28,12 +28,12 @@ from flowctl.host.tasks import attempt, children, shutdown, spawned
 from flowctl.models.columns import now
 from flowctl.models.database import Database
 from flowctl.models.schema import migration
-from flowctl.models.store import answers
 from flowctl.models.transitions import dags, runs, version_choices
 from flowctl.posix import streams
 from flowctl.rules.masking import Masker, secrets_in
 from flowctl.rules.setting_secrets import standing_secrets
-from flowctl.runner.secrets import secrets_of
+from flowctl.runner import secrets
+from flowctl.runner.dispatch import Caller
 from flowctl.spec import requests
 from flowctl.spec.errors import FlowctlError, Invalid, NotFound
 from flowctl.spec.states import RunState, TaskState
@@ -65,23 +65,17 @@ def _masked_output(masker: Masker, to: int) -> Iterator[None]:
 
 
 class Command:
+    """Has a method for each kind of order, which says whether it passed, and the last words."""
+
     def __init__(self, db: Database, order: Order) -> None:
         self.db, self.order = db, order
         self.masker = Masker()
         self.masker.add([*standing_secrets(), *secrets_in(order.conf)])
-        self._answer: link.Answerer = self._read_real
-        link.connect(self._answer_and_mask)
+        self._store, self._caller = ReadOnlyStore(blocking.store_on(db)), Caller()
+        link.connect(self._answer)
 
-    def _answer_and_mask(self, request: requests.Request[Any]) -> object:
-        reply = self._answer(request)
-        self.masker.add(secrets_of(request, reply))
-        return reply
-
-    def _read_real(self, request: requests.Request[Any]) -> object:
-        if isinstance(request, requests.Mask | requests.SetVariable):
-            return None
-        with self.db.read() as conn:
-            return answers.read(conn, inline.as_sent(request), None)
+    def _answer(self, request: requests.Request[Any]) -> object:
+        return blocking.reply(self._store, request, self._caller, self.masker)
 
     def _load(self, dag_id: str, path: str | None = None) -> DAG:
         if path:
@@ -107,7 +101,8 @@ class Command:
     def _task_trial(self) -> tuple[TaskTrial, DAG]:
         dag = self._load(self.order.name, self.order.path)
         trial = TaskTrial(self.db, dag, self.order)
-        self._answer = trial.answer
+        self.masker.add(secrets.of_run(trial.job.run))
+        self._caller = Caller(trial.job)
         return trial, dag
 
     def task(self) -> tuple[bool, str]:
@@ -132,11 +127,9 @@ class Command:
 
     def dag(self) -> tuple[bool, str]:
         order = self.order
-        dag, trial = (
-            self._load(order.name, order.path),
-            Trial(order.mark_success_pattern, self._find),
-        )
-        self._answer = partial(trial.answer_or_read, self._read_real)
+        dag = self._load(order.name, order.path)
+        trial = Trial(order.mark_success_pattern, self._find, self._answer, self.masker)
+        link.connect(trial.reply)
         run = trial.run(dag, order.logical_date or now(), None, order.conf)
         with trial.db.read() as conn:
             tasks = runs.find_tasks(conn, requests.FindTasks(run.dag_id, [run.run_id]))

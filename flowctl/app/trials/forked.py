@@ -13,15 +13,15 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from msgspec import Raw
-
+from flowctl.app.trials import blocking
 from flowctl.authoring import link
 from flowctl.authoring.definition.dag import DAG
 from flowctl.host.files import loading
 from flowctl.host.process import Host
 from flowctl.host.tasks import children, shutdown
 from flowctl.posix import family, prctl, streams, wire
-from flowctl.spec import errors, hosting
+from flowctl.runner import dispatch
+from flowctl.spec import hosting
 from flowctl.spec.jobs import AttemptJob, CallbackJob, Done, Result
 from flowctl.spec.requests import Request
 from flowctl.spec.states import TaskState
@@ -75,7 +75,7 @@ class _Supervisor:
         while received := self._receive():
             message, serial = received
             if isinstance(message, Request):
-                self._wire.send(_answer(message), serial)
+                self._wire.send(blocking.run_now(dispatch.as_answer(_ask(message))), serial)
             elif isinstance(message, hosting.Exiting):
                 self._result = message.result
                 self._allow(shutdown.limit())
@@ -112,8 +112,5 @@ class _Supervisor:
                 self._allow(shutdown.limit())
 
 
-def _answer(request: Request[Any]) -> hosting.Answer:
-    try:
-        return hosting.Answer(Raw(wire.encode(link.ask(request))))
-    except errors.FlowctlError as error:
-        return hosting.Answer(error=type(error).__name__, text=str(error))
+async def _ask(request: Request[Any]) -> object:
+    return link.ask(request)

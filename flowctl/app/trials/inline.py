@@ -5,25 +5,17 @@ from __future__ import annotations
 import signal
 import threading
 from collections.abc import Callable
-from typing import TypeVar, cast
 
 import msgspec
 
 from flowctl.app.trials import forked
+from flowctl.app.trials.blocking import as_sent
 from flowctl.app.trials.task_exit import TaskExit
 from flowctl.authoring.definition.dag import DAG
 from flowctl.host.tasks import attempt, callbacks, children, impersonation
 from flowctl.host.triggers import server
 from flowctl.models.columns import now
-from flowctl.posix import wire
 from flowctl.spec.jobs import AttemptJob, CallbackJob, Fired, Message, Result, Resume
-
-M = TypeVar("M", bound=Message)
-
-
-def as_sent(message: M) -> M:
-    """With the plain values that crossing a socket would leave."""
-    return cast(M, wire.decode(wire.encode(message)))
 
 
 def run(job: AttemptJob, dag: DAG, on_result: Callable[[Result], None], *, test_mode: bool) -> None:

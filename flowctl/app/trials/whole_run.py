@@ -12,10 +12,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Any
 
-from flowctl.app.trials import inline
+from flowctl.alerts.trial import take_callback
+from flowctl.app.trials import blocking, inline
+from flowctl.app.trials.blocking import run_now
 from flowctl.authoring import link
 from flowctl.authoring.definition.dag import DAG
 from flowctl.authoring.definition.describe import describe
@@ -28,17 +29,20 @@ from flowctl.models.secrets import connections as stored_connections
 from flowctl.models.secrets import sealing
 from flowctl.models.secrets import variables as stored_variables
 from flowctl.models.store import answers
-from flowctl.models.transitions import attempts, callbacks, dag_files, dags, runs
-from flowctl.runner import errands
+from flowctl.models.transitions import dag_files, dags, runs
+from flowctl.rules.masking import Masker
+from flowctl.runner import secrets
+from flowctl.runner.dispatch import Caller
 from flowctl.scheduler.engine import Engine
 from flowctl.spec import requests
 from flowctl.spec.dag import DEFAULT_POOL, DagSpec
 from flowctl.spec.errors import FlowctlError
 from flowctl.spec.footprint import Footprint
-from flowctl.spec.jobs import AttemptJob, CallbackJob, Message, Parsed, Result
-from flowctl.spec.progress import Launch, News, WatchTrigger
+from flowctl.spec.jobs import Message, Parsed, Result
+from flowctl.spec.progress import Launch, WatchTrigger
 from flowctl.spec.records import ConnectionInfo, RunInfo, task_name
 from flowctl.spec.states import ACTIVE_RUN_STATES, TaskState
+from flowctl.spec.store import Ask, Finish, Fire, HostStore, Reply, RunnerId, Sealed, Secrets
 
 log = logging.getLogger("airflow.task")
 
@@ -61,15 +65,18 @@ def test_dag(
         for info in connections:
             stored_connections.put(conn, info)
     text = conf if isinstance(conf, str) else json.dumps(conf or {})
-    outer = link.connect(trial.answer)
+    outer = link.connect(trial.reply)
     if not channel.is_open():
         return trial.run(dag, logical_date, run_after, text)
     # Within a task, the run sees what is stored, and the task gets its own link back.
-    link.connect(partial(trial.answer_or_read, outer))
+    trial.real = outer
+    link.connect(
+        lambda request: (outer if isinstance(request, requests.Mask) else trial.reply)(request)
+    )
     try:
         return trial.run(dag, logical_date, run_after, text)
     finally:
-        link.connect(lambda request: (trial.answer if trial.holds(request) else outer)(request))
+        link.connect(lambda request: (trial.reply if trial.holds(request) else outer)(request))
 
 
 def _for_trial(spec: DagSpec, skipped: str | re.Pattern[str] | None) -> DagSpec:
@@ -84,25 +91,32 @@ def _for_trial(spec: DagSpec, skipped: str | re.Pattern[str] | None) -> DagSpec:
     return spec
 
 
-class Trial:
+class Trial(HostStore):
+    """Plays the scheduler's loop and its runner, and is the store that its tasks see."""
+
     id = "trial"  # it stands in for the scheduler's runner
 
     def __init__(
         self,
         mark_success_pattern: str | re.Pattern[str] | None = None,
         find_dag: Callable[[str], DAG | None] = lambda dag_id: None,
+        real: link.Answerer = lambda request: None,
+        masker: Masker | None = None,
     ) -> None:
+        """`real` is asked for the Variables and connections that the trial lacks."""
         folder = tempfile.mkdtemp(prefix="flowctl-trial-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         sealing.make_do()
         self.db = Database(f"sqlite:///{folder}/flowctl.db")
         migration.migrate(self.db)
+        self.real, self._masker = real, masker or Masker()
+        self._store = blocking.store_on(self.db)
         self._pattern, self._find_dag = mark_success_pattern, find_dag
         self._dags: dict[str, DAG] = {}
         self._runs: set[tuple[str, str]] = set()
         self._launches: deque[Launch] = deque()
         self._watches: deque[WatchTrigger] = deque()
-        self._job: AttemptJob | None = None
+        self._caller = Caller(pause=self._pause)
         self._pausing = False
         self._deferrals: dict[int, Result] = {}
         # Only runs that it is given: the DAG's own schedule must make none.
@@ -119,7 +133,7 @@ class Trial:
     ) -> RunInfo:
         self._add(dag)
         wanted = requests.TriggerRun(dag.dag_id, logical_date=date, run_after=run_after, conf=conf)
-        wanted = inline.as_sent(wanted)
+        wanted = blocking.as_sent(wanted)
         wanted.run_after = min(wanted.run_after or now(), now())  # a date to come must not wait
         return self._see_through(
             self.db.transact(lambda conn: answers.trigger(conn, wanted, self.id))
@@ -129,7 +143,7 @@ class Trial:
         for each in dag, *dag.subdags:
             each.validate()
             self._dags[each.dag_id] = each
-            parsed = inline.as_sent(Parsed(dags=[describe(each)]))
+            parsed = blocking.as_sent(Parsed(dags=[describe(each)]))
             _for_trial(parsed.dags[0], self._pattern)
             with self.db.write() as conn:
                 dag_files.store(conn, each.dag_id, parsed, Footprint(), 0)
@@ -150,7 +164,7 @@ class Trial:
             else:
                 time.sleep(min(1, max(0, (self._engine.next_step() - now()).total_seconds())))
 
-    def _pause(self, request: requests.ReleaseSlot) -> str | None:
+    async def _pause(self, request: requests.ReleaseSlot) -> str | None:
         """Other tasks run inside a sensor's pause, since it may be waiting for one of them."""
         if self._pausing and request.may_leave:  # it might wait for the one that it has interrupted
             return "a test run has one process, and another task waits in it"
@@ -174,73 +188,67 @@ class Trial:
                 return
 
     def _attempt(self, launch: Launch) -> None:
-        job, outer = launch.job, self._job
-        job.resume = attempts.open_resume(launch.resume) if launch.resume else None
-
+        job, outer = launch.job, self._caller
+        if launch.resume:
+            job.resume = run_now(self._store.open_resume(Sealed(launch.resume)))
         name = task_name(job.ti.task_id, job.ti.map_index)
 
         def record(result: Result) -> None:
             result.callback = "done" if result.callback == "next" else result.callback
             if result.state is TaskState.DEFERRED:
                 self._deferrals[job.attempt_id] = result
-            ended, _ = self.db.transact(lambda conn: attempts.finish(conn, job, result))
-            self._engine.hear([News(ended=[ended])])
-            state = ended.change.state if ended.change else "stopped"
-            log.info("Task %s: %s%s", name, state, f" ({result.reason})" * bool(result.reason))
+            news = run_now(self._store.finish(Finish(job=job, result=result, via_inbox=False))).news
+            self._engine.hear([news])
+            state = change.state if (change := news.ended[0].change) else "stopped"
+            log.info("Task %s: %s%s", name, state, f" ({result.reason})" if result.reason else "")
 
-        with self.db.read() as conn:
-            stop = attempts.held_by(conn, self.id).get(job.attempt_id)
-        if stop:
+        if stop := run_now(self._store.held(RunnerId(self.id))).stops.get(job.attempt_id):
             record(Result(state=TaskState.FAILED, reason=stop))
             return
         log.info("Running task %s, try %d", name, job.ti.try_number)
-        self._job = job
+        self._masker.add(secrets.of_run(job.run))
+        self._caller = Caller(job, pause=self._pause)
         try:
             inline.run(job, self._dags[job.run.dag_id], record, test_mode=False)
         finally:
-            self._job = outer
+            self._caller = outer
 
     def _await_trigger(self, order: WatchTrigger) -> None:
         if result := self._deferrals.pop(order.job.attempt_id, None):
-            resume = attempts.open_resume(order.resume)
+            resume = run_now(self._store.open_resume(Sealed(order.resume)))
             fired = inline.await_trigger(resume, result)
-            ended = self.db.transact(lambda conn: attempts.fire(conn, order.job, resume, fired))
-            self._engine.hear([News(ended=[ended] if ended else [])])
+            fire = Fire(job=order.job, resume=resume, fired=fired, via_inbox=False)
+            self._engine.hear([run_now(self._store.fire(fire)).news])
 
     def _call_back(self) -> None:
-        with self.db.read() as conn:
-            due = callbacks.due(conn)
-        for row in due:
-            with self.db.write() as conn:
-                job = errands.claim(conn, row, self.id)
-                callbacks.settle(conn, row.id)
-            if isinstance(job, CallbackJob):
-                inline.call_back(job, self._dags[job.run.dag_id])
+        while job := self.db.transact(take_callback):
+            inline.call_back(job, self._dags[job.run.dag_id])
 
     def holds(self, request: requests.Request[Any]) -> bool:
         """Whether the request is about one of this trial's runs."""
         run_ids = getattr(request, "run_ids", None) or [getattr(request, "run_id", None)]
         return (getattr(request, "dag_id", None), run_ids[0]) in self._runs
 
-    def answer_or_read(self, real: link.Answerer, request: requests.Request[Any]) -> object:
-        """Variables and connections that the trial lacks are read from the `real` database."""
-        reply = self.answer(request)
-        shared = isinstance(request, requests.GetVariable | requests.GetConnection | requests.Mask)
-        return real(request) if shared and reply is None else reply
+    def reply(self, request: requests.Request[Any]) -> object:
+        """The other end of user code's link."""
+        return blocking.reply(self, request, self._caller, self._masker)
 
-    def answer(self, request: requests.Request[Any]) -> object:
-        request, job = inline.as_sent(request), self._job
-        if isinstance(request, requests.ReleaseSlot):
-            return self._pause(request)
-        if isinstance(request, requests.Mask):
-            return None
+    async def answer(self, message: Ask) -> Reply:
+        request = message.request
         if isinstance(request, requests.TriggerRun | requests.GetDag):
             unknown = request.dag_id not in self._dags
             if unknown and (other := self._find_dag(request.dag_id)):
                 self._add(other)
-        if not isinstance(request, answers.WRITES):
-            with self.db.read() as conn:
-                return answers.read(conn, request, job)
-        reply = self.db.transact(lambda conn: answers.write(conn, request, job, fenced=False))
-        # With one process, a run that a task starts has to go before the task can wait for it.
-        return self._see_through(reply) if isinstance(reply, RunInfo) else reply
+        reply = await self._store.answer(message)
+        if isinstance(request, requests.TriggerRun):
+            # With one process, a run that a task starts has to go before the task can wait for it.
+            return Reply(self._see_through(reply.value))
+        if (
+            isinstance(request, requests.GetVariable | requests.GetConnection)
+            and reply.value is None
+        ):
+            return Reply(self.real(request))
+        return reply
+
+    async def keep_secrets(self, message: Secrets) -> None:
+        await self._store.keep_secrets(message)

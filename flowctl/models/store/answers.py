@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from flowctl.models.database import Conn
-from flowctl.models.secrets import connections, variables
+from flowctl.models.secrets import connections, variables, xcom_secrets
 from flowctl.models.transitions import (
     assets,
     attempts,
@@ -26,6 +26,7 @@ from flowctl.models.transitions import (
     xcoms,
 )
 from flowctl.rules import mapping
+from flowctl.rules.masking import Masker
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec import requests as r
 from flowctl.spec.dag import Length
@@ -33,15 +34,27 @@ from flowctl.spec.errors import Conflict, Invalid, NotFound
 from flowctl.spec.jobs import AttemptJob
 from flowctl.spec.records import RunInfo, StoredXCom, task_name
 from flowctl.spec.states import FINISHED_STATES
+from flowctl.spec.store import Ask, Reply
 
 T = TypeVar("T")
 
 _RunChange = r.TriggerRun | r.MarkTask | r.MarkRun
-WRITES = (r.SetVariable, r.PushXCom, r.DeleteXCom, r.SetStore, r.TriggerRun, r.MarkTask, r.MarkRun)
 
 # A wide expansion asks for one element after another of the same few values.
 _recent: OrderedDict[tuple[object, ...], Any] = OrderedDict()
 _recent_lock = threading.Lock()
+
+
+def answer(conn: Conn, ask: Ask) -> Reply:
+    """One of `requests.WRITES` needs a transaction."""
+    request, job = ask.request, ask.job
+    if isinstance(request, r.WRITES):
+        return Reply(write(conn, request, job, fenced=ask.fenced))
+    value = read(conn, request, job)
+    if isinstance(request, r.PullElement) and isinstance(value, str) and job:
+        secrets = xcom_secrets.of_element(conn, job.run.pk, request)
+        return Reply(value, Masker.of(secrets).found_in_json(value) if secrets else [])
+    return Reply(value)
 
 
 def read(conn: Conn, request: r.Request[Any], job: AttemptJob | None) -> object:

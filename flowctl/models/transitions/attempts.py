@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import socket
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from datetime import timedelta
@@ -18,20 +17,21 @@ from flowctl.models.database import Conn, Row
 from flowctl.models.schema.tables import attempt, dag, dag_run, task_instance
 from flowctl.models.secrets import key_check
 from flowctl.models.secrets.sealing import seal_with, unseal
-from flowctl.models.transitions import assets, callbacks, dags, inbox, items, runs, xcoms
-from flowctl.rules import file_waits, retries
+from flowctl.models.transitions import assets, dags, inbox, items, outbox, runs, xcoms
+from flowctl.rules import file_waits, jobs, retries
 from flowctl.spec.dag import TaskSpec
 from flowctl.spec.errors import Conflict
-from flowctl.spec.jobs import AttemptJob, DagFile, Fired, Result, Resume
+from flowctl.spec.jobs import AttemptJob, Fired, Result, Resume
 from flowctl.spec.progress import Details, Ended, Launch, TaskChange
 from flowctl.spec.states import LIVE_STATES, TaskState
+from flowctl.spec.store import Held
 
 _ti, _attempt = task_instance.c, attempt.c
 _CURRENT = (_ti.id == sa.bindparam("ti")) & (_ti.attempt_pk == sa.bindparam("attempt"))
 _IS_LIVE = sa.or_(*(_ti.state == sa.literal_column(f"'{state}'") for state in sorted(LIVE_STATES)))
 _UPDATE_LIVE_TASK = task_instance.update().where(_CURRENT, _IS_LIVE)
 _UPDATE_LIVE = attempt.update().where(_attempt.id == sa.bindparam("attempt"), _attempt.is_live)
-_HELD = sa.select(_attempt.id, _attempt.stop).where(
+_HELD = sa.select(_attempt.id, _attempt.stop, _attempt.holds_slot).where(
     _attempt.is_live == sa.true(), _attempt.runner_id == sa.bindparam("runner")
 )
 _STOP = sa.select(_attempt.stop).where(_attempt.id == sa.bindparam("attempt"))
@@ -80,14 +80,9 @@ def launches(conn: Conn, attempt_pks: Collection[int]) -> list[Launch]:
                 continue
             ti = msgspec.structs.replace(runs.task_info(row), try_number=row.attempt_try)
             length = _map_length(conn, row) if row.map_index >= 0 else None
-            job = AttemptJob(
-                attempt_id=row.attempt,
-                file=DagFile(path=row.path, airflow_version=spec.airflow_version),
-                run=runs.run_info(run),
-                ti=ti,
-                task=dags.tasks(spec).get(row.task_id) or TaskSpec(task_id=row.task_id),
-                map_length=length,
-                tasks_left=max(len(spec.tasks), length or 0),
+            task = dags.tasks(spec).get(row.task_id) or TaskSpec(task_id=row.task_id)
+            job = jobs.attempt_job(
+                row.attempt, row.path, spec, runs.run_info(run), ti, task, map_length=length
             )
             found.append(Launch(job=job, resume=row.resume))
     return found
@@ -100,11 +95,11 @@ def _map_length(conn: Conn, row: Row) -> int:
     return int(conn.scalar(last.limit(1)) or 0) + 1
 
 
-def claim(conn: Conn, attempt_pk: int, runner_id: str) -> Launch | None:
+def claim(conn: Conn, attempt_pk: int, runner_id: str, hostname: str = "") -> Launch | None:
     """None if another runner has it, or it is no longer wanted. The claimant may repeat it."""
     keys, moment = {"attempt": attempt_pk}, now()
     conn.execute(_BEGIN_TASK, keys | {"ti": conn.scalar(_TASK_OF, keys), "now": moment})
-    mine = {"runner_id": runner_id, "started_at": moment, "hostname": socket.gethostname()}
+    mine = {"runner_id": runner_id, "started_at": moment, "hostname": hostname}
     if not conn.execute(_CLAIM, keys | mine | {"runner": runner_id}).rowcount:
         return None
     return next(iter(launches(conn, [attempt_pk])), None)
@@ -112,7 +107,12 @@ def claim(conn: Conn, attempt_pk: int, runner_id: str) -> Launch | None:
 
 def held_by(conn: Conn, runner_id: str) -> dict[int, str | None]:
     """Each live attempt of a runner, with the reason to stop it if there is one."""
-    return {row.id: row.stop for row in conn.execute(_HELD, {"runner": runner_id})}
+    return held(conn, runner_id).stops
+
+
+def held(conn: Conn, runner_id: str) -> Held:
+    rows = conn.execute(_HELD, {"runner": runner_id}).all()
+    return Held({row.id: row.stop for row in rows}, {row.id for row in rows if row.holds_slot})
 
 
 def annotate(conn: Conn, attempt_pk: int, details: Details) -> None:
@@ -191,7 +191,7 @@ def finish(
         items.follow_rerun(conn, job)
     for update in result.assets:
         assets.add_event(conn, update, job.ti)
-    due = callbacks.owe_task(
+    due = outbox.task_ended(
         conn,
         job.run.pk,
         job.ti,
@@ -204,12 +204,6 @@ def finish(
     )
     change = TaskChange(state=state, wake_at=wake_at, resume=resume, skips=result.skip)
     return Ended(attempt_id=job.attempt_id, run_pk=job.run.pk, ti_pk=job.ti.pk, change=change), due
-
-
-def lose(conn: Conn, launch: Launch, reason: str) -> Ended:
-    """An attempt that may have begun is a failed try: repeating it might not be safe."""
-    result = Result(state=TaskState.FAILED, reason=reason, callback="due")
-    return finish(conn, launch.job, result)[0]
 
 
 def give_back(conn: Conn, attempt_pks: Iterable[int], **values: Any) -> list[int]:

@@ -59,6 +59,14 @@ def _configured_version() -> str:
     return settings.current().get("core", "airflow_version")[:_LONGEST_VERSION]
 
 
+def replaced_by(conn: Conn, path: str, parsed: Parsed) -> list[DagSpec]:
+    """The newest version of the file's DAGs, and of those that this reading brings back or in."""
+    pks = set(conn.scalars(_live_in([path]).with_only_columns(dag.c.version_pk)))
+    for batch in batches(spec.dag_id for spec in parsed.dags):
+        pks.update(conn.scalars(sa.select(dag.c.version_pk).where(dag.c.dag_id.in_(batch))))
+    return [dags.spec_of(version) for version in dags.versions(conn, pks).values()]
+
+
 def count(conn: Conn) -> int:
     return conn.execute(_COUNT).scalar_one()
 

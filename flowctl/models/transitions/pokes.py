@@ -28,7 +28,6 @@ _UPDATE_TASK = task_instance.update().where(
     _ti.attempt_pk == sa.bindparam("attempt"),
     _ti.state == TaskState.RUNNING,
 )
-_HOLDING = sa.select(_attempt.id).where(_AMONG, _attempt.holds_slot)
 _PAUSED = (
     sa.select(_attempt.id, _ti.run_pk, _attempt.ti_pk, _ti.wake_at)
     .join(task_instance)
@@ -79,10 +78,6 @@ def explain(conn: Conn, ti_pk: int, attempt_pk: int, reason: str | None) -> None
 
 def grant(conn: Conn, attempt_pk: int) -> None:
     conn.execute(_SET_HOLDING, {"attempt": attempt_pk, "holds_slot": True})
-
-
-def granted(conn: Conn, attempt_pks: Iterable[int]) -> list[int]:
-    return [pk for batch in batches(attempt_pks) for pk in conn.scalars(_HOLDING, {"pks": batch})]
 
 
 def first_reschedule(conn: Conn, ti_pk: int, since_try: int) -> datetime | None:

@@ -15,7 +15,7 @@ from flowctl.config import settings
 from flowctl.models.columns import MYSQL, Clock, now
 from flowctl.models.database import Conn, Database, Row
 from flowctl.models.schema.tables import leader, runner
-from flowctl.models.transitions import callbacks
+from flowctl.models.transitions import outbox
 from flowctl.spec.errors import Invalid
 
 _HEARTBEAT = runner.update().where(runner.c.id == sa.bindparam("runner")).values(renewed=Clock())
@@ -116,11 +116,12 @@ def register(
     pid: int,
     queues: list[str] | None = None,
     concurrency: int | None = None,
+    hostname: str | None = None,
 ) -> None:
     if not heartbeat(conn, runner_id):
         values = {
             "id": runner_id,
-            "hostname": socket.gethostname(),
+            "hostname": hostname or socket.gethostname(),
             "pid": pid,
             "queues": queues and json.dumps(queues),
             "concurrency": concurrency,
@@ -158,5 +159,5 @@ def runners(conn: Conn) -> list[Row]:
 
 
 def unregister(conn: Conn, runner_id: str) -> None:
-    callbacks.release(conn, runner_id)
+    outbox.release(conn, runner_id)
     conn.execute(runner.delete().where(runner.c.id == runner_id))

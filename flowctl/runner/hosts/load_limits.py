@@ -18,8 +18,8 @@ from flowctl.spec.jobs import Message
 _TIME_TO_OBEY = 2.0
 
 
-class Watchdog:
-    """Watches one load until `cancel`, while it takes its turns for the CPU.
+class LoadLimits:
+    """Enforces the limits on one load until `cancel`, while it takes its turns for the CPU.
 
     At a limit it signals first, so that the error can name the line; then it kills.
     """
@@ -65,9 +65,9 @@ class Watchdog:
 
 async def see_loaded(process: Process, next_message: Awaitable[Message]) -> str | None:
     """Watch the load that comes before a job. Returns why the job was not reached, if so."""
-    watchdog = Watchdog(process)
+    limits = LoadLimits(process)
     try:
         reached = isinstance(await next_message, Running)
     finally:
-        watchdog.cancel()
-    return None if reached else watchdog.cause or process.fate()
+        limits.cancel()
+    return None if reached else limits.cause or process.fate()

@@ -11,17 +11,16 @@ import asyncio
 import sys
 import time
 
-from flowctl.models.secrets import variables
 from flowctl.rules.masking import Masker
 from flowctl.rules.setting_secrets import standing_secrets
-from flowctl.runner.desk import Desk
-from flowctl.runner.hosts import launching
-from flowctl.runner.hosts.load_limits import Watchdog
+from flowctl.runner.hosts import conversation, launching
+from flowctl.runner.hosts.load_limits import LoadLimits
 from flowctl.runner.hosts.process import Process
 from flowctl.runner.hosts.templates import PACKAGES, SLOW_LOAD, Template, not_worth_keeping
 from flowctl.spec import hosting
 from flowctl.spec.footprint import Footprint, stamp
 from flowctl.spec.jobs import AttemptJob, DagFile
+from flowctl.spec.store import HostStore, Store, VariableDigests
 
 _MOST_TEMPLATES = 64
 # A template costs as much as this many quick loads.
@@ -31,9 +30,9 @@ _PRELOAD_LIMIT = 120.0
 
 
 class Hosts:
-    def __init__(self, desk: Desk, lock: int | None = None) -> None:
+    def __init__(self, store: HostStore, lock: int | None = None) -> None:
         """With the runner's `lock`, it counts as alive until its last task has been stopped."""
-        self._desk, self._lock = desk, lock
+        self.store, self._lock = store, lock
         self._masker = Masker()
         self._masker.add(standing_secrets())
         self._lean = Process(Masker(self._masker), lock=self._lock)
@@ -71,14 +70,14 @@ class Hosts:
         self._unshared.clear()  # so that their libraries are learnt again
         self._load_seconds.clear()
 
-    async def for_attempt(self, job: AttemptJob) -> Process:
+    async def for_attempt(self, job: AttemptJob, store: Store) -> Process:
         """A process for one attempt. If it has not `loaded` the file, it does so itself."""
         file = job.file
         while template := self._templates.get(file):
             await template.loading.wait()
             if not template.footprint:
                 return self.blank(file.path)
-            holds = await self._variables_hold(template.footprint) and not template.is_outdated()
+            holds = await _variables_hold(store, template.footprint) and not template.is_outdated()
             if holds and self._templates.get(file) is template and not template.process.gone:
                 template.used = time.monotonic()
                 return _take(template.process)
@@ -96,24 +95,18 @@ class Hosts:
             return job.tasks_left > 1
         return job.tasks_left > _FEW_TASKS and len(self._templates) < _MOST_TEMPLATES
 
-    async def _variables_hold(self, footprint: Footprint) -> bool:
-        if not (keys := list(footprint.variables)):
-            return True
-        found = await self._desk.read(lambda conn: variables.values(conn, keys))
-        return not footprint.variables_changed(found)
-
     async def _load(self, job: AttemptJob) -> Process:
         file = job.file
         process = self.blank(file.path)
         template = self._templates[file] = Template(process)
         process.send(hosting.Load(file, job.run.dag_id, job.ti.task_id))
-        watchdog = Watchdog(process)
+        limits = LoadLimits(process)
         try:
-            reply = await self._desk.converse(process)
+            reply = await conversation.converse(self.store, process)
             process.loaded = True
             if not isinstance(reply, hosting.Loaded):
                 process.launch_error = process.launch_error or (
-                    f"in {file.path}, {watchdog.cause or process.fate()}"
+                    f"in {file.path}, {limits.cause or process.fate()}"
                 )
                 return process
             self.learn(file.path, reply.footprint)
@@ -126,7 +119,7 @@ class Hosts:
             self._trim(_MOST_TEMPLATES)
             return child
         finally:
-            watchdog.cancel()
+            limits.cancel()
             template.loading.set()
             if not template.footprint:
                 del self._templates[file]
@@ -188,7 +181,7 @@ class Hosts:
                 count, packages = len(self._libraries), stamp(PACKAGES)
                 process = self.blank()
                 process.send(hosting.Preload(list(self._libraries)))
-                reply = await self._desk.converse_within(process, _PRELOAD_LIMIT)
+                reply = await conversation.converse_within(self.store, process, _PRELOAD_LIMIT)
                 if reply != hosting.Preloaded(forkable=True):
                     await process.kill()
                     return
@@ -204,6 +197,11 @@ class Hosts:
         if self._warming:
             self._warming.cancel()
         self._lean.close()
+
+
+async def _variables_hold(store: Store, footprint: Footprint) -> bool:
+    digests = footprint.variables
+    return not (digests and await store.variables_changed(VariableDigests(digests)))
 
 
 def _take(parent: Process) -> Process:

@@ -16,7 +16,7 @@ from flowctl.config import withheld
 from flowctl.posix import family, shortage
 from flowctl.rules.masking import Masker
 from flowctl.runner.hosts import launching
-from flowctl.runner.hosts.channel import Channel
+from flowctl.runner.hosts.message_socket import MessageSocket
 from flowctl.runner.hosts.output import Output
 from flowctl.spec.hosting import Exited, Fork, Forked, Retire
 from flowctl.spec.jobs import Message
@@ -53,7 +53,7 @@ class Process:
         self.born = asyncio.Event()  # it has a pid, or never will
         # Held until the fork. Kernels have been known to empty a socket that is only in transit.
         self._theirs: socket.socket | None = None
-        self._channel = Channel(None, self._received, self._hung_up)
+        self._link = MessageSocket(None, self._received, self._hung_up)
         self._queue = launching.queue()
         if parent:
             parent._in_line.add(self)
@@ -71,15 +71,15 @@ class Process:
         if not self._theirs:
             launching.check_descriptors()
             mine, self._theirs = socket.socketpair()
-            self._channel.attach(mine)
+            self._link.attach(mine)
         writer = self._output.new_pipe()
         try:
             if parent := self._parent:
                 descriptors = os.dup(self._theirs.fileno()), writer
-                writer = -1  # the channel closes it
+                writer = -1  # the link closes it
                 parent._in_line.remove(self)
                 parent._unborn.append(self)
-                parent._channel.send(Fork(), descriptors=descriptors)
+                parent._link.send(Fork(), descriptors=descriptors)
             else:
                 self._start(self._theirs.fileno(), writer)
         finally:
@@ -137,7 +137,7 @@ class Process:
 
     @property
     def gone(self) -> bool:
-        return self.exit is not None or self._channel.closed
+        return self.exit is not None or self._link.closed
 
     @property
     def busy(self) -> bool:
@@ -150,7 +150,7 @@ class Process:
     # Messages
 
     def send(self, message: Message, serial: int = 0) -> None:
-        self._channel.send(message, serial)
+        self._link.send(message, serial)
 
     async def receive(self) -> Message:
         """The next message. Once there are no more, how the process ended."""
@@ -189,9 +189,9 @@ class Process:
 
     def _ended(self, how: Exited) -> None:
         self._let_go()
-        while self._channel.read():  # its last words may still be on their way
+        while self._link.read():  # its last words may still be on their way
             pass
-        self._channel.close()
+        self._link.close()
         self.drain()
         self.exit, self._parent = how, None
         self._disown()
@@ -265,7 +265,7 @@ class Process:
 
     def close(self) -> None:
         """A host that loses its socket stops its descendants and exits."""
-        self._channel.close()
+        self._link.close()
         if self._started:
             with suppress(subprocess.TimeoutExpired):
                 self._started.wait(5)

@@ -7,11 +7,11 @@ import sysconfig
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 
 import psutil
 
-from flowctl.models.columns import now
 from flowctl.runner.hosts.process import Process
 from flowctl.spec.footprint import Footprint, Stamp, stamp
 from flowctl.spec.jobs import DagFile
@@ -35,7 +35,7 @@ class Template:
         """Whether a new load might differ, Variables aside."""
         if not self.footprint or stamp(PACKAGES) != self.packages:
             return True
-        return self.footprint.expired(now()) or self.footprint.files_changed()
+        return self.footprint.expired(datetime.now(UTC)) or self.footprint.files_changed()
 
     @cached_property
     def size(self) -> int:

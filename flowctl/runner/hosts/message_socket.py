@@ -16,7 +16,7 @@ from flowctl.spec.jobs import Message
 _IN_TRANSIT_PAUSE = 0.05
 
 
-class Channel:
+class MessageSocket:
     def __init__(
         self,
         sock: socket.socket | None,

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from flowctl.app.trials.whole_run import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from flowctl.app.trials.command import *  # noqa: F403

@@ -1,0 +1,87 @@
+"""Holds back a reading of a DAG file until it is not likely to be of a half-written one.
+
+A file that is cut short often still parses. Stored, it would give a run a shorter graph, and that
+run would succeed without its last tasks.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from asyncio import sleep
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+
+from flowctl.code.parser import Read
+from flowctl.spec.dag import DagSpec
+from flowctl.spec.footprint import Footprint, stamp
+from flowctl.spec.jobs import Parsed
+
+# Seconds for which all that a reading depends on must have been still.
+MOMENT = 0.25
+AFTER_A_LOSS = 6.0
+LONGEST_WAIT = 30.0  # for a file that never stops changing
+
+
+async def settled(
+    read: Read,
+    read_again: Callable[[], Awaitable[Read]],
+    stored: Callable[[Parsed], Awaitable[Sequence[DagSpec]]],
+) -> Read:
+    """`read`, or a later reading if its files change. `stored` gives the DAGs that it replaces."""
+    if still_for(read.footprint.files) >= AFTER_A_LOSS and not read.footprint.files_changed():
+        return read
+    began = same_since = time.monotonic()
+    while time.monotonic() - began < LONGEST_WAIT:
+        needed = patience(await stored(read.parsed), read.parsed)
+        if not needed or await _stays_still(read.footprint, needed):
+            break
+        await sleep(MOMENT)
+        before, read = read.parsed, await read_again()
+        if _outline(read.parsed) != _outline(before):
+            same_since = time.monotonic()
+        elif time.monotonic() - same_since >= needed:
+            break  # an input that is never still, such as a log, must not hold back a steady result
+    return read
+
+
+def patience(stored: Sequence[DagSpec], parsed: Parsed) -> float:
+    """How long the files must be still before `parsed` replaces what is `stored`."""
+    new = {dag.dag_id: dag for dag in parsed.dags}
+    if new == {dag.dag_id: dag for dag in stored}:
+        return 0
+    # An error is shown at once. The DAGs that it takes away get no run, and so no wrong one.
+    compared = [dag for dag in stored if dag.dag_id in new or not parsed.error]
+    return MOMENT if _parts(compared) <= _parts(parsed.dags) else AFTER_A_LOSS
+
+
+def still_for(paths: Iterable[str]) -> float:
+    """Seconds since any of them changed. For one that is missing, its folder tells."""
+    stamps = (stamp(path) or stamp(os.path.dirname(path)) for path in paths)
+    changed = max((each[0] / 1e9 for each in stamps if each), default=-math.inf)
+    return max(0, time.time() - changed)
+
+
+async def _stays_still(footprint: Footprint, seconds: float) -> bool:
+    """Waits for what is left of `seconds` since the last change, or for another change."""
+    until = time.monotonic() + seconds - still_for(footprint.files)
+    while not footprint.files_changed():
+        if (left := until - time.monotonic()) <= 0:
+            return True
+        await sleep(min(left, MOMENT))
+    return False
+
+
+def _parts(dags: Iterable[DagSpec]) -> set[tuple[str, ...]]:
+    """Each DAG, task and edge. Edges count, as they are often a file's last lines."""
+    parts: set[tuple[str, ...]] = set()
+    for dag in dags:
+        parts.add((dag.dag_id,))
+        parts.update((dag.dag_id, task.task_id) for task in dag.tasks)
+        for above, below in dag.downstream.items():
+            parts.update((dag.dag_id, above, each) for each in below)
+    return parts
+
+
+def _outline(parsed: Parsed) -> object:
+    return parsed.source, parsed.error, _parts(parsed.dags)

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from flowctl.code.live_folder import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from flowctl.code.oneshot import *  # noqa: F403
