@@ -6,19 +6,20 @@ import socket
 import sys
 
 from flowctl import compat
+from flowctl.host import task_logging, warming
 from flowctl.host.files import loading
 from flowctl.host.process import Host
-from flowctl.host.tasks import attempt, children, spawned
+from flowctl.host.tasks import children, spawned
 from flowctl.posix.wire import Wire
 
-attempt.set_up_logging()
+task_logging.set_up_logging()
 loading.prepare()
 compat.preload()
 for name in "flowctl.operators.decorators", "flowctl.authoring.definition.mapped":
     importlib.import_module(name)
 spawned.stand_in_for_main()
 children.watch()
-attempt.warm()
+warming.warm()
 gc.collect()
 link, *private = map(int, sys.argv[1:])
 del sys.argv[1:]

@@ -9,7 +9,7 @@ import resource
 import signal
 import threading
 import traceback
-from collections.abc import Callable
+from os import _exit  # the real one, which `_name_the_line_on_death` replaces for user code
 from typing import NoReturn
 
 from flowctl.authoring import link, parsing_context
@@ -68,7 +68,7 @@ class Host:
             traceback.print_exc()
             code = 1
         streams.flush_standard()
-        os._exit(code)
+        _exit(code)
 
     def _next(self) -> Message | None:
         while (found := self._wire.frames.pop()) is None:
@@ -115,7 +115,7 @@ class Host:
         streams.flush_standard()
         if last_words:
             self._link.send(last_words)
-        os._exit(0)
+        _exit(0)
 
     def _load(self, file: DagFile, dag_id: str | None, task_id: str | None) -> loading.Loaded:
         _allow_interruption()
@@ -169,7 +169,7 @@ class Host:
             self._link.send(message)
         elif self._link.exchange(message) == hosting.Committed(current=True):
             return  # to call it
-        os._exit(0)
+        _exit(0)
 
     def _errand(self, job: Message) -> Done:
         try:
@@ -235,8 +235,8 @@ def _name_the_line_on_death() -> None:
     for number in top_level.TOO_SLOW, top_level.TOO_BIG:
         faulthandler.register(number, 2, all_threads=False, chain=True)
 
-    def leave(status: int, exit_now: Callable[[int], NoReturn] = os._exit) -> NoReturn:
+    def leave(status: int) -> NoReturn:
         faulthandler.dump_traceback(2, all_threads=False)
-        exit_now(status)
+        _exit(status)
 
     os._exit = leave

@@ -1,17 +1,22 @@
-"""Does ahead of time what would otherwise delay an attempt.
+"""Does once, before a host forks, what each of its jobs would otherwise do for itself.
 
 In a fresh fork, the first write to each page of memory is a page fault, and those cost a small
-task several times what its code does.
+task several times what its code does. Filling a cache is such a write.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
+from flowctl.authoring import scope
 from flowctl.authoring.datetimes import timezone
 from flowctl.authoring.definition.dag import DAG
 from flowctl.authoring.runtime import jinja, macros, serde
+from flowctl.authoring.version_signs import SignReader
+from flowctl.host.tasks import attempt, children, impersonation
+from flowctl.host.watching import calls, names
 from flowctl.operators.python import PythonOperator
 from flowctl.spec.dag import TaskSpec
 from flowctl.spec.jobs import AttemptJob, DagFile
@@ -22,10 +27,50 @@ _NAME = "rehearsal"
 _MOMENT = datetime(2000, 1, 1, tzinfo=UTC)
 # Python rewrites a function's bytecode during its first calls, which a fork should not have to.
 _ROUNDS = 60
+_TOP_LEVEL = b"""
+from datetime import datetime
+from airflow.sdk import DAG
+from airflow.providers.standard.operators.python import PythonOperator
+
+with DAG("rehearsal", schedule=None, start_date=datetime(2000, 1, 1)):
+    first, second = [PythonOperator(task_id=name, python_callable=str.strip) for name in "ab"]
+    first >> second
+"""
 
 
-def stand_in() -> tuple[AttemptJob, DAG]:
-    """An attempt that takes the usual path, and asks for nothing and prints nothing."""
+def warm() -> None:
+    _rehearse_reading()
+    _rehearse_attempts()
+
+
+def _rehearse_reading() -> None:
+    """Short of describing the DAG, which would load the user's plugins."""
+    code = compile(_TOP_LEVEL, _NAME, "exec", dont_inherit=True)
+    watch = calls.Calls(lambda *_: None, float("inf"))
+    with scope.read(scope.Reading(_NAME, locating=True)):
+        sys.setprofile(watch.hook)
+        exec(code, {})
+        sys.setprofile(None)
+        names.first_unknown(watch.ran)
+        SignReader().in_text(Path(_NAME), _TOP_LEVEL)
+
+
+def _rehearse_attempts() -> None:
+    moment = timezone.coerce_datetime(_MOMENT).in_timezone(timezone.default_timezone())
+    serde.loads(serde.dumps([moment]))
+    job, dag = _plain_attempt()
+    for _ in range(_ROUNDS):
+        with children.served():
+            impersonation.user_of(dag.tasks[0])
+            attempt.run(job, dag, lambda _: None)
+    # Jinja builds its lexer, and `strptime` its tables, on first use.
+    text = "{% for n in [1] %}{{ macros.ds_add(day | ds, n) }} {{ macros['json'] }}{% endfor %}"
+    for _ in range(_ROUNDS // 6):
+        jinja.render(jinja.environment(None, False), text, False, {"macros": macros, "day": moment})
+
+
+def _plain_attempt() -> tuple[AttemptJob, DAG]:
+    """One that takes the usual path, and asks for nothing and prints nothing."""
     dag = DAG(_NAME, schedule=None, auto_register=False)
     PythonOperator(task_id=_NAME, python_callable=lambda _: None, op_args=["{{ ds }}"], dag=dag)
     run = RunInfo(
@@ -34,14 +79,3 @@ def stand_in() -> tuple[AttemptJob, DAG]:
     ti = TaskInfo(dag_id=_NAME, run_id=_NAME, task_id=_NAME, try_number=1, logical_date=_MOMENT)
     file = DagFile(path=_NAME, airflow_version=dag.dialect.version)
     return AttemptJob(attempt_id=0, file=file, run=run, ti=ti, task=TaskSpec(task_id=_NAME)), dag
-
-
-def warm(rehearse: Callable[[], None]) -> None:
-    moment = timezone.coerce_datetime(_MOMENT).in_timezone(timezone.default_timezone())
-    serde.loads(serde.dumps([moment]))
-    for _ in range(_ROUNDS):
-        rehearse()
-    # Jinja builds its lexer, and `strptime` its tables, on first use.
-    text = "{% for n in [1] %}{{ macros.ds_add(day | ds, n) }} {{ macros['json'] }}{% endfor %}"
-    for _ in range(_ROUNDS // 6):
-        jinja.render(jinja.environment(None, False), text, False, {"macros": macros, "day": moment})

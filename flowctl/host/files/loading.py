@@ -27,6 +27,7 @@ from flowctl.spec.errors import Invalid
 
 MAX_FILE_BYTES = 64 * 2**20
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_NOT_IN_A_NAME = re.compile(r"\W")
 
 
 @dataclass
@@ -136,7 +137,7 @@ def _run(filename: str, source: bytes) -> ModuleType:
     # The same on every machine, since stored triggers and XComs name classes by their module.
     folder, name = os.path.split(filename)
     unique = hashlib.sha1(os.fsencode(discovery.stored_path(filename)), usedforsecurity=False)
-    stem = re.sub(r"\W", "_", name.removesuffix(".py"))
+    stem = _NOT_IN_A_NAME.sub("_", name.removesuffix(".py"))
     module = ModuleType(f"unusual_prefix_{unique.hexdigest()}_{stem}")
     module.__file__ = filename
     module.__spec__ = ModuleSpec(module.__name__, None, origin=filename)

@@ -24,9 +24,8 @@ from flowctl.authoring.runtime import context_values, inputs, serde
 from flowctl.authoring.runtime.context import running
 from flowctl.authoring.scope import dialect_for
 from flowctl.authoring.secrets import hiding
-from flowctl.host import warming
 from flowctl.host.task_logging import set_up_logging
-from flowctl.host.tasks import callbacks, children, failures, impersonation, outputs
+from flowctl.host.tasks import callbacks, failures, outputs
 from flowctl.host.tasks.execution import Execution
 from flowctl.host.tasks.interrupts import Interrupts
 from flowctl.posix import streams
@@ -37,7 +36,7 @@ from flowctl.spec.states import TaskState
 if TYPE_CHECKING:
     from flowctl.authoring.definition.dag import DAG
 
-__all__ = ["render", "run", "set_up_logging", "warm"]
+__all__ = ["render", "run", "set_up_logging"]
 
 Send = Callable[[Started | Retrying | Result], None]
 
@@ -63,18 +62,6 @@ def render(job: AttemptJob, dag: DAG) -> dict[str, object]:
     with running(execution.context):
         execution.prepare()
     return outputs.template_values(execution.operator)
-
-
-def warm() -> None:
-    """Do once, before forking, what every attempt would otherwise do for itself."""
-    job, dag = warming.stand_in()
-
-    def rehearse() -> None:
-        with children.served():
-            impersonation.user_of(dag.tasks[0])
-            run(job, dag, lambda _: None)
-
-    warming.warm(rehearse)
 
 
 def _vanished(job: AttemptJob) -> str:

@@ -20,7 +20,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from flowctl.config import settings
-from flowctl.host.tasks import failures
+from flowctl.host.tasks import failures, open_files
 from flowctl.posix import streams
 
 log = logging.getLogger("airflow.task")
@@ -29,15 +29,13 @@ _threading: Any = threading
 _logging: Any = logging
 _finalize: Any = weakref.finalize
 _USUAL_DESCRIPTORS = 5  # the standard three, the runner's socket, and that of the listing
-_BUFFERED = (io.BufferedWriter, io.BufferedRandom)
-# They write or delete a file when they are dropped, and are not streams.
-_FILE_OWNERS = {"zipfile": "ZipFile", "tempfile": "_TemporaryFileCloser"}
 _REFUSES_NEW_WORK = {
     "concurrent.futures.thread": "_shutdown",
     "concurrent.futures.process": "_global_shutdown",
 }
 
 _inherited_handlers: list[object] = []
+_streams = open_files.Streams()
 
 
 def limit() -> float:
@@ -63,7 +61,7 @@ def has_work() -> bool:
         or _logging._handlerList != _inherited_handlers
         or any(info.atexit for info in list(_finalize._registry.values()))
         or (workers and (workers._finalizer_registry or workers.process._children))
-        or (len(os.listdir("/dev/fd")) > _USUAL_DESCRIPTORS and _open_files())
+        or (len(os.listdir("/dev/fd")) > _USUAL_DESCRIPTORS and open_files.find())
     )
 
 
@@ -98,8 +96,8 @@ def clean_up() -> None:
     """Call finalizers, and close log handlers and files. No user code may follow."""
     _finalize._exitfunc()
     logging.shutdown()
-    for file in _open_files():
-        is_output = isinstance(file, io.IOBase) and _descriptor(file) in (1, 2)
+    for file in open_files.find():
+        is_output = isinstance(file, io.IOBase) and open_files.descriptor(file) in (1, 2)
         _attempt(file.flush if is_output else file.close)
 
 
@@ -108,9 +106,8 @@ def flush() -> None:
     for handler in list(_logging._handlerList):
         with suppress(Exception):  # as in `logging.shutdown`
             handler().flush()
-    for file in _open_files():
-        if isinstance(file, io.IOBase):
-            _attempt(file.flush)
+    for file in _streams.current():
+        _attempt(file.flush)
 
 
 def end_with(leave: Callable[[], NoReturn]) -> NoReturn:
@@ -161,28 +158,3 @@ def _attempt(step: Callable[[], object]) -> None:
         pass
     except Exception as error:
         failures.report(error)
-
-
-def _open_files() -> list[Any]:
-    """Those made since `disown` that may hold unwritten data, each before the one that it wraps."""
-    owners = [
-        vars(sys.modules[m]).get(name) for m, name in _FILE_OWNERS.items() if m in sys.modules
-    ]
-    objects = gc.get_objects()
-    base = io.IOBase.__base__  # quicker to test for than the abstract class
-    kinds = {kind for kind in set(map(type, objects)) if base in kind.__mro__ or kind in owners}
-    files = [each for each in objects if type(each) in kinds and _is_open(each)] if kinds else []
-    return sorted(files, key=lambda f: (type(f) is not io.TextIOWrapper, type(f) in _BUFFERED))
-
-
-def _is_open(file: Any) -> bool:
-    if not isinstance(file, io.IOBase):
-        return True
-    return not isinstance(file, io.FileIO) and _descriptor(file) is not None
-
-
-def _descriptor(file: io.IOBase) -> int | None:
-    try:
-        return file.fileno() if file.writable() else None
-    except Exception:  # closed, or only in memory
-        return None

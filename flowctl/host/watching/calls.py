@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import enum
+import functools
 import os
 import sys
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from flowctl.authoring import parsing_context
+from pendulum import DateTime
+
+from flowctl.authoring import link, parsing_context
 from flowctl.host import libraries
 from flowctl.host.watching import harmless, inputs, values
 from flowctl.host.watching.names import Namespace
@@ -30,10 +34,12 @@ class _Kind(enum.Enum):
     FOR_LIBRARIES = enum.auto()
     FOLLOWS_LINKS = enum.auto()
     PARSING_CONTEXT = enum.auto()
+    GIVES_TODAY = enum.auto()
     UNKNOWN = enum.auto()
 
 
 _USERS, _TRANSPARENT = _Kind.USERS, _Kind.TRANSPARENT  # looking a member up is slow, for a hook
+_SHIELDING = _Kind.SELF_CONTAINED, _Kind.FOLLOWS_LINKS, _Kind.GIVES_TODAY
 
 
 class Calls:
@@ -57,6 +63,8 @@ class Calls:
         elif event == "return":
             if callable(argument) or type(argument) is ModuleType:
                 self._returned(frame, argument)
+            elif type(argument) is DateTime and self._kind(frame) is _Kind.GIVES_TODAY:
+                link.expires(_end_of_day(argument))
         elif event == "c_call":
             if type(argument.__self__) not in values.PLAIN:
                 self._called(frame, argument)
@@ -127,7 +135,7 @@ class Calls:
             kind = self._kind(frame)
             if kind is _Kind.USERS:
                 return frame
-            if kind in (_Kind.SELF_CONTAINED, _Kind.FOLLOWS_LINKS):
+            if kind in _SHIELDING:
                 return None
             frame = frame.f_back
         return None
@@ -138,7 +146,8 @@ class Calls:
     def _kind(self, frame: FrameType) -> _Kind:
         code = frame.f_code
         if (kind := self._kinds.get(id(code))) is None:
-            kind = self._kinds[id(code)] = _classify(code, frame.f_globals.get("__name__") or "")
+            module = str(frame.f_globals.get("__name__") or "")
+            kind = self._kinds[id(code)] = _classify(code.co_filename, module, code.co_qualname)
             self._kept.append(code)
             if kind is _Kind.USERS:
                 self.ran.append((code, frame.f_globals))
@@ -156,6 +165,11 @@ def is_importing(frame: FrameType) -> bool:
     return code.co_name == "_import_unwatched" or code.co_filename.startswith("<frozen importlib")
 
 
+def _end_of_day(moment: datetime) -> datetime:
+    midnight = datetime(moment.year, moment.month, moment.day, tzinfo=moment.tzinfo)
+    return (midnight + timedelta(days=1)).astimezone(UTC)
+
+
 def _spelled(module: str | None, name: str) -> str:
     """A function's name, much as a DAG file would write it."""
     name = name.removesuffix(".__init__")
@@ -164,19 +178,21 @@ def _spelled(module: str | None, name: str) -> str:
     return f"{_PUBLIC_MODULES.get(module, module.lstrip('_'))}.{name}"
 
 
-def _classify(code: CodeType, module: str) -> _Kind:
+@functools.cache  # a host fills it before it forks
+def _classify(filename: str, module: str, function: str) -> _Kind:
     if module in _FINDERS:
         return _Kind.SELF_CONTAINED
-    if is_users_file(code.co_filename):
+    if is_users_file(filename):
         return _Kind.USERS
-    if code is parsing_context.get_parsing_context.__code__:
+    if (module, function) == (parsing_context.__name__, "get_parsing_context"):
         return _Kind.PARSING_CONTEXT
     for listing, kind in (
         (harmless.LINK_FOLLOWERS, _Kind.FOLLOWS_LINKS),
+        (harmless.TODAY, _Kind.GIVES_TODAY),
         (harmless.SELF_CONTAINED, _Kind.SELF_CONTAINED),
         (harmless.FOR_LIBRARIES, _Kind.FOR_LIBRARIES),
         (harmless.TRANSPARENT, _Kind.TRANSPARENT),
     ):
-        if listing.has(module, code.co_qualname):
+        if listing.has(module, function):
             return kind
-    return _Kind.UNKNOWN if libraries.is_library(code.co_filename) else _Kind.TRANSPARENT
+    return _Kind.UNKNOWN if libraries.is_library(filename) else _Kind.TRANSPARENT

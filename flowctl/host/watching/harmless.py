@@ -90,6 +90,9 @@ LINK_FOLLOWERS = Listing(
     """
 )
 
+# It reads the clock, but what it returns holds until that day ends in its zone.
+TODAY = Listing("pendulum: today")
+
 # Compiled functions and classes. None of them gets hold of a function that it was not given.
 COMPILED = Listing(
     """

@@ -39,7 +39,7 @@ def first_unknown(ran: Iterable[tuple[CodeType, Namespace]]) -> tuple[str, Refer
     judged = set()
     for code, namespace, found in scans:
         for reference in found:
-            key = id(namespace), reference._replace(line=0)
+            key = id(namespace), reference.variable, reference.attributes, reference.is_only_filled
             if key not in judged and not resolver.is_harmless(namespace, reference):
                 return code.co_filename, reference
             judged.add(key)
@@ -62,9 +62,8 @@ class _Resolver:
     def is_harmless(self, namespace: Namespace, reference: Reference) -> bool:
         variable, attributes = reference.variable, reference.attributes
         found = self._bound_to(namespace, variable) if variable else []
-        if variable and variable.is_global and variable.name not in namespace:
-            if variable.name in vars(builtins) and not reference.is_only_filled:
-                found.append(vars(builtins)[variable.name])
+        if variable and _is_builtin(namespace, variable) and not reference.is_only_filled:
+            found.append(vars(builtins)[variable.name])
         return self._are_harmless(found, attributes)
 
     def _are_harmless(self, found: list[Any], attributes: tuple[str, ...]) -> bool:
@@ -126,6 +125,10 @@ class _Resolver:
         found = self._bound_to(vars(module), Variable(name, is_global=True))
         submodule = sys.modules.get(f"{vars(module).get('__name__')}.{name}")
         return found or ([submodule] if submodule else [])
+
+
+def _is_builtin(namespace: Namespace, variable: Variable) -> bool:
+    return variable.is_global and variable.name not in namespace and variable.name in vars(builtins)
 
 
 def _is_module(value: object) -> bool:

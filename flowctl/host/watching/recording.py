@@ -37,6 +37,7 @@ class Recording:
         self._inputs = inputs.Inputs(path)
         self._plugins = os.path.join(config.plugins_folder, "")
         self._active = self._paused = False
+        self._reached_users_code = False  # the slow profile hook is not needed until then
         # All that comes after this entry is new. Listing the old would copy hundreds of pages.
         sys.modules[__name__] = sys.modules.pop(__name__)
         self._keepable: list[str] | None = None
@@ -44,18 +45,22 @@ class Recording:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        sys.addaudithook(self._audit)
+        def audit(event: str, args: tuple[Any, ...]) -> None:
+            if event not in harmless.EVENTS and self._active:
+                self._audited(event, args, sys._getframe().f_back)
+
+        # The profile hook's own steps are audited, and a bound method is slow to call from there.
+        sys.addaudithook(audit)
         self._import, builtins.__import__ = builtins.__import__, self._import_unwatched
         self._ask = link.connect(self._asked)
         self._active, began = True, time.process_time()
-        sys.setprofile(self._calls.hook)
         try:
             yield
         finally:
             self._active, self.footprint.seconds = False, time.process_time() - began
             if self._is_hooked():
                 sys.setprofile(None)
-            else:  # Python also drops a hook that raises, as at the limit of recursion
+            elif self._reached_users_code:  # Python also drops a hook that raises
                 self._volatile("a profiler or an error that ended the watch on it")
             link.connect(self._ask)
             if builtins.__import__ == self._import_unwatched:
@@ -140,15 +145,12 @@ class Recording:
 
     # The audit hook
 
-    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if not self._active or event in harmless.EVENTS:
-            return
-        frame = sys._getframe().f_back
+    def _audited(self, event: str, args: tuple[Any, ...], frame: FrameType | None) -> None:
         if event == "open":
             self._opened(args[0], args[2], frame)
         elif event == "exec":
-            if self._paused and isinstance(args[0], CodeType) and _is_no_dependency(args[0], frame):
-                self._resume()
+            if isinstance(args[0], CodeType) and calls.is_users_file(args[0].co_filename):
+                self._running(args[0], frame)
         elif event == "os.scandir" and str(args[0]).startswith(self._plugins):
             self._inputs.add(str(args[0]))
         elif event == "import" and not self._paused:
@@ -161,6 +163,14 @@ class Recording:
                 self._unknown(event, user)
             elif self._keepable is None:  # it may configure a library that is imported later
                 self._keepable = self._fresh_modules()
+
+    def _running(self, code: CodeType, frame: FrameType | None) -> None:
+        """A module of the user's is about to run."""
+        if not self._reached_users_code:
+            self._reached_users_code = True
+            sys.setprofile(self._calls.hook)
+        elif self._paused and _is_no_dependency(code, frame):
+            self._resume()
 
     def _users_frame(self, frame: FrameType | None) -> FrameType | None:
         return None if self._paused else self._calls.users_frame(frame)
@@ -186,8 +196,6 @@ class Recording:
 
 def _is_no_dependency(code: CodeType, frame: FrameType | None) -> bool:
     """Whether a library's import has led to the user's code, and not to a package that it needs."""
-    if not calls.is_users_file(code.co_filename):
-        return False
     if not libraries.is_installed(code.co_filename):
         return True
     while frame and frame.f_globals is not vars(plugins):

@@ -5,6 +5,7 @@ import re
 import textwrap
 from typing import NamedTuple
 
+import pendulum
 import pytest
 
 from flowctl.models.secrets import variables
@@ -222,3 +223,17 @@ def test_a_file_is_read_again_when_a_variable_that_it_uses_changes(live):
     with live.inside(), live.db.write() as conn:
         variables.put(conn, "id", "after")
     assert live.dag("after").path == "by_variable.py"
+
+
+def test_pendulums_today_holds_until_the_first_midnight_of_the_zones_asked_for(live):
+    zones = "Asia/Tokyo", "America/Lima"
+
+    def first_midnight():
+        return min(pendulum.tomorrow(zone) for zone in zones)
+
+    before = first_midnight()
+    write(live, "todays", f"import pendulum; VALUE = [pendulum.today(z) for z in {zones}]")
+    live.dag("todays")
+    record = footprint(live, "todays")
+    assert record.shareable
+    assert record.expires in (before, first_midnight())

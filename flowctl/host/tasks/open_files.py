@@ -1,0 +1,66 @@
+"""Finds the file objects that may hold unwritten data."""
+
+from __future__ import annotations
+
+import gc
+import io
+import os
+import stat
+import sys
+import weakref
+from contextlib import suppress
+from typing import Any
+
+_BUFFERED = (io.BufferedWriter, io.BufferedRandom)
+# They write or delete a file when they are dropped, and are not streams.
+_FILE_OWNERS = {"zipfile": "ZipFile", "tempfile": "_TemporaryFileCloser"}
+
+
+class Streams:
+    """The open streams, for a process that asks often. A search visits every object."""
+
+    def __init__(self) -> None:
+        self._table: set[tuple[str, int]] | None = None
+        self._found: list[weakref.ref[io.IOBase]] = []
+
+    def current(self) -> list[io.IOBase]:
+        streams = [each for ref in self._found if (each := ref()) and _is_open(each)]
+        if (table := _descriptor_table()) != self._table or len(streams) < len(self._found):
+            streams = [each for each in find() if isinstance(each, io.IOBase)]
+            self._table, self._found = table, [weakref.ref(each) for each in streams]
+        return streams
+
+
+def _descriptor_table() -> set[tuple[str, int]]:
+    """Each descriptor with its inode. Sockets come and go with each task of a trial."""
+    table = set()
+    for name in os.listdir("/dev/fd"):
+        with suppress(OSError):  # that of the listing
+            if not stat.S_ISSOCK((found := os.fstat(int(name))).st_mode):
+                table.add((name, found.st_ino))
+    return table
+
+
+def find() -> list[Any]:
+    """Each comes before the one that it wraps. Those that `gc.freeze` has hidden are left out."""
+    owners = [
+        vars(sys.modules[m]).get(name) for m, name in _FILE_OWNERS.items() if m in sys.modules
+    ]
+    objects = gc.get_objects()
+    base = io.IOBase.__base__  # quicker to test for than the abstract class
+    kinds = {kind for kind in set(map(type, objects)) if base in kind.__mro__ or kind in owners}
+    files = [each for each in objects if type(each) in kinds and _is_open(each)] if kinds else []
+    return sorted(files, key=lambda f: (type(f) is not io.TextIOWrapper, type(f) in _BUFFERED))
+
+
+def _is_open(file: Any) -> bool:
+    if not isinstance(file, io.IOBase):
+        return True
+    return not isinstance(file, io.FileIO) and descriptor(file) is not None
+
+
+def descriptor(file: io.IOBase) -> int | None:
+    try:
+        return file.fileno() if file.writable() else None
+    except Exception:  # closed, or only in memory
+        return None
