@@ -19,6 +19,11 @@ def masker(conn: Conn) -> Masker:
     return _masker(frozenset(found))
 
 
-def spans_in(conn: Conn, text: str) -> str | None:
-    """Where a conf or an extra holds secrets, so that the logs of its readers can hide them."""
-    return None if text == "{}" else masker(conn).spans(text)
+def spans_in(conn: Conn, text: str, secrets: list[str] | None = None) -> str | None:
+    """Where a conf or an extra holds secrets, so that the logs of its readers can hide them.
+
+    A task's runner names the `secrets` that the task knew, which takes no key and no search.
+    """
+    if text == "{}":
+        return None
+    return (masker(conn) if secrets is None else Masker.of(secrets)).spans(text)
