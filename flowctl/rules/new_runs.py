@@ -28,6 +28,7 @@ class ManualRun(Data):
     data_interval: tuple[datetime, datetime] | None = None
     run_after: datetime | None = None
     conf: str = "{}"  # JSON
+    secrets: list[str] | None = None  # those in `conf`, if whoever asks knows them
     note: str | None = None
     triggered_by: str = "cli"
     user: str | None = None

@@ -191,7 +191,7 @@ def trigger(conn: Conn, dag_row: Row, request: new_runs.ManualRun) -> Row:
     if other := clashing(conn, dag_row.id, run):
         raise RunExists(other, other.run_id == run.run_id)
     kept_secrets.keep_standing_in(conn, run.conf)
-    run.secret_spans = known.spans_in(conn, run.conf)
+    run.secret_spans = known.spans_in(conn, run.conf, request.secrets)
     more = {"note": request.note, "triggered_by": request.triggered_by}
     pk = create(conn, dag_row.id, dag_row.version_pk, spec, run, **more)
     inbox.post(conn, "run", [pk])
