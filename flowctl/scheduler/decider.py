@@ -9,26 +9,26 @@ from datetime import datetime
 
 from flowctl.executors.base import Executor
 from flowctl.rules import limits
-from flowctl.scheduler.admission import Admission
-from flowctl.scheduler.agenda import Agenda, Close, Decision, Halt, Judge, Review
-from flowctl.scheduler.capacity import Capacity
-from flowctl.scheduler.deferrals import Deferrals
-from flowctl.scheduler.endings import Endings
 from flowctl.scheduler.intake import Intake
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.judging import Judging
 from flowctl.scheduler.loading import Loader
-from flowctl.scheduler.outgoing import Outgoing
-from flowctl.scheduler.past import PastWaits
-from flowctl.scheduler.planner import Planner
-from flowctl.scheduler.quarantine import Quarantine
-from flowctl.scheduler.registry import Registry
-from flowctl.scheduler.run_starter import RunStarter
-from flowctl.scheduler.runs import Runs
-from flowctl.scheduler.state import Ticket
+from flowctl.scheduler.runs.builder import RunBuilder
+from flowctl.scheduler.runs.endings import Endings
+from flowctl.scheduler.runs.planner import Planner
+from flowctl.scheduler.runs.starter import RunStarter
+from flowctl.scheduler.state.agenda import Agenda, Close, Decision, Halt, Judge, Review
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.outgoing import Outgoing
+from flowctl.scheduler.state.quarantine import Quarantine
+from flowctl.scheduler.state.records import Ticket
+from flowctl.scheduler.state.registry import Registry
+from flowctl.scheduler.state.timers import Timers
 from flowctl.scheduler.sweep import Sweep
-from flowctl.scheduler.tasks import Tasks
-from flowctl.scheduler.timers import Timers
+from flowctl.scheduler.tasks.admission import Admission
+from flowctl.scheduler.tasks.capacity import Capacity
+from flowctl.scheduler.tasks.deferrals import Deferrals
+from flowctl.scheduler.tasks.judging import Judging
+from flowctl.scheduler.tasks.past import PastWaits
+from flowctl.scheduler.tasks.progress import TaskProgress
 from flowctl.spec.jobs import Message
 
 _BUDGET = 0.02  # seconds of deciding before a commit, so that a backlog delays nobody for long
@@ -58,9 +58,11 @@ class Decider:
         )
         deferrals = Deferrals(outgoing, capacity)
         past = PastWaits(journal, registry, agenda)
-        tasks = Tasks(journal, registry, agenda, timers, capacity, admission, deferrals, past)
+        tasks = TaskProgress(
+            journal, registry, agenda, timers, capacity, admission, deferrals, past
+        )
         endings = Endings(journal, registry, agenda, timers, outgoing, deferrals)
-        runs = Runs(
+        runs = RunBuilder(
             journal,
             registry,
             agenda,

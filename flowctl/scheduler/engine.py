@@ -14,9 +14,9 @@ from flowctl.models.columns import now
 from flowctl.models.database import Database, Deadlock, Dropped, Duplicate
 from flowctl.models.transitions import scheduling
 from flowctl.scheduler.decider import Decider
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.outgoing import Outgoing
-from flowctl.scheduler.quarantine import Quarantine
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.outgoing import Outgoing
+from flowctl.scheduler.state.quarantine import Quarantine
 from flowctl.spec.errors import DatabaseFault, Unavailable
 from flowctl.spec.jobs import Message
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from flowctl.models.transitions import attempts, inbox
-from flowctl.scheduler.admission import Admission
-from flowctl.scheduler.agenda import Agenda
-from flowctl.scheduler.capacity import Capacity
-from flowctl.scheduler.journal import Journal
 from flowctl.scheduler.loading import Loader
-from flowctl.scheduler.outgoing import Outgoing
-from flowctl.scheduler.planner import Planner
-from flowctl.scheduler.registry import Registry
-from flowctl.scheduler.tasks import Tasks
+from flowctl.scheduler.runs.planner import Planner
+from flowctl.scheduler.state.agenda import Agenda
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.outgoing import Outgoing
+from flowctl.scheduler.state.registry import Registry
+from flowctl.scheduler.tasks.admission import Admission
+from flowctl.scheduler.tasks.capacity import Capacity
+from flowctl.scheduler.tasks.progress import TaskProgress
 from flowctl.spec.jobs import Message
 from flowctl.spec.progress import FolderRead, Look, News, Succeeded, TicksFound
 
@@ -27,7 +27,7 @@ class Intake:
         outgoing: Outgoing,
         capacity: Capacity,
         admission: Admission,
-        tasks: Tasks,
+        tasks: TaskProgress,
         loader: Loader,
         planner: Planner,
     ) -> None:

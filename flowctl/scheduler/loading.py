@@ -7,15 +7,15 @@ from collections.abc import Collection, Iterable
 
 from flowctl.models.database import Row
 from flowctl.models.transitions import attempts, dags, scheduling
-from flowctl.scheduler.agenda import Agenda
-from flowctl.scheduler.capacity import Capacity
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.past import PastWaits
-from flowctl.scheduler.quarantine import Quarantine
-from flowctl.scheduler.registry import Registry
-from flowctl.scheduler.runs import Contents, Runs
-from flowctl.scheduler.state import Dag
-from flowctl.scheduler.tasks import Tasks
+from flowctl.scheduler.runs.builder import Contents, RunBuilder
+from flowctl.scheduler.state.agenda import Agenda
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.quarantine import Quarantine
+from flowctl.scheduler.state.records import Dag
+from flowctl.scheduler.state.registry import Registry
+from flowctl.scheduler.tasks.capacity import Capacity
+from flowctl.scheduler.tasks.past import PastWaits
+from flowctl.scheduler.tasks.progress import TaskProgress
 from flowctl.spec.states import RunState
 
 
@@ -34,8 +34,8 @@ class Loader:
         quarantine: Quarantine,
         capacity: Capacity,
         past: PastWaits,
-        tasks: Tasks,
-        runs: Runs,
+        tasks: TaskProgress,
+        runs: RunBuilder,
     ) -> None:
         self._journal, self._registry, self._agenda = journal, registry, agenda
         self._quarantine, self._capacity = quarantine, capacity

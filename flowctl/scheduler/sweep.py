@@ -9,14 +9,14 @@ from flowctl.config import settings
 from flowctl.models.transitions import runs, scheduling
 from flowctl.rules.run_graph import RunGraph
 from flowctl.rules.trigger_rules import Verdict
-from flowctl.scheduler.admission import Admission
-from flowctl.scheduler.agenda import Agenda
-from flowctl.scheduler.capacity import Capacity
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.quarantine import Quarantine
-from flowctl.scheduler.registry import Registry
-from flowctl.scheduler.state import Run
-from flowctl.scheduler.timers import Timers
+from flowctl.scheduler.state.agenda import Agenda
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.quarantine import Quarantine
+from flowctl.scheduler.state.records import Run
+from flowctl.scheduler.state.registry import Registry
+from flowctl.scheduler.state.timers import Timers
+from flowctl.scheduler.tasks.admission import Admission
+from flowctl.scheduler.tasks.capacity import Capacity
 from flowctl.spec.states import LIVE_STATES, TaskState
 
 log = logging.getLogger(__name__)

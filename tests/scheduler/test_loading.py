@@ -12,9 +12,10 @@ from flowctl.models.columns import now
 from flowctl.models.schema.tables import dag_run
 from flowctl.models.transitions import changes, dag_files, dags, inbox, runs, scheduling
 from flowctl.rules.new_runs import ManualRun
-from flowctl.scheduler import agenda, decider
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.judging import Judging
+from flowctl.scheduler import decider
+from flowctl.scheduler.state import agenda
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.tasks.judging import Judging
 from flowctl.spec.dag import DagSpec, TaskSpec
 from flowctl.spec.errors import DatabaseFault
 from flowctl.spec.footprint import Footprint

@@ -7,7 +7,7 @@ import pytest
 
 from flowctl.models.schema.tables import dag_version, outbox
 from flowctl.models.transitions import changes, dag_files, dags, scheduling
-from flowctl.scheduler.judging import Judging
+from flowctl.scheduler.tasks.judging import Judging
 from flowctl.spec.dag import AssetCondition, AssetRef, Schedule, TaskSpec, TimetableSpec
 from flowctl.spec.records import AssetUpdate
 from flowctl.spec.states import RunState

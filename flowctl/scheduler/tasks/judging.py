@@ -5,13 +5,13 @@ from __future__ import annotations
 from flowctl.models.transitions import kept_xcoms, teardowns
 from flowctl.rules.run_graph import Instance, Node
 from flowctl.rules.trigger_rules import Verdict
-from flowctl.scheduler import expansion
-from flowctl.scheduler.admission import Admission
-from flowctl.scheduler.agenda import Agenda
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.past import PastWaits
-from flowctl.scheduler.state import Run, Ticket
-from flowctl.scheduler.tasks import Tasks
+from flowctl.scheduler.state.agenda import Agenda
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.records import Run, Ticket
+from flowctl.scheduler.tasks import expansion
+from flowctl.scheduler.tasks.admission import Admission
+from flowctl.scheduler.tasks.past import PastWaits
+from flowctl.scheduler.tasks.progress import TaskProgress
 from flowctl.spec.states import TaskState
 
 
@@ -19,7 +19,12 @@ class Judging:
     """Applies trigger rules, expansions, stops and waits for the past to a task's instances."""
 
     def __init__(
-        self, journal: Journal, agenda: Agenda, admission: Admission, past: PastWaits, tasks: Tasks
+        self,
+        journal: Journal,
+        agenda: Agenda,
+        admission: Admission,
+        past: PastWaits,
+        tasks: TaskProgress,
     ) -> None:
         self._journal, self._agenda, self._admission = journal, agenda, admission
         self._past, self._tasks = past, tasks

@@ -10,9 +10,9 @@ from flowctl.models.transitions import scheduling
 from flowctl.rules import limits
 from flowctl.rules.limits import Limit, Slots
 from flowctl.rules.versions import dialect
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.state import Run, Ticket
-from flowctl.scheduler.timers import Timers
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.records import Run, Ticket
+from flowctl.scheduler.state.timers import Timers
 from flowctl.spec.dag import DagSpec, TaskSpec
 
 _UNLOADED = 0  # stands for the tasks of runs that are not loaded; no attempt has this number

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from flowctl.rules.run_graph import Instance
-from flowctl.scheduler import admission
-from flowctl.scheduler.capacity import Capacity
-from flowctl.scheduler.outgoing import Outgoing
-from flowctl.scheduler.state import Run
+from flowctl.scheduler.state.outgoing import Outgoing
+from flowctl.scheduler.state.records import Run
+from flowctl.scheduler.tasks import admission
+from flowctl.scheduler.tasks.capacity import Capacity
 from flowctl.spec.progress import ForgetTrigger, WatchTrigger
 
 

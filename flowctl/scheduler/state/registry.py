@@ -6,9 +6,9 @@ from collections.abc import Collection
 
 from flowctl.models.transitions import dags
 from flowctl.rules.run_graph import Instance
-from flowctl.scheduler.agenda import Agenda
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.state import Dag, Run, RunQueue
+from flowctl.scheduler.state.agenda import Agenda
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.records import Dag, Run, RunQueue
 from flowctl.spec.dag import DagSpec
 
 

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
 from flowctl.rules.run_graph import Node
-from flowctl.scheduler.state import Dag, Run
+from flowctl.scheduler.state.records import Dag, Run
 
 _BATCH = 1000  # rows of runs and task instances; a larger run is a batch by itself
 

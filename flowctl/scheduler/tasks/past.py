@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from flowctl.models.transitions import scheduling
 from flowctl.rules.run_graph import Node
-from flowctl.scheduler.agenda import Agenda
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.registry import Registry
-from flowctl.scheduler.state import Dag, Run
+from flowctl.scheduler.state.agenda import Agenda
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.records import Dag, Run
+from flowctl.scheduler.state.registry import Registry
 from flowctl.spec.states import ACTIVE_RUN_STATES
 
 

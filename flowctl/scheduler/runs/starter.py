@@ -6,12 +6,12 @@ import heapq
 
 from flowctl.models.transitions import scheduling
 from flowctl.rules import reasons
-from flowctl.scheduler import past
-from flowctl.scheduler.agenda import Agenda
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.registry import Registry
-from flowctl.scheduler.runs import Runs
-from flowctl.scheduler.state import Dag, RunQueue
+from flowctl.scheduler.runs.builder import RunBuilder
+from flowctl.scheduler.state.agenda import Agenda
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.records import Dag, RunQueue
+from flowctl.scheduler.state.registry import Registry
+from flowctl.scheduler.tasks import past
 from flowctl.spec.states import RunState
 
 _AT_ONCE = 16  # then other DAGs have their turn
@@ -20,7 +20,9 @@ _AT_ONCE = 16  # then other DAGs have their turn
 class RunStarter:
     """Serves a DAG's run queues: its own, and one for each of its backfills."""
 
-    def __init__(self, journal: Journal, registry: Registry, agenda: Agenda, runs: Runs) -> None:
+    def __init__(
+        self, journal: Journal, registry: Registry, agenda: Agenda, runs: RunBuilder
+    ) -> None:
         self._journal, self._registry, self._agenda, self._runs = journal, registry, agenda, runs
 
     def review(self, dag: Dag) -> None:

@@ -10,8 +10,8 @@ from flowctl.rules import mapping
 from flowctl.rules.mapping import Item
 from flowctl.rules.run_graph import ENDINGS, Instance, Node
 from flowctl.rules.trigger_rules import Verdict
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.state import Run
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.records import Run
 from flowctl.spec.states import FAILED_STATES, TaskState
 
 _GONE = TaskState.REMOVED, "the expansion no longer has the item that it was made for"

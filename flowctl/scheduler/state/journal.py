@@ -12,7 +12,7 @@ from typing import Any
 from flowctl.models.database import Conn, Database
 from flowctl.models.transitions import scheduling
 from flowctl.rules.run_graph import Instance
-from flowctl.scheduler.state import Run
+from flowctl.scheduler.state.records import Run
 from flowctl.spec.states import FINISHED_STATES, TaskState
 
 _MOST_RUNS = 32  # in one step, since each takes statements of its own

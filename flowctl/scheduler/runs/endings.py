@@ -10,13 +10,13 @@ from flowctl.rules.run_graph import Instance, Node
 from flowctl.rules.subscriptions import subscribers
 from flowctl.rules.versions import dialect
 from flowctl.rules.waiting import listed
-from flowctl.scheduler.agenda import Agenda
-from flowctl.scheduler.deferrals import Deferrals
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.outgoing import Outgoing
-from flowctl.scheduler.registry import Registry
-from flowctl.scheduler.state import Run
-from flowctl.scheduler.timers import Timers
+from flowctl.scheduler.state.agenda import Agenda
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.outgoing import Outgoing
+from flowctl.scheduler.state.records import Run
+from flowctl.scheduler.state.registry import Registry
+from flowctl.scheduler.state.timers import Timers
+from flowctl.scheduler.tasks.deferrals import Deferrals
 from flowctl.spec.events import Event
 from flowctl.spec.progress import Look
 from flowctl.spec.states import FINISHED_STATES, RunState, RunType

@@ -9,12 +9,12 @@ from flowctl.models.transitions import pokes, runs
 from flowctl.rules import jobs, reasons
 from flowctl.rules.limits import Limit, Slots
 from flowctl.rules.run_graph import Instance
-from flowctl.scheduler.capacity import Capacity
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.outgoing import Outgoing
-from flowctl.scheduler.registry import Registry
-from flowctl.scheduler.state import Run, Ticket
-from flowctl.scheduler.timers import Timers
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.outgoing import Outgoing
+from flowctl.scheduler.state.records import Run, Ticket
+from flowctl.scheduler.state.registry import Registry
+from flowctl.scheduler.state.timers import Timers
+from flowctl.scheduler.tasks.capacity import Capacity
 from flowctl.spec.jobs import AttemptJob
 from flowctl.spec.progress import Launch
 from flowctl.spec.records import TaskInfo

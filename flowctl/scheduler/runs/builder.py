@@ -11,17 +11,17 @@ from flowctl.models.transitions import attempts, runs, scheduling
 from flowctl.rules import reasons
 from flowctl.rules.graph import graph_of
 from flowctl.rules.run_graph import Instance, RunGraph
-from flowctl.scheduler.agenda import Agenda
-from flowctl.scheduler.capacity import Capacity
-from flowctl.scheduler.deferrals import Deferrals
-from flowctl.scheduler.endings import Endings
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.outgoing import Outgoing
-from flowctl.scheduler.past import PastWaits
-from flowctl.scheduler.registry import Registry
-from flowctl.scheduler.state import Dag, Run, RunQueue, Waiting
-from flowctl.scheduler.tasks import Tasks
-from flowctl.scheduler.timers import Timers
+from flowctl.scheduler.runs.endings import Endings
+from flowctl.scheduler.state.agenda import Agenda
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.outgoing import Outgoing
+from flowctl.scheduler.state.records import Dag, Run, RunQueue, Waiting
+from flowctl.scheduler.state.registry import Registry
+from flowctl.scheduler.state.timers import Timers
+from flowctl.scheduler.tasks.capacity import Capacity
+from flowctl.scheduler.tasks.deferrals import Deferrals
+from flowctl.scheduler.tasks.past import PastWaits
+from flowctl.scheduler.tasks.progress import TaskProgress
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.progress import Reconcile
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState, RunType
@@ -35,7 +35,7 @@ class Contents(NamedTuple):
     spec: DagSpec
 
 
-class Runs:
+class RunBuilder:
     """Builds what is remembered of a run from its rows, and sets all of its waits going."""
 
     def __init__(
@@ -48,7 +48,7 @@ class Runs:
         capacity: Capacity,
         deferrals: Deferrals,
         past: PastWaits,
-        tasks: Tasks,
+        tasks: TaskProgress,
         endings: Endings,
         *,
         serials: Iterator[int],

@@ -8,13 +8,13 @@ import msgspec
 
 from flowctl.models.transitions import assets, dags, runs, scheduling
 from flowctl.rules import asset_conditions, handover, jobs, new_runs
-from flowctl.scheduler.agenda import Agenda
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.outgoing import Outgoing
-from flowctl.scheduler.registry import Registry
-from flowctl.scheduler.runs import Runs
-from flowctl.scheduler.state import Dag
-from flowctl.scheduler.timers import Timers
+from flowctl.scheduler.runs.builder import RunBuilder
+from flowctl.scheduler.state.agenda import Agenda
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.outgoing import Outgoing
+from flowctl.scheduler.state.records import Dag
+from flowctl.scheduler.state.registry import Registry
+from flowctl.scheduler.state.timers import Timers
 from flowctl.spec.jobs import TicksJob
 from flowctl.spec.progress import FindTicks, TicksFound
 from flowctl.spec.records import AssetEventInfo, RunInfo, Tick
@@ -32,7 +32,7 @@ class Planner:
         agenda: Agenda,
         timers: Timers,
         outgoing: Outgoing,
-        runs: Runs,
+        runs: RunBuilder,
         serials: Iterator[int],
     ) -> None:
         self._journal, self._registry, self._agenda = journal, registry, agenda

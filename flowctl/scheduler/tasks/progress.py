@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from flowctl.rules.run_graph import Instance
-from flowctl.scheduler.admission import Admission
-from flowctl.scheduler.agenda import Agenda
-from flowctl.scheduler.capacity import Capacity
-from flowctl.scheduler.deferrals import Deferrals
-from flowctl.scheduler.journal import Journal
-from flowctl.scheduler.past import PastWaits
-from flowctl.scheduler.registry import Registry
-from flowctl.scheduler.state import Run
-from flowctl.scheduler.timers import Timers
+from flowctl.scheduler.state.agenda import Agenda
+from flowctl.scheduler.state.journal import Journal
+from flowctl.scheduler.state.records import Run
+from flowctl.scheduler.state.registry import Registry
+from flowctl.scheduler.state.timers import Timers
+from flowctl.scheduler.tasks.admission import Admission
+from flowctl.scheduler.tasks.capacity import Capacity
+from flowctl.scheduler.tasks.deferrals import Deferrals
+from flowctl.scheduler.tasks.past import PastWaits
 from flowctl.spec.progress import Ended
 from flowctl.spec.states import FINISHED_STATES, LIVE_STATES, TaskState
 
 
-class Tasks:
+class TaskProgress:
     """Gives each instance what its state waits for: a verdict, a slot, a time or a trigger."""
 
     def __init__(

@@ -1,0 +1,1 @@
+"""Makes runs, starts them and ends them."""
