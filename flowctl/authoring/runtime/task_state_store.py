@@ -9,7 +9,7 @@ from typing import Any
 
 from flowctl.authoring import link
 from flowctl.authoring.asynchronous import in_thread
-from flowctl.authoring.secrets import hiding, redaction
+from flowctl.authoring.secrets import hiding
 from flowctl.spec.requests import GetStore, SetStore
 
 NEVER_EXPIRE = timedelta.max
@@ -37,7 +37,7 @@ class TaskStateStore:
         if value is None:
             raise ValueError("A task's state store cannot hold None. Delete the key instead.")
         expiry = None if retention is None else time.time() + retention.total_seconds()
-        secrets = sorted(redaction.secrets_held_by(value))
+        secrets = sorted(hiding.secrets_held_by(value))
         self._save(self._entries() | {key: [value, expiry, *secrets]})
 
     def delete(self, key: str) -> None:
