@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from flowctl.authoring.exceptions import AirflowException, AirflowNotFoundException
+from flowctl.authoring.secrets import hiding
 from flowctl.authoring.secrets.hook import BaseHook
 
 if TYPE_CHECKING:
@@ -141,7 +142,10 @@ class HttpHook(BaseHook):
 
     def check_response(self, response: requests.Response) -> None:
         if not response.ok:
-            self.log.info("Status %d: %s", response.status_code, response.text[:_BODY_IN_ERROR])
+            body = hiding.redact(
+                response.text[: 100 * _BODY_IN_ERROR]
+            )  # before a cut can split one
+            self.log.info("Status %d: %s", response.status_code, body[:_BODY_IN_ERROR])
             raise HttpError(response)
 
     def test_connection(self) -> tuple[bool, str]:
