@@ -101,6 +101,7 @@ class Triggers:
                 host.note_response()
             case Fired(key) if each := host.members.get(key):
                 message.error = message.error and masker.text(message.error)
+                each.resume.secrets += masker.found_in_json(message.event or "")
                 self._fire(each, message)
             case TriggerLog(key) if each := host.members.get(key):
                 await self._log(each.job, masker, message.text)

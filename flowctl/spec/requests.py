@@ -155,6 +155,7 @@ class TriggerRun(Request[RunInfo]):
     note: str | None = None
     reset: bool = False
     fail_if_paused: bool = False
+    secrets: list[str] = []  # those in `conf`, filled in by the runner
     token: str = field(default_factory=_new_token)
 
 
