@@ -1,5 +1,7 @@
 """Runs a real DAG's tasks in this process, one at a time, in the order that a test chooses."""
 
+import gc
+
 from flowctl.app.trials import blocking, inline
 from flowctl.authoring import link
 from flowctl.authoring.definition.describe import describe
@@ -41,9 +43,11 @@ class RealTasks:
             sealed = self.bench.tasks()[name].resume
             job.resume = sealed and attempts.open_resume(sealed)
             before = link.connect(lambda request, job=job: self._answer(job, request))
+            gc.freeze()  # or each task's exit would search all of pytest's heap for open files
             try:
                 inline.run(job, self.dag, results.append, test_mode=False)
             finally:
+                gc.unfreeze()
                 link.connect(before)
             end = results[-1]
             fields = ("reason", "may_retry", "xcoms", "skip", "resume", "wake_at")
