@@ -68,7 +68,7 @@ class DagRecord(Record, frozen=True):
 
     @property
     def last_tick(self) -> Tick | None:
-        return msgspec.json.decode(self.last_tick_json or "null", type=Tick | None)  # type: ignore[no-any-return]
+        return msgspec.json.decode(self.last_tick_json, type=Tick) if self.last_tick_json else None
 
 
 class VersionRecord(Record, frozen=True):

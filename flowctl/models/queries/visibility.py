@@ -34,11 +34,11 @@ def restricted(statement: Statement, scope: Scope) -> Statement:
         test = _is_visible(source, dag_ids)
         return None if test is None else sa.select(source).where(test).subquery()
 
-    def replacement(part: Any, **_: Any) -> Any:
-        if _is_table(part):
-            return part if (rows := visible_rows(part)) is None else rows
-        if isinstance(part, sa.Column) and _is_table(part.table):
-            return part if (rows := visible_rows(part.table)) is None else rows.c[part.key]
+    def replacement(element: Any, **kw: Any) -> Any:
+        if _is_table(element):
+            return element if (rows := visible_rows(element)) is None else rows
+        if isinstance(element, sa.Column) and _is_table(element.table):
+            return element if (rows := visible_rows(element.table)) is None else rows.c[element.key]
         return None
 
     return cast(Statement, replacement_traverse(cast(Any, statement), {}, replacement))

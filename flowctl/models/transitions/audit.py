@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from flowctl.models.columns import now
 from flowctl.models.database import Conn
-from flowctl.models.queries.listing import Listing
+from flowctl.models.queries.paging import Listing
 from flowctl.models.schema.tables import audit
 from flowctl.spec.dag import MAX_ID_LENGTH
 from flowctl.spec.scope import ALL_DAGS, Scope
