@@ -181,8 +181,8 @@ class Host:
                 return callbacks.run(job, dag)
             if isinstance(job, jobs.TicksJob):
                 return ticks.run(job, self._dag(job.file, job.dag_id))
-        except NotLoaded as error:
-            return Done(error=str(error), lost=True)  # the file may come back
+        except NotLoaded as error:  # the file may come back
+            return Done(error=str(error), lost=True, outage=error.may_retry)
         except Invalid as error:
             return Done(error=str(error))
         from flowctl.host.tasks import mail
