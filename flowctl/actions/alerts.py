@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from flowctl.models.database import Conn, Database
-from flowctl.models.transitions import audit, callbacks, outbox
+from flowctl.models.queries.alerts import ALERTS, FAILING
+from flowctl.models.queries.reader import Reader
+from flowctl.models.transitions import audit, outbox
 from flowctl.models.transitions.audit import Actor
 from flowctl.spec.errors import NotFound
 
@@ -15,7 +17,7 @@ def drop(db: Database, actor: Actor, ids: Sequence[int]) -> None:
 
     def work(conn: Conn) -> None:
         for pk in set(ids):
-            row = callbacks.FAILING.first(conn, {"id": pk})
+            row = ALERTS.first(Reader(conn, actor.scope), {"id": pk, **FAILING})
             if row is None:
                 raise NotFound(f"There is no failing alert {pk}. See `flowctl alerts list`.")
             outbox.remove(conn, pk)

@@ -174,3 +174,11 @@ def consume(conn: Conn, dag_pk: int, event_pks: Iterable[int], run_pk: int) -> i
         conn.execute(taking.where(asset_delivery.c.event_pk.in_(batch))).rowcount
         for batch in batches(event_pks)
     )
+
+
+def unqueue(conn: Conn, dag_pk: int, event_pks: Iterable[int]) -> None:
+    """Those of the events that still wait for a run of the DAG will start none."""
+    free = (asset_delivery.c.dag_pk == dag_pk) & asset_delivery.c.run_pk.is_(None)
+    for batch in batches(event_pks):
+        conn.execute(asset_delivery.delete().where(free, asset_delivery.c.event_pk.in_(batch)))
+    inbox.post(conn, "dag", [dag_pk])
