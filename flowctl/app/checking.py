@@ -13,12 +13,14 @@ from flowctl.code import oneshot
 from flowctl.config import discovery, settings
 from flowctl.models import database, scratch
 from flowctl.models.database import Database
+from flowctl.models.queries.pools import POOLS
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.secrets import CONNECTIONS, VARIABLES
 from flowctl.models.schema import migration
-from flowctl.models.secrets import connections, variables
-from flowctl.models.transitions import pools
 from flowctl.spec.errors import Unavailable
 from flowctl.spec.jobs import Parsed
 from flowctl.spec.providers import how_to_install
+from flowctl.spec.scope import ALL_DAGS
 
 _IN_ENVIRONMENT = {"connection": "CONN", "variable": "VAR"}
 
@@ -124,10 +126,12 @@ def _exists(kind: str, name: str, db: Database | None) -> bool:
             return True  # only a host could ask it, and a check should fetch no secret
     if db is None or kind == "provider":
         return False
-    with db.read() as conn:
-        if kind == "variable":
-            return name in variables.keys(conn, name)
-        return bool((pools.find if kind == "pool" else connections.stored)(conn, name))
+    reader = Reader(db, ALL_DAGS)
+    if kind == "variable":
+        return bool(VARIABLES.first(reader, {"key": name}))
+    if kind == "pool":
+        return bool(POOLS.first(reader, {"name": name}))
+    return bool(CONNECTIONS.first(reader, {"conn_id": name}))
 
 
 def _how_to_supply(kind: str, name: str) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import json
 import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -16,10 +15,14 @@ from prometheus_client.registry import Collector
 from flowctl.config import settings
 from flowctl.models import database
 from flowctl.models.columns import now
-from flowctl.models.database import Conn, Database, Row
-from flowctl.models.queries import figures
-from flowctl.models.transitions import attempts, pools, scheduling, services
+from flowctl.models.database import Database
+from flowctl.models.queries import attempts, metrics, pools, services
+from flowctl.models.queries.dag_files import FILES
+from flowctl.models.queries.metrics import AttemptFigures
+from flowctl.models.queries.pools import POOLS
+from flowctl.models.queries.reader import Reader
 from flowctl.spec.errors import Invalid, Unavailable
+from flowctl.spec.scope import ALL_DAGS
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +61,14 @@ def _gauges(name: str, text: str, label: str, values: Mapping[str, float]) -> Me
 class _History:
     """Counts what has happened since this process started, on any machine."""
 
-    def __init__(self, conn: Conn) -> None:
-        self._newest = figures.newest_attempt(conn)
+    def __init__(self, reader: Reader) -> None:
+        self._newest = metrics.newest_attempt(reader)
         # For each attempt that was live at the last look, whether it had started.
-        self._live = {r.id: bool(r.runner_id) for r in attempts.live(conn) if r.id <= self._newest}
+        self._live = {
+            each.id: bool(each.runner_id)
+            for each in metrics.live_attempts(reader)
+            if each.id <= self._newest
+        }
         self._until = now()
         self._delay = Histogram(
             "flowctl_scheduling_delay_seconds",
@@ -77,19 +84,19 @@ class _History:
         self._attempts = Counter("flowctl_attempts", "By outcome.", labels, registry=None)
         self._runs = Counter("flowctl_runs_ended", "By outcome.", labels, registry=None)
 
-    def catch_up(self, conn: Conn) -> None:
+    def catch_up(self, reader: Reader) -> None:
         unseen = set(self._live)
-        for row in figures.attempts_since(conn, self._newest, list(self._live)):
+        for row in metrics.attempts_since(reader, self._newest, list(self._live)):
             unseen.discard(row.id)
             self._count(row)
         for pk in unseen:  # given back, or deleted
             del self._live[pk]
         until = max(self._until, now() - _COMMITTED_IN)
-        for dag_id, state, count in figures.runs_ended(conn, self._until, until):
+        for (dag_id, state), count in metrics.runs_ended(reader, self._until, until).items():
             self._runs.labels(dag_id, state).inc(count)
         self._until = until
 
-    def _count(self, row: Row) -> None:
+    def _count(self, row: AttemptFigures) -> None:
         self._newest = max(self._newest, row.id)
         if not self._live.pop(row.id, False) and row.started_at:
             delay = max(0, (row.started_at - row.ready_at).total_seconds())
@@ -98,7 +105,7 @@ class _History:
             self._live[row.id] = bool(row.started_at)
             return
         self._attempts.labels(row.dag_id, row.state).inc()
-        if row.started_at:
+        if row.started_at and row.ended_at:
             self._duration.observe(max(0, (row.ended_at - row.started_at).total_seconds()))
 
     def collect(self) -> Iterator[Metric]:
@@ -108,17 +115,17 @@ class _History:
 
 class Figures(Collector):
     def __init__(self, db: Database, is_leading: Callable[[], bool]) -> None:
-        self._db, self._is_leading = db, is_leading
+        self._reader, self._is_leading = Reader(db, ALL_DAGS), is_leading
         self._one_at_a_time = threading.Lock()
-        with db.read() as conn:
-            self._history = _History(conn)
+        self._history = _History(self._reader)
 
     def collect(self) -> Iterator[Metric]:
         found: list[Metric] = []
+        reader = self._reader
         try:
-            with self._one_at_a_time, self._db.read() as conn:
-                self._history.catch_up(conn)
-                found = [*_services(conn), *_work(conn), *_files(conn)]
+            with self._one_at_a_time:
+                self._history.catch_up(reader)
+                found = [*_services(reader), *_work(reader), *_files(reader)]
         except Unavailable:
             pass
         yield _gauge("database_up", "Whether the database answered.", bool(found))
@@ -127,40 +134,42 @@ class Figures(Collector):
         yield from self._history.collect()
 
 
-def _services(conn: Conn) -> Iterator[Metric]:
-    silence = services.lease(conn).silence
+def _services(reader: Reader) -> Iterator[Metric]:
+    silence = services.lease(reader).silence
     yield _gauge("scheduler_silence_seconds", "Since the leader's loop last reported.", silence)
-    alive = [row for row in services.runners(conn) if services.is_responsive(row)]
+    alive = [row for row in services.runners(reader) if row.is_responsive]
     standbys = sum(row.concurrency == 0 for row in alive)
     yield _gauge("standby_schedulers", "Ready to take over.", standbys)
     workers, slots = collections.Counter[str](), collections.Counter[str]()
     for row in alive:
-        for queue in json.loads(row.queues or "[]"):
+        for queue in row.queues:
             workers[queue] += 1
-            slots[queue] += row.concurrency
+            slots[queue] += row.concurrency or 0
     yield _gauges("workers", "That listen to each queue.", "queue", workers)
     yield _gauges("worker_slots", "The sum of their concurrency.", "queue", slots)
 
 
-def _work(conn: Conn) -> Iterator[Metric]:
-    config, counts = settings.current(), figures.tasks_under_way(conn)
+def _work(reader: Reader) -> Iterator[Metric]:
+    config, counts = settings.current(), metrics.tasks_under_way(reader)
     tasks = GaugeMetricFamily("flowctl_tasks", "Under way.", labels=["queue", "state"])
     for queue in sorted({config.get("operators", "default_queue"), *(key[0] for key in counts)}):
-        for state in figures.UNDER_WAY:
+        for state in metrics.UNDER_WAY:
             tasks.add_metric([queue, state.value], counts.get((queue, state), 0))
     yield tasks
-    yield _gauges("runs", "Under way.", "state", figures.active_runs(conn))
+    yield _gauges("runs", "Under way.", "state", metrics.active_runs(reader))
     yield _gauge("slots", "[core] parallelism.", config.integer("core", "parallelism"))
-    yield _gauge("slots_used", "Of those.", sum(row.holds_slot for row in attempts.live(conn)))
-    rows, usage = scheduling.pools(conn), pools.usage(conn)
-    sizes = {name: row.slots for name, row in rows.items()}
+    yield _gauge("slots_used", "Of those.", attempts.by_runner(reader, holds_slot=True).total())
+    rows, usage = POOLS.rows(reader), pools.usage(reader)
+    sizes = {row.name: row.slots for row in rows}
     yield _gauges("pool_slots", "In each pool; -1 is no limit.", "pool", sizes)
-    used = {name: usage[name].occupied(row) for name, row in rows.items()}
+    used = {row.name: usage[row.name].occupied(row) for row in rows}
     yield _gauges("pool_slots_used", "Of those.", "pool", used)
 
 
-def _files(conn: Conn) -> Iterator[Metric]:
-    rows = figures.files(conn)
+def _files(reader: Reader) -> Iterator[Metric]:
+    rows = FILES.rows(reader)
     seconds = {row.path: row.parse_seconds for row in rows}
     yield _gauges("dag_file_parse_seconds", "Of each file's latest reading.", "file", seconds)
-    yield _gauge("import_errors", "Files that cannot be read.", sum(row.failed for row in rows))
+    yield _gauge(
+        "import_errors", "Files that cannot be read.", sum(row.error is not None for row in rows)
+    )
