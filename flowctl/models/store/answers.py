@@ -192,7 +192,7 @@ def trigger(conn: Conn, wanted: r.TriggerRun, by: str) -> RunInfo:
     row = dags.get(conn, wanted.dag_id)
     if wanted.fail_if_paused and row.is_paused:
         raise Invalid(f"DAG {row.dag_id!r} is paused.")
-    names = ("run_id", "logical_date", "data_interval", "run_after", "conf", "note")
+    names = ("run_id", "logical_date", "data_interval", "run_after", "conf", "secrets", "note")
     fields = msgspec.structs.asdict(wanted)
     request = ManualRun(triggered_by="operator", **{name: fields[name] for name in names})
     try:
