@@ -1,0 +1,240 @@
+"""Every operation of the Store can cross a network, and can be sent twice."""
+
+import json
+from datetime import timedelta
+from typing import get_type_hints
+
+import msgspec
+import pytest
+from msgspec import msgpack
+
+from flowctl.app.trials.blocking import run_now, store_on
+from flowctl.models.columns import now
+from flowctl.models.schema.tables import attempt, metadata, task_instance
+from flowctl.models.secrets import sealing, variables
+from flowctl.models.transitions import attempts, services
+from flowctl.spec import requests as r
+from flowctl.spec import store as m
+from flowctl.spec.dag import AssetRef, TaskSpec
+from flowctl.spec.footprint import digest
+from flowctl.spec.jobs import Fired, Result, Resume
+from flowctl.spec.progress import Details
+from flowctl.spec.records import AssetUpdate, XCom
+from flowctl.spec.states import RunState, TaskState
+
+SECRET = "hunter2-hunter2"
+READS = {"held", "open_resume", "variables_changed", "may_call_back"}
+CASES = {}
+
+
+def case(operation):
+    """Registers a function that readies the database and returns the message to send."""
+
+    def register(make):
+        CASES[make.__name__] = operation, make
+        return make
+
+    return register
+
+
+@pytest.fixture
+def job(bench):
+    """A running attempt, whose task has a callback and a mail for its failure."""
+    task = TaskSpec("a", callbacks=["failure"], email=["ops@example.invalid"])
+    bench.define(task, "b", edges="a>b")
+    bench.define("x", dag_id="other")
+    bench.do(services.register, bench.id, 1)
+    bench.do(variables.put, "token", SECRET)
+    bench.trigger()
+    yield bench.running.popitem()[1]
+    bench.restart()  # its scheduler was not told of what the test changed
+
+
+def send(bench, operation, message):
+    """As a store on another machine would: nothing is shared but bytes."""
+    hints = get_type_hints(getattr(m.Store, operation))
+    received = msgpack.decode(msgpack.encode(message), type=hints["message"])
+    reply = run_now(getattr(store_on(bench.db), operation)(received))
+    return msgpack.decode(msgpack.encode(reply), type=hints["return"])
+
+
+def contents(bench):
+    """Every row, decrypted, but for what only says when a runner was last heard of."""
+
+    def plain(value):
+        return sealing.opened(value) or value if isinstance(value, str) else value
+
+    found = {}
+    for name, table in metadata.tables.items():
+        # The inbox is a set of hints.
+        ignored = {"runner": "renewed", "inbox": "id"}.get(name)
+        columns = [column for column in table.c if column.name != ignored]
+        rows = [
+            repr([*map(plain, row)])
+            for row in bench.rows(table.select().with_only_columns(*columns))
+        ]
+        found[name] = sorted(set(rows) if name == "inbox" else rows)
+    return found
+
+
+def without_hint(reply):
+    return reply.news if isinstance(reply, m.Recorded) else reply
+
+
+@case("register")
+def a_new_worker(bench, job):
+    return m.Registration("worker", "far", 7, ["default"], 4)
+
+
+@case("renew")
+def a_lease(bench, job):
+    return m.RunnerId(bench.id)
+
+
+@case("unregister")
+def a_runner_that_leaves(bench, job):
+    return m.RunnerId(bench.id)
+
+
+@case("claim")
+def a_queued_attempt(bench, job):
+    with bench.db.write() as conn:
+        conn.execute(attempt.update().values(runner_id=None))
+        this = task_instance.c.id == job.ti.pk
+        conn.execute(task_instance.update().where(this).values(state=TaskState.QUEUED))
+    return m.Claim(bench.id, "far", job.attempt_id, ["default"])
+
+
+@case("held")
+def what_is_held(bench, job):
+    return m.RunnerId(bench.id)
+
+
+@case("open_resume")
+def a_sealed_state(bench, job):
+    return m.Sealed(bench.do(attempts.seal_resume, Resume(kind="defer", method="go_on")))
+
+
+@case("variables_changed")
+def a_changed_variable(bench, job):
+    return m.VariableDigests({"token": digest("older")})
+
+
+@case("report")
+def details(bench, job):
+    return m.Report(job, Details(now(), "far", 7, "{}"))
+
+
+@case("report")
+def a_wait(bench, job):
+    return m.Report(job, waiting_for="waiting for a process")
+
+
+@case("append_log")
+def a_chunk(bench, job):
+    return m.LogChunk(job.ti.pk, 1, "token", b"a line\n\xff")
+
+
+@case("keep_secrets")
+def a_secret_in_a_conf(bench, job):
+    return m.Secrets([SECRET])
+
+
+@case("keep_secrets")
+def a_secret_in_a_pushed_xcom(bench, job):
+    send(bench, "answer", m.Ask(r.PushXCom(XCom("k", json.dumps(SECRET))), job))
+    return m.Secrets([SECRET], pushed_by=job.ti.pk)
+
+
+@case("pause")
+def a_pause(bench, job):
+    return m.Pause(job=job, reason="poking", until=now() + timedelta(hours=1), most_waiting=1)
+
+
+@case("finish")
+def a_success_with_an_xcom_and_an_asset(bench, job):
+    made = {"xcoms": [XCom("return_value", "1")], "assets": [AssetUpdate(AssetRef("s", "s"))]}
+    return m.Finish(job=job, result=Result(TaskState.SUCCESS, **made))
+
+
+@case("finish")
+def a_failure_that_owes_alerts(bench, job):
+    return m.Finish(
+        job=job, result=Result(TaskState.FAILED, "no", callback="next"), runner_id=bench.id
+    )
+
+
+@case("finish")
+def a_deferral(bench, job):
+    return m.Finish(job=job, result=Result(TaskState.DEFERRED, resume=Resume(kind="defer")))
+
+
+@case("fire")
+def a_triggers_event(bench, job):
+    send(bench, "finish", a_deferral(bench, job))
+    return m.Fire(job=job, resume=Resume(kind="defer"), fired=Fired(job.attempt_id, "1"))
+
+
+@case("postpone")
+def a_broken_file(bench, job):
+    return m.Postponement(job, "d.py:1: SyntaxError")
+
+
+@case("give_back")
+def an_attempt_that_never_began(bench, job):
+    return m.AttemptIds([job.attempt_id])
+
+
+@case("touch")
+def an_announcement(bench, job):
+    return m.Change(job=job)
+
+
+@case("may_call_back")
+def a_callback_that_is_next(bench, job):
+    send(bench, "finish", a_failure_that_owes_alerts(bench, job))
+    return m.InlineCallback(bench.id, job.attempt_id)
+
+
+@case("end_callback")
+def a_callback_that_was_called(bench, job):
+    return msgspec.structs.replace(a_callback_that_is_next(bench, job), called=True)
+
+
+def pushed(bench, job):
+    send(bench, "answer", m.Ask(r.PushXCom(XCom("k", "1")), job))
+    return "k"
+
+
+WRITES = {
+    r.SetVariable: lambda bench, job: r.SetVariable("token", "another-secret"),
+    r.PushXCom: lambda bench, job: r.PushXCom(XCom("k", "1")),
+    r.DeleteXCom: lambda bench, job: r.DeleteXCom(pushed(bench, job)),
+    r.SetStore: lambda bench, job: r.SetStore('{"page": 2}'),
+    r.TriggerRun: lambda bench, job: r.TriggerRun("other"),
+    r.MarkTask: lambda bench, job: r.MarkTask(job.ti.pk, None),
+    r.MarkRun: lambda bench, job: r.MarkRun(job.run.pk, RunState.FAILED),
+}
+for kind, request in WRITES.items():
+    CASES[kind.__name__] = (
+        "answer",
+        lambda bench, job, request=request: m.Ask(request(bench, job), job, fenced=True),
+    )
+
+
+def test_every_operation_and_every_request_that_writes_has_a_case():
+    operations = {name for name in dir(m.Store) if not name.startswith("_")}
+    assert {operation for operation, _ in CASES.values()} == operations
+    assert set(WRITES) == set(r.WRITES)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_repeat_gets_the_same_reply_and_changes_nothing(bench, job, name):
+    operation, make = CASES[name]
+    message = make(bench, job)
+    before = contents(bench)
+    first, after_one = send(bench, operation, message), contents(bench)
+    second, after_two = send(bench, operation, message), contents(bench)
+    assert without_hint(second) == without_hint(first)
+    assert after_two == after_one
+    assert (after_one == before) == (operation in {*READS, "renew"})
