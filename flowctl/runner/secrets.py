@@ -51,7 +51,8 @@ def prepare_to_store(message: Message, masker: masking.Masker) -> list[str]:
             message.xcom.secret_spans = masker.spans(message.xcom.value)
         case r.TriggerRun():
             message.note = message.note and masker.text(message.note)
-            return masker.found_in_json(message.conf)
+            message.secrets = masker.found_in_json(message.conf)
+            return message.secrets
         case Reading():
             for dag in message.parsed.dags:
                 _hide_in_documentation(dag, masker)

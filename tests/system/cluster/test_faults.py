@@ -11,7 +11,7 @@ import psutil
 import pytest
 from aiosmtpd.controller import Controller
 
-from flowctl.models.schema.tables import callback
+from flowctl.models.schema.tables import outbox
 from tests.support.servers import free_port
 from tests.support.site import new_sqlite
 from tests.system.cluster.rig import Cluster, is_running
@@ -55,7 +55,7 @@ def test_a_killed_task_alerts_across_a_scheduler_restart(cluster, mailbox, name)
     cluster.start_scheduler()
     assert cluster.finished("alerting").state == "failed"
     cluster.marked("callback", name)
-    cluster.wait_for(lambda: mailbox and not cluster.rows(callback.select()))
+    cluster.wait_for(lambda: mailbox and not cluster.rows(outbox.select()))
     assert len(cluster.marks("callback", name)) == len(mailbox) == 1
     assert name in mailbox[0]
 
@@ -131,7 +131,7 @@ def test_a_callback_that_is_lost_with_its_host_is_repeated(cluster):
     runner_and_host(cluster)[1].kill()
     cluster.marked("callback", "lost", 2)
     cluster.open_gate("lost")
-    cluster.wait_for(lambda: not cluster.rows(callback.select()))
+    cluster.wait_for(lambda: not cluster.rows(outbox.select()))
 
 
 class Disk:
