@@ -25,7 +25,7 @@ from flowctl.models.secrets import variables
 from flowctl.models.store import answers
 from flowctl.models.transitions import (
     attempts,
-    callbacks,
+    outbox,
     xcoms,
 )
 from flowctl.spec import requests
@@ -178,7 +178,7 @@ def test_no_hot_query_scans_a_table(bench):
         (
             attempts.held_by(conn, bench.id),
             attempts.launches(conn, [job.attempt_id]),
-            callbacks.due(conn),
+            outbox.due(conn),
         )
     bench.restart()
     bench.advance(seconds=61)
