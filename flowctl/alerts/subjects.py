@@ -6,8 +6,8 @@ import msgspec
 
 from flowctl.models.database import Conn
 from flowctl.models.transitions import dags, runs
+from flowctl.rules import jobs
 from flowctl.spec.events import Event, Subject
-from flowctl.spec.jobs import DagFile
 
 
 def of(conn: Conn, event: Event) -> Subject | None:
@@ -19,5 +19,5 @@ def of(conn: Conn, event: Event) -> Subject | None:
         if not (task := runs.task_by_pk(conn, event.ti_pk)):
             return None
         ti = msgspec.structs.replace(runs.task_info(task), try_number=event.try_number or 0)
-    version = dags.spec(conn, run.version_pk).airflow_version
-    return Subject(DagFile(dags.get(conn, run.dag_id).path, version), runs.run_info(run), ti)
+    file = jobs.dag_file(dags.get(conn, run.dag_id).path, dags.spec(conn, run.version_pk))
+    return Subject(file, runs.run_info(run), ti)

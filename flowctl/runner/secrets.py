@@ -68,5 +68,6 @@ def prepare_to_store(message: Message, masker: masking.Masker) -> list[str]:
 
 def _hide_in_documentation(dag: DagSpec, masker: masking.Masker) -> None:
     dag.description = dag.description and masker.text(dag.description)
-    for each in (dag, *dag.tasks):
-        each.doc_md = each.doc_md and masker.text(each.doc_md)
+    dag.doc_md = dag.doc_md and masker.text(dag.doc_md)
+    for task in dag.tasks:
+        task.doc_md = task.doc_md and masker.text(task.doc_md)
