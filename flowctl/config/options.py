@@ -90,6 +90,9 @@ OPTIONS: dict[str, dict[str, Option]] = {
         "batch_asset_events": _switch(
             "", "Whether waiting asset events share one run. Unset: by Airflow version."
         ),
+        "ignore_first_depends_on_past_by_default": _switch(
+            "", "The default of `ignore_first_depends_on_past`. Unset: by Airflow version."
+        ),
         "leader_lease": _seconds(6, "Seconds of silence before a standby takes over."),
         "runner_lease": _seconds(90, "Seconds of silence before a remote runner counts as lost."),
         "sweep_interval": _seconds(60, "Seconds between checks of memory against the database."),
