@@ -38,6 +38,7 @@ class Sharing(NamedTuple):
 class Footprint(Data):
     files: dict[str, Stamp] = {}
     variables: dict[str, str] = {}  # digests of those read from the database
+    settings: str = ""  # the digest of the DAG defaults, once it is stored
     expires: datetime | None = None
     # Why its result cannot be checked later, in words that follow "because of".
     volatile: str | None = None
