@@ -21,10 +21,13 @@ import sqlalchemy as sa
 from benchmarks import history
 from flowctl.actions import Actor, credentials, users, variables
 from flowctl.models.database import Database
-from flowctl.models.queries import listings
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RUNS
+from flowctl.models.queries.tasks import TASKS
 from flowctl.models.schema import tables
 from flowctl.models.transitions import assets
 from flowctl.spec.dag import AssetRef
+from flowctl.spec.scope import ALL_DAGS
 from tests.support.site import Site
 
 CLIENTS = 50
@@ -107,8 +110,8 @@ class _Client(requests.Session):
 
 def _lists(site: Site, client: _Client) -> dict[str, float]:
     with site.db.read() as conn:
-        [wide] = listings.RUNS.rows(conn, {"dag_id": history.WIDE}, limit=1)
-        last = listings.TASKS.count(conn) - 100
+        [wide] = RUNS.rows(Reader(conn, ALL_DAGS), {"dag_id": history.WIDE}, limit=1)
+        last = TASKS.count(Reader(conn, ALL_DAGS)) - 100
     paths = {name: path.format(wide=wide.run_id, last=last) for name, path in LISTS.items()}
     return {
         f"list_{name}_ms": statistics.median(client.time_page(path) for _ in range(REPEATS))

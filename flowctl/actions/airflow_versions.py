@@ -8,12 +8,14 @@ from flowctl.actions import backlog
 from flowctl.code import oneshot
 from flowctl.config import discovery, stated_version
 from flowctl.models.columns import now
-from flowctl.models.database import Conn, Database, Row
-from flowctl.models.queries import listings
+from flowctl.models.database import Conn, Database
+from flowctl.models.queries import dags as dag_queries
+from flowctl.models.queries.dags import DAGS, DagRecord
+from flowctl.models.queries.reader import Reader
 from flowctl.models.transitions import audit, dag_files, dags, version_choices
 from flowctl.models.transitions.audit import Actor
 from flowctl.spec.airflow_version import AirflowVersion, Choice
-from flowctl.spec.dag import Schedule
+from flowctl.spec.dag import DagSpec, Schedule
 from flowctl.spec.errors import Conflict, Invalid
 from flowctl.spec.records import Tick
 
@@ -30,7 +32,7 @@ class Outlook(NamedTuple):
 
 
 class Effect(NamedTuple):
-    dag: Row
+    dag: DagRecord
     before: Outlook
     after: Outlook | None  # None while no file defines the DAG
 
@@ -39,17 +41,17 @@ def _choice(version: AirflowVersion) -> Choice:
     return Choice(version, "it was set with `flowctl dags set-airflow-version`", is_settled=True)
 
 
-def _switched_with(conn: Conn, dag_id: str) -> list[Row]:
+def _switched_with(reader: Reader, dag_id: str) -> list[DagRecord]:
     """The DAGs of one file switch together. One that has left the file goes alone."""
-    row = dags.get(conn, dag_id)
-    rows = listings.DAGS.rows(conn, {"path": row.path})
+    row = dag_queries.get(reader, dag_id)
+    rows = DAGS.rows(reader, {"path": row.path})
     return [row] if row.is_stale and not all(each.is_stale for each in rows) else rows
 
 
-def _outlook(row: Row, version: AirflowVersion, schedule: Schedule) -> Outlook:
+def _outlook(row: DagRecord, version: AirflowVersion, schedule: Schedule) -> Outlook:
     if schedule.timetable.kind == "custom":
         return Outlook(version, schedule, [], 0)
-    last, moment = dags.last_tick(row), now()
+    last, moment = row.last_tick, now()
     owed = backlog.owed(schedule, last, moment)
     coming: list[Tick] = []
     while len(coming) < _RUNS_SHOWN and (last := backlog.upcoming(schedule, last, moment)):
@@ -57,11 +59,11 @@ def _outlook(row: Row, version: AirflowVersion, schedule: Schedule) -> Outlook:
     return Outlook(version, schedule, coming, len(owed.first) + owed.more)
 
 
-def preview(db: Database, dag_id: str, version: AirflowVersion) -> list[Effect]:
+def preview(db: Database, actor: Actor, dag_id: str, version: AirflowVersion) -> list[Effect]:
     """What a switch would do to each DAG of the file. It refuses one that could not work."""
-    with db.read() as conn:
-        rows = _switched_with(conn, dag_id)
-        before = {row.id: dags.spec(conn, row.version_pk).airflow_version for row in rows}
+    reader = Reader(db, actor.scope)
+    rows = _switched_with(reader, dag_id)
+    before = {row.id: dag_queries.spec(reader, row).airflow_version for row in rows}
     path = discovery.real_path(rows[0].path)
     if statement := stated_version.for_folder(path.parent):
         raise Conflict(
@@ -78,24 +80,30 @@ def preview(db: Database, dag_id: str, version: AirflowVersion) -> list[Effect]:
     for row in rows:
         after = None
         if spec := specs.get(row.dag_id):
-            after = _outlook(row, version, dag_files.schedule_after(row, before[row.id], spec))
-        effects.append(Effect(row, _outlook(row, before[row.id], dags.schedule(row)), after))
+            after = _outlook(row, version, _schedule_after(db, before[row.id], spec))
+        effects.append(Effect(row, _outlook(row, before[row.id], row.schedule), after))
     return effects
+
+
+def _schedule_after(db: Database, before: AirflowVersion, spec: DagSpec) -> Schedule:
+    with db.read() as conn:
+        return dag_files.schedule_after(dags.get(conn, spec.dag_id), before, spec)
 
 
 def switch(db: Database, actor: Actor, dag_id: str, version: AirflowVersion) -> None:
     """Store the choice, which takes effect as the file is read again. Ask `preview` first."""
 
     def work(conn: Conn) -> None:
-        rows = _switched_with(conn, dag_id)
+        reader = Reader(conn, actor.scope)
+        rows = _switched_with(reader, dag_id)
         version_choices.store(conn, [row.id for row in rows], _choice(version))
         for row in rows:
-            before = dags.spec(conn, row.version_pk).airflow_version
+            before = dag_queries.spec(reader, row).airflow_version
             audit.record(
                 conn, actor, "set_airflow_version", row.dag_id, before=before, after=version
             )
         # A DAG that no file defines may be waiting in one that was refused for its version.
-        is_refused = dags.get(conn, dag_id).is_stale
+        is_refused = dag_queries.get(reader, dag_id).is_stale
         for path in [rows[0].path, *(dag_files.failing(conn) if is_refused else ())]:
             dag_files.read_again(conn, path)
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from datetime import datetime
 
-from flowctl.models.database import Conn, Database, Row
-from flowctl.models.queries import asset_lists
+from flowctl.models.database import Conn, Database
+from flowctl.models.queries import assets as asset_queries
+from flowctl.models.queries.reader import Reader
 from flowctl.models.transitions import assets, audit
 from flowctl.models.transitions.audit import Actor
 from flowctl.spec.dag import AssetRef
@@ -14,17 +15,11 @@ from flowctl.spec.errors import NotFound
 from flowctl.spec.records import AssetUpdate
 
 
-def asset(conn: Conn, pk: int) -> Row:
-    if row := asset_lists.ASSETS.first(conn, {"id": pk, "is_whole": True}):
-        return row
-    raise NotFound(f"There is no asset {pk}.")
-
-
 def create(db: Database, actor: Actor, asset_pk: int, extra: str) -> int:
     """The event's key. `extra` is a JSON object."""
 
     def work(conn: Conn) -> int:
-        row = asset(conn, asset_pk)
+        row = asset_queries.get(Reader(conn, actor.scope), asset_pk)
         ref = AssetRef(name=row.name, uri=row.uri, group=row.group)
         audit.record(conn, actor, "create_asset_event", asset=row.name)
         return assets.add_event(conn, AssetUpdate(asset=ref, extra=extra))
@@ -39,12 +34,12 @@ def drop_queued(
 
     def work(conn: Conn) -> None:
         by_dag = defaultdict(list)
-        for row in asset_lists.queued(conn, dag_id, asset_pk, before):
+        for row in asset_queries.queued(Reader(conn, actor.scope), dag_id, asset_pk, before):
             by_dag[row.dag_pk, row.dag_id].append(row.event_pk)
         if not by_dag:
             raise NotFound("No such event is queued.")
         for (pk, name), events in by_dag.items():
-            asset_lists.unqueue(conn, pk, events)
+            assets.unqueue(conn, pk, events)
             audit.record(conn, actor, "delete_queued_events", name, count=len(events))
 
     db.transact(work)

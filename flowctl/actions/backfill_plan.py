@@ -9,11 +9,16 @@ from datetime import datetime
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from flowctl.actions import health, wording
+from flowctl.actions import Actor, wording
 from flowctl.actions.relatives import Node, Relatives, must_have
 from flowctl.models.columns import now
-from flowctl.models.database import Conn, Database, Row
-from flowctl.models.transitions import dags, runs, services
+from flowctl.models.database import Database
+from flowctl.models.queries import dags as dag_queries
+from flowctl.models.queries import runs, services
+from flowctl.models.queries.dags import DagRecord
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RunRecord
+from flowctl.models.transitions import dags
 from flowctl.rules import new_runs, timetables
 from flowctl.rules.versions import dialect
 from flowctl.spec.dag import DagSpec
@@ -45,14 +50,14 @@ class Step(NamedTuple):
     tick: Tick
     # "finish" adds the tasks that a run lacks, or takes over a run that nothing else would move.
     action: Literal["create", "rerun", "finish", "skip"]
-    run: Row | None = None  # the one that exists
+    run: RunRecord | None = None  # the one that exists
     reason: str = ""
 
 
 @dataclass
 class Plan:
     request: Request
-    dag: Row
+    dag: DagRecord
     spec: DagSpec
     only_tasks: list[str] | None
     steps: list[Step]  # in the order they would run
@@ -74,10 +79,10 @@ class Plan:
         return f"{wording.some(parts) or 'The schedule has no run in this range'}.{ahead}"
 
 
-def plan(db: Database, request: Request) -> Plan:
-    with db.read() as conn:
-        dag = dags.get(conn, request.dag_id)
-        spec = dags.spec(conn, dag.version_pk)
+def plan(db: Database, actor: Actor, request: Request) -> Plan:
+    reader = Reader(db, actor.scope)
+    dag = dag_queries.get(reader, request.dag_id)
+    spec = dag_queries.spec(reader, dag)
     only_tasks = _tasks(spec, request)
     _check(dag, spec, request, only_tasks)
     ticks = _ticks(db, dag, spec, request.start, min(request.end, now()))
@@ -87,8 +92,7 @@ def plan(db: Database, request: Request) -> Plan:
         ticks, ahead = over, ahead or len(over) < len(ticks)
     if request.backwards:
         ticks.reverse()
-    with db.read() as conn:
-        found = steps(conn, dag, request, only_tasks, ticks)
+    found = steps(reader, dag, request, only_tasks, ticks)
     return Plan(request, dag, spec, only_tasks, found, ahead)
 
 
@@ -107,7 +111,7 @@ def _tasks(spec: DagSpec, request: Request) -> list[str] | None:
     return chosen if len(chosen) < len(graph.tasks) else None
 
 
-def _check(dag: Row, spec: DagSpec, request: Request, only_tasks: list[str] | None) -> None:
+def _check(dag: DagRecord, spec: DagSpec, request: Request, only_tasks: list[str] | None) -> None:
     if dag.is_stale:
         raise Conflict(f"DAG {dag.dag_id!r} cannot run: {dag.path} is gone or has an import error.")
     new_runs.check_allowed(spec, RunType.BACKFILL)
@@ -134,14 +138,18 @@ def check_limit(max_active_runs: int) -> None:
         raise Invalid(f"max_active_runs must be from 1 to {MAX_RUNS:,}.", "max_active_runs")
 
 
-def _ticks(db: Database, dag: Row, spec: DagSpec, start: datetime, end: datetime) -> list[Tick]:
+def _ticks(
+    db: Database, dag: DagRecord, spec: DagSpec, start: datetime, end: datetime
+) -> list[Tick]:
     timetable = spec.schedule.timetable
     if timetable.kind in ("never", "continuous"):  # no ticks: one run stands for the whole range
         return [Tick(start=start, end=end, run_after=end)]
     if timetable.kind == "custom":
         from flowctl.code import oneshot
 
-        found = iter(oneshot.custom_ticks(db, dag, start, end, MAX_RUNS + 1))
+        with db.read() as conn:
+            stored = dags.get(conn, dag.dag_id)
+        found = iter(oneshot.custom_ticks(db, stored, start, end, MAX_RUNS + 1))
     else:
         found = timetables.ticks_between(timetable, start, end)
     ticks = list(islice(found, 2000))
@@ -155,15 +163,19 @@ def _ticks(db: Database, dag: Row, spec: DagSpec, start: datetime, end: datetime
 
 
 def steps(
-    conn: Conn, dag: Row, request: Request, only_tasks: list[str] | None, ticks: list[Tick]
+    reader: Reader,
+    dag: DagRecord,
+    request: Request,
+    only_tasks: list[str] | None,
+    ticks: list[Tick],
 ) -> list[Step]:
-    existing = runs.standing_for(conn, dag.id, ticks)
-    idle = dag.is_paused or not health.scheduler_is_alive(services.lease(conn))
+    existing = runs.standing_for(reader, dag, ticks)
+    idle = dag.is_paused or not services.lease(reader).scheduler_is_alive
     return [_step(tick, existing.get(tick), request, only_tasks, idle) for tick in ticks]
 
 
 def _step(
-    tick: Tick, run: Row | None, request: Request, only_tasks: list[str] | None, idle: bool
+    tick: Tick, run: RunRecord | None, request: Request, only_tasks: list[str] | None, idle: bool
 ) -> Step:
     if run is None:
         return Step(tick, "create")

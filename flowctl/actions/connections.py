@@ -10,7 +10,8 @@ import msgspec
 
 from flowctl.actions.saving import OnExisting, Saved, sort_out
 from flowctl.models.database import Conn, Database
-from flowctl.models.queries import listings
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.secrets import CONNECTIONS
 from flowctl.models.secrets import connections, key_check
 from flowctl.models.transitions import audit
 from flowctl.models.transitions.audit import Actor
@@ -35,26 +36,35 @@ def _as_object(extra: str | None) -> dict[str, Any] | None:
     return found if isinstance(found, dict) else None
 
 
-def get(db: Database, conn_id: str) -> ConnectionInfo:
+def get(reader: Reader, conn_id: str) -> ConnectionInfo:
     """With its secrets in the clear. Raises if they cannot be decrypted."""
-    with db.read() as conn:
+    with reader.unscoped() as conn:
         if info := connections.get(conn, conn_id):
             return info
-        raise _missing(conn, conn_id)
+    raise _missing(reader, conn_id)
 
 
-def stored(conn: Conn, conn_id: str) -> connections.Stored:
-    if found := connections.stored(conn, conn_id):
-        return found[0]
-    raise _missing(conn, conn_id)
+def stored(reader: Reader, conn_id: str) -> connections.Stored:
+    """Whether or not it can be decrypted."""
+    with reader.unscoped() as conn:
+        if found := connections.stored(conn, conn_id):
+            return found[0]
+    raise _missing(reader, conn_id)
 
 
-def _missing(conn: Conn, conn_id: str) -> NotFound:
-    return NotFound(f"There is no connection {conn_id!r}.{suggestion(conn_id, _ids(conn))}")
+def every(reader: Reader) -> list[connections.Stored]:
+    """Raises if this machine's key is not the database's."""
+    with reader.unscoped() as conn:
+        key_check.verify(conn)
+        return connections.stored(conn)
 
 
-def _ids(conn: Conn) -> set[str]:
-    return {row.conn_id for row in listings.CONNECTIONS.rows(conn)}
+def _missing(reader: Reader, conn_id: str) -> NotFound:
+    return NotFound(f"There is no connection {conn_id!r}.{suggestion(conn_id, _ids(reader))}")
+
+
+def _ids(reader: Reader) -> set[str]:
+    return {row.conn_id for row in CONNECTIONS.rows(reader)}
 
 
 def _put(conn: Conn, actor: Actor, info: ConnectionInfo) -> None:
@@ -74,7 +84,9 @@ def save(
 
     def work(conn: Conn) -> Saved:
         names = (info.conn_id for info in given)
-        saved = sort_out("connection", "conn_id", names, _ids(conn), on_existing)
+        saved = sort_out(
+            "connection", "conn_id", names, _ids(Reader(conn, actor.scope)), on_existing
+        )
         written = saved.written
         for info in given:
             if info.conn_id in written:
@@ -89,7 +101,7 @@ def update(db: Database, actor: Actor, conn_id: str, fields: Mapping[str, Any]) 
 
     def work(conn: Conn) -> ConnectionInfo:
         key_check.verify(conn)
-        old, unreadable = stored(conn, conn_id)
+        old, unreadable = stored(Reader(conn, actor.scope), conn_id)
         new = from_fields(conn_id, msgspec.structs.asdict(old) | dict(fields))
         for name in unreadable:
             if MASK in (getattr(new, name) or ""):
@@ -116,7 +128,7 @@ def update(db: Database, actor: Actor, conn_id: str, fields: Mapping[str, Any]) 
 def delete(db: Database, actor: Actor, conn_id: str) -> None:
     def work(conn: Conn) -> None:
         if not connections.delete(conn, conn_id):
-            raise _missing(conn, conn_id)
+            raise _missing(Reader(conn, actor.scope), conn_id)
         audit.record(conn, actor, "delete_connection", conn_id=conn_id)
 
     db.transact(work)

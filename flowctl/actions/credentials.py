@@ -14,6 +14,9 @@ from flowctl.actions.users import Role, User
 from flowctl.config import settings
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.queries import accounts as account_queries
+from flowctl.models.queries.accounts import TokenRecord
+from flowctl.models.queries.reader import Reader
 from flowctl.models.transitions import accounts, audit
 from flowctl.models.transitions.audit import Actor
 from flowctl.spec.dag import MAX_ID_LENGTH
@@ -50,8 +53,12 @@ class TooManyLogins(FlowctlError):
         self.retry_after = retry_after
 
 
-def check_password(db: Database, username: str, password: str, address: str) -> Row:
-    """The user's row. Raises WrongPassword or TooManyLogins."""
+def check_password(db: Database, username: str, password: str, address: str) -> None:
+    """Raises WrongPassword or TooManyLogins."""
+    _account_for(db, username, password, address)
+
+
+def _account_for(db: Database, username: str, password: str, address: str) -> Row:
     login, address = users.login_of(username), address[:MAX_ID_LENGTH]
     who = accounts.digest(login)
     with db.read() as conn:
@@ -87,7 +94,7 @@ def _refuse_guessing(conn: Conn, who: str, address: str) -> None:
 
 def log_in(db: Database, username: str, password: str, address: str, kind: Kind) -> Issued:
     """A SESSION or a LOGIN token, lasting as long as the settings say."""
-    row = check_password(db, username, password, address)
+    row = _account_for(db, username, password, address)
     if kind is Kind.SESSION:
         seconds = 60 * settings.current().integer("webserver", "session_lifetime_minutes")
     else:
@@ -136,22 +143,27 @@ def issue_token(
         raise Invalid(f"A token's name must have 1 to {MAX_ID_LENGTH} characters.", "name")
 
     def issue(conn: Conn) -> Issued:
-        row = users.get(conn, username)
+        row = users.get(Reader(conn, actor.scope), username)
         audit.record(conn, actor, "create_token", username=row.username, name=name)
         return _issue(conn, row.id, Kind.TOKEN, name.strip(), lifetime)
 
     return db.transact(issue)
 
 
-def tokens(db: Database, username: str | None = None, *, logins: bool = False) -> list[Row]:
-    """Rows of id, kind, name, username, role, created_at and expires_at."""
-    kinds: list[str] = [Kind.TOKEN, Kind.LOGIN] if logins else [Kind.TOKEN]
-    with db.read() as conn:
-        return accounts.credentials(conn, kinds, users.get(conn, username).id if username else None)
+def tokens(
+    reader: Reader, username: str | None = None, *, logins: bool = False
+) -> list[TokenRecord]:
+    """Those that are in force. `logins` are the ones from POST /auth/token."""
+    kinds = [Kind.TOKEN, Kind.LOGIN] if logins else [Kind.TOKEN]
+    return account_queries.tokens(
+        reader, kinds, users.get(reader, username).id if username else None
+    )
 
 
 def revoke_token(db: Database, actor: Actor, token_id: int) -> None:
-    row = next((row for row in tokens(db, logins=True) if row.id == token_id), None)
+    row = next(
+        (row for row in tokens(Reader(db, actor.scope), logins=True) if row.id == token_id), None
+    )
     if row is None:
         raise NotFound(f"There is no token {token_id}. See `flowctl tokens list`.")
     with db.write() as conn:

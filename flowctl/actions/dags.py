@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from flowctl.actions import backlog, wording
 from flowctl.logs import log_files
 from flowctl.models.columns import now
-from flowctl.models.database import Conn, Database, Row
-from flowctl.models.queries import listings
-from flowctl.models.transitions import audit, changes, dags, runs
+from flowctl.models.database import Conn, Database
+from flowctl.models.queries import dags as dag_queries
+from flowctl.models.queries import runs as run_queries
+from flowctl.models.queries.dags import DAGS, DagRecord
+from flowctl.models.queries.filters import Where
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RUNS
+from flowctl.models.queries.tasks import TASKS
+from flowctl.models.transitions import audit, changes, dags
 from flowctl.models.transitions.audit import Actor
 from flowctl.spec.errors import Conflict
 from flowctl.spec.records import Tick
@@ -34,32 +41,33 @@ class Owed(NamedTuple):
         return f"Unpausing creates {number}, {dated} {wording.moment(self.since, zone)}."
 
 
-def owed(db: Database, dag_id: str) -> Owed:
-    with db.read() as conn:
-        row = dags.get(conn, dag_id)
+def owed(db: Database, actor: Actor, dag_id: str) -> Owed:
+    reader = Reader(db, actor.scope)
+    row = dag_queries.get(reader, dag_id)
     if row.is_stale:
         return Owed(0)
-    schedule = dags.schedule(row)
+    schedule = row.schedule
     if schedule.timetable.kind == "custom":
         ticks = [tick for tick in coming(db, row, backlog.WALKED) if tick.run_after <= now()]
         more = 0
         precision = "at least" if len(ticks) == backlog.WALKED else ""
     else:
-        ticks, more = backlog.owed(schedule, dags.last_tick(row), now())
+        ticks, more = backlog.owed(schedule, row.last_tick, now())
         precision = "about" if more else ""
-    with db.read() as conn:
-        made = runs.standing_for(conn, row.id, ticks)
+    made = run_queries.standing_for(reader, row, ticks)
     missing = [tick.start for tick in ticks if tick not in made]
     return Owed(len(missing) + more, precision, missing[0] if missing else row.next_logical_date)
 
 
-def coming(db: Database, row: Row, limit: int) -> list[Tick]:
+def coming(db: Database, row: DagRecord, limit: int) -> list[Tick]:
     """The ticks that will get runs next."""
-    schedule, last, moment = dags.schedule(row), dags.last_tick(row), now()
+    schedule, last, moment = row.schedule, row.last_tick, now()
     if schedule.timetable.kind == "custom":
         from flowctl.code import oneshot
 
-        return oneshot.next_ticks(db, row, limit)
+        with db.read() as conn:
+            stored = dags.get(conn, row.dag_id)
+        return oneshot.next_ticks(db, stored, limit)
     ticks: list[Tick] = []
     while len(ticks) < limit and (last := backlog.upcoming(schedule, last, moment)):
         ticks.append(last)
@@ -68,10 +76,28 @@ def coming(db: Database, row: Row, limit: int) -> list[Tick]:
 
 def set_paused(db: Database, actor: Actor, dag_id: str, paused: bool) -> bool:
     """Whether that was a change. Ask `owed` first, to say what unpausing creates."""
-    return db.transact(lambda conn: switch(conn, actor, dags.get(conn, dag_id), paused))
+
+    def work(conn: Conn) -> bool:
+        return switch(conn, actor, dag_queries.get(Reader(conn, actor.scope), dag_id), paused)
+
+    return db.transact(work)
 
 
-def switch(conn: Conn, actor: Actor, row: Row, paused: bool) -> bool:
+def set_all_paused(
+    db: Database, actor: Actor, where: Where, order_by: Sequence[str], paused: bool
+) -> list[DagRecord]:
+    """Every DAG that passes some tests. Returns them as they were before."""
+
+    def work(conn: Conn) -> list[DagRecord]:
+        found = DAGS.rows(Reader(conn, actor.scope), where, order_by)
+        for row in found:
+            switch(conn, actor, row, paused)
+        return found
+
+    return db.transact(work)
+
+
+def switch(conn: Conn, actor: Actor, row: DagRecord, paused: bool) -> bool:
     if row.is_paused == paused:
         return False
     dags.set_paused(conn, row.id, paused)
@@ -82,9 +108,10 @@ def switch(conn: Conn, actor: Actor, row: Row, paused: bool) -> bool:
 def delete(db: Database, actor: Actor, dag_id: str) -> int:
     """Delete a DAG's history and logs, and say how many runs it had. Its file is left alone."""
 
-    def begin(conn: Conn) -> Row:
-        row = dags.get(conn, dag_id)
-        if task := listings.TASKS.first(conn, {"dag_id": dag_id, "state": TaskState.RUNNING}):
+    def begin(conn: Conn) -> DagRecord:
+        reader = Reader(conn, actor.scope)
+        row = dag_queries.get(reader, dag_id)
+        if task := TASKS.first(reader, {"dag_id": dag_id, "state": TaskState.RUNNING}):
             raise Conflict(
                 f"DAG {dag_id!r} is running the task {task.task_id!r} of the run {task.run_id!r}. "
                 "Wait for that run, or cancel it first."
@@ -95,7 +122,7 @@ def delete(db: Database, actor: Actor, dag_id: str) -> int:
 
     def delete_some(conn: Conn) -> int:
         limit = 1 + _TASKS_PER_DELETE // (1 + len(dags.spec(conn, row.version_pk).tasks))
-        found = listings.RUNS.rows(conn, {"dag_pk": row.id}, ["sort_date"], limit)
+        found = RUNS.rows(Reader(conn, actor.scope), {"dag_pk": row.id}, ["sort_date"], limit)
         changes.delete_runs(conn, [run.id for run in found])
         return len(found)
 

@@ -4,39 +4,34 @@ from __future__ import annotations
 
 from typing import Any
 
-from flowctl.models.database import Conn, Database, Row
-from flowctl.models.transitions import attempts, services
+from flowctl.models.database import Database
+from flowctl.models.queries import attempts, services
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.services import RunnerRecord
 from flowctl.spec.errors import DatabaseFault, Unavailable
+from flowctl.spec.scope import ALL_DAGS
 
 
-def scheduler_is_alive(lease: Row) -> bool:
-    """The scheduler's own loop renews the lease, so one that hangs loses it."""
-    return not lease.expired and not lease.backfills_only
-
-
-def stuck_runners(conn: Conn) -> list[Row]:
+def stuck_runners(reader: Reader) -> list[RunnerRecord]:
     """Those that have stopped storing anything, although work depends on them.
 
     A heartbeat is written in line with the results, so it stops when they do.
     """
-    runners = services.runners(conn)
-    leaders_own = [row for row in runners if row.concurrency is None][-1:]
-    return [
-        row
-        for row in runners
-        if not services.is_responsive(row)
-        and (row in leaders_own or attempts.held_by(conn, row.id))
-    ]
+    runners = services.runners(reader)
+    leaders_own = [each for each in runners if each.concurrency is None][-1:]
+    silent = [each for each in runners if not each.is_responsive]
+    held = attempts.by_runner(reader) if silent else {}
+    return [each for each in silent if each in leaders_own or each.id in held]
 
 
 def report(db: Database) -> dict[str, Any]:
+    reader = Reader(db, ALL_DAGS)
     try:
-        with db.read() as conn:
-            lease, stuck = services.lease(conn), stuck_runners(conn)
+        lease, stuck = services.lease(reader), stuck_runners(reader)
     except (Unavailable, DatabaseFault):
         lease, stuck = None, []
-    progress = services.last_progress(lease) if lease else None
-    status = _status(lease is not None and scheduler_is_alive(lease) and not stuck)
+    progress = lease.last_progress if lease else None
+    status = _status(lease is not None and lease.scheduler_is_alive and not stuck)
     heartbeat = progress.isoformat() if progress else None
     # The scheduler also reads the DAG files and runs the triggers.
     parts = ("scheduler", "triggerer", "dag_processor")

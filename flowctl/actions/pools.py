@@ -1,4 +1,4 @@
-"""Reading and changing pools."""
+"""Changing pools."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from flowctl.actions.saving import OnExisting, Saved, sort_out
-from flowctl.models.database import Conn, Database, Row
+from flowctl.models.database import Conn, Database
+from flowctl.models.queries import pools as pool_queries
+from flowctl.models.queries.reader import Reader
 from flowctl.models.transitions import audit, pools
 from flowctl.models.transitions.audit import Actor
 from flowctl.spec.dag import DEFAULT_POOL
-from flowctl.spec.errors import Invalid, NotFound, suggestion
+from flowctl.spec.errors import Invalid
 
 MAX_SLOTS = 2**31 - 1
 
@@ -20,16 +22,6 @@ class Pool(NamedTuple):
     slots: int  # -1 is no limit
     description: str | None = None
     include_deferred: bool = False
-
-
-def get(conn: Conn, name: str) -> Row:
-    if row := pools.find(conn, name):
-        return row
-    raise NotFound(f"There is no pool {name!r}.{suggestion(name, _names(conn))}")
-
-
-def _names(conn: Conn) -> set[str]:
-    return {row.name for row in pools.POOLS.rows(conn)}
 
 
 def save(
@@ -45,7 +37,8 @@ def save(
             )
 
     def work(conn: Conn) -> Saved:
-        saved = sort_out("pool", "name", (pool.name for pool in given), _names(conn), on_existing)
+        taken = pool_queries.names(Reader(conn, actor.scope))
+        saved = sort_out("pool", "name", (pool.name for pool in given), taken, on_existing)
         written = saved.written
         for pool in given:
             if pool.name in written:
@@ -62,7 +55,7 @@ def delete(db: Database, actor: Actor, name: str) -> None:
         raise Invalid(f"{DEFAULT_POOL} cannot be deleted: every task that names no pool uses it.")
 
     def work(conn: Conn) -> None:
-        pools.delete(conn, get(conn, name).name)
+        pools.delete(conn, pool_queries.get(Reader(conn, actor.scope), name).name)
         audit.record(conn, actor, "delete_pool", pool=name)
 
     db.transact(work)

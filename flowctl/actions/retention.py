@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -14,13 +14,16 @@ from flowctl.config import settings
 from flowctl.logs import log_files
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Database, Row
-from flowctl.models.queries import listings
-from flowctl.models.queries.paging import Between
+from flowctl.models.queries.dags import DAGS, DagRecord
+from flowctl.models.queries.filters import Between
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RUNS
 from flowctl.models.transitions import audit, changes, dags, inbox, retention, runs
 from flowctl.models.transitions.audit import Actor
 from flowctl.models.transitions.retention import Dags, Expired
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.records import Tick
+from flowctl.spec.scope import ALL_DAGS
 from flowctl.spec.states import RunType
 
 log = logging.getLogger(__name__)
@@ -36,12 +39,19 @@ SCHEDULER = Actor("scheduler", "retention")
 _MOST_RUNS_PER_COMMIT = 200
 
 
-class Scope(NamedTuple):
+class Extent(NamedTuple):
+    """Which history is meant."""
+
     kinds: frozenset[str] = frozenset(KINDS)
-    dags: Dags = Dags()
+    dag_ids: Collection[str] | None = None
+    excluded_dag_ids: Collection[str] = ()
+
+    @property
+    def dags(self) -> Dags:
+        return Dags(self.dag_ids, self.excluded_dag_ids)
 
 
-EVERYTHING = Scope()
+EVERYTHING = Extent()
 
 
 def in_words(counts: Counter[str]) -> str:
@@ -49,30 +59,28 @@ def in_words(counts: Counter[str]) -> str:
     return wording.some(parts) or "nothing"
 
 
-def count(db: Database, before: datetime, scope: Scope = EVERYTHING) -> Counter[str]:
+def count(db: Database, before: datetime, extent: Extent = EVERYTHING) -> Counter[str]:
     """What `prune` would delete, less the events and versions that only its runs still use."""
     counts: Counter[str] = Counter()
-    for dag in _dags(db, scope):
+    for dag in _dags(db, extent):
         with db.read() as conn:
             counts["dag_run"] += len(_Pruner(conn, dag, before).expired(conn))
     with db.read() as conn:
-        for kind, expired in _others(before, scope):
+        for kind, expired in _others(before, extent):
             counts[kind] += expired.count(conn) if kind else 0
     return +counts
 
 
-def old_runs(db: Database, before: datetime, scope: Scope = EVERYTHING) -> int:
+def old_runs(db: Database, before: datetime, extent: Extent = EVERYTHING) -> int:
     """How many runs ended before a moment, whether or not they can go."""
-    found = _dags(db, scope)
-    with db.read() as conn:
-        old = {"end_date": Between(lt=before)}
-        return sum(listings.RUNS.count(conn, old | {"dag_pk": dag.id}) for dag in found)
+    reader, old = Reader(db, ALL_DAGS), {"end_date": Between(lt=before)}
+    return sum(RUNS.count(reader, old | {"dag_pk": dag.id}) for dag in _dags(db, extent))
 
 
 def prune(
     db: Database,
     before: datetime,
-    scope: Scope = EVERYTHING,
+    extent: Extent = EVERYTHING,
     actor: Actor = SCHEDULER,
     batch_size: int = 1000,
 ) -> Counter[str]:
@@ -90,7 +98,7 @@ def prune(
             audit.record(conn, actor, "prune_history", before=before)
         return expired.delete(conn, keys)
 
-    for dag in _dags(db, scope):
+    for dag in _dags(db, extent):
         with db.read() as conn:
             pruner = _Pruner(conn, dag, before)
             found = pruner.expired(conn)
@@ -98,7 +106,7 @@ def prune(
         for batch in batches(found, size):
             counts["dag_run"] += db.transact(partial(delete_runs, pruner, batch))
             recorded = True
-    for kind, expired in _others(before, scope):
+    for kind, expired in _others(before, extent):
         while True:
             with db.read() as conn:
                 keys = expired.some(conn, batch_size)
@@ -117,34 +125,33 @@ def prune_expired(db: Database) -> None:
         log.info("Deleted %s older than %s.", in_words(counts), wording.count(days, "day"))
 
 
-def _dags(db: Database, scope: Scope) -> list[Row]:
-    with db.read() as conn:
-        found = listings.DAGS.rows(conn) if "dag_run" in scope.kinds else []
-    return [dag for dag in found if scope.dags.include(dag.dag_id)]
+def _dags(db: Database, extent: Extent) -> list[DagRecord]:
+    found = DAGS.rows(Reader(db, ALL_DAGS)) if "dag_run" in extent.kinds else []
+    return [dag for dag in found if extent.dags.include(dag.dag_id)]
 
 
-def _others(before: datetime, scope: Scope) -> Iterator[tuple[str, Expired]]:
+def _others(before: datetime, extent: Extent) -> Iterator[tuple[str, Expired]]:
     """Rows with no kind are only bookkeeping, and are not counted."""
-    if "dag_run" in scope.kinds:
-        yield "", retention.backfills(before, scope.dags)
-    if "log" in scope.kinds:
-        yield "log", retention.audit_entries(before, scope.dags)
-    if "asset_event" in scope.kinds:
-        yield "asset_event", retention.asset_events(before, scope.dags)
-    if "dag_version" in scope.kinds:
-        yield "dag_version", retention.versions(before, scope.dags)
+    if "dag_run" in extent.kinds:
+        yield "", retention.backfills(before, extent.dags)
+    if "log" in extent.kinds:
+        yield "log", retention.audit_entries(before, extent.dags)
+    if "asset_event" in extent.kinds:
+        yield "asset_event", retention.asset_events(before, extent.dags)
+    if "dag_version" in extent.kinds:
+        yield "dag_version", retention.versions(before, extent.dags)
         yield "", retention.sources()
 
 
 class _Pruner:
     """Prunes one DAG's runs without changing what the scheduler does next."""
 
-    def __init__(self, conn: Conn, dag: Row, before: datetime) -> None:
+    def __init__(self, conn: Conn, dag: DagRecord, before: datetime) -> None:
         self._dag, self._before = dag, before
         self.spec: DagSpec = dags.spec(conn, dag.version_pk)
         schedule = self.spec.schedule
         self._catches_up = schedule.catchup and schedule.timetable.kind != "never"
-        self._stored = self._passed = dags.last_tick(dag)
+        self._stored = self._passed = dag.last_tick
         self._following: Tick | None = None
         if self._catches_up and dag.is_paused and schedule.timetable.kind != "custom":
             self._pass_existing_runs(conn)

@@ -11,10 +11,12 @@ from datetime import UTC, datetime
 
 from flowctl.actions.relatives import Node, Relatives, holds, must_have
 from flowctl.models.columns import batches
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import listings
-from flowctl.models.queries.paging import MAX_CHOICES, Between
-from flowctl.models.transitions import dags, runs
+from flowctl.models.queries import attempts, dags, runs
+from flowctl.models.queries.dags import DagRecord
+from flowctl.models.queries.filters import MAX_CHOICES, Between
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RUNS, RunRecord
+from flowctl.models.queries.tasks import TASKS, TaskRecord
 from flowctl.rules.waiting import listed
 from flowctl.spec.errors import Invalid
 from flowctl.spec.states import FAILED_STATES, TaskState
@@ -58,10 +60,10 @@ class Selection:
 
 @dataclass
 class Selected:
-    tasks: list[Row] = field(default_factory=list)  # of listings.TASKS, oldest run first
+    tasks: list[TaskRecord] = field(default_factory=list)  # oldest run first
     notes: list[str] = field(default_factory=list)  # what could not be followed, in sentences
 
-    def by_run(self) -> dict[int, list[Row]]:
+    def by_run(self) -> dict[int, list[TaskRecord]]:
         found = defaultdict(list)
         for task in self.tasks:
             found[task.run_pk].append(task)
@@ -71,18 +73,18 @@ class Selected:
 class Selector:
     """A clear follows the newest graph, which its runs move to. A mark follows each run's own."""
 
-    def __init__(self, conn: Conn, *, clearing: bool) -> None:
-        self._conn = conn
+    def __init__(self, reader: Reader, *, clearing: bool) -> None:
+        self._reader = reader
         self._clearing = clearing
         self._graphs: dict[int, Relatives] = {}
         self._notes: list[str] = []
 
     def select(self, selection: Selection) -> Selected:
-        found: dict[int, Row] = {}
+        found: dict[int, TaskRecord] = {}
         pending = [selection]
         while pending:
             current = pending.pop()
-            dag = dags.get(self._conn, current.dag_id)
+            dag = dags.get(self._reader, current.dag_id)
             fresh = [task for task in self._tasks(dag, current) if task.id not in found]
             found |= {task.id: task for task in fresh}
             if self._clearing:
@@ -90,11 +92,11 @@ class Selector:
         tasks = sorted(found.values(), key=lambda task: (task.sort_date, task.run_pk, task.id))
         return Selected(tasks if self._clearing else self._spare(tasks, selection), self._notes)
 
-    def _spare(self, tasks: list[Row], selection: Selection) -> list[Row]:
+    def _spare(self, tasks: list[TaskRecord], selection: Selection) -> list[TaskRecord]:
         """Leave out the teardowns that are not named: marking the work must not cancel those."""
         named = {name if isinstance(name, str) else name[0] for name in selection.task_ids or ()}
 
-        def is_spared(task: Row) -> bool:
+        def is_spared(task: TaskRecord) -> bool:
             spec = self._graph(task.version_pk).tasks.get(task.task_id)
             return spec is not None and spec.is_teardown and task.task_id not in named
 
@@ -104,24 +106,24 @@ class Selector:
 
     def _graph(self, version_pk: int) -> Relatives:
         if version_pk not in self._graphs:
-            self._graphs[version_pk] = Relatives(dags.spec(self._conn, version_pk))
+            self._graphs[version_pk] = Relatives(dags.spec_at(self._reader, version_pk))
         return self._graphs[version_pk]
 
-    def _runs(self, dag: Row, selection: Selection) -> list[Row]:
+    def _runs(self, dag: DagRecord, selection: Selection) -> list[RunRecord]:
         start, end = selection.start, selection.end
         if start and end and start > end:
             raise Invalid("The end date is before the start date.", "end_date")
         if selection.run_id is not None:
             if start or end:
                 raise Invalid("Name a run or give dates, not both.", "run_id")
-            run = runs.get(self._conn, dag.id, selection.run_id)
+            run = runs.get(self._reader, dag.dag_id, selection.run_id)
             if not (selection.past or selection.future):
                 return [run]
             start = end = run.sort_date
         span = Between(None if selection.past else start, None if selection.future else end)
-        return listings.RUNS.rows(self._conn, {"dag_pk": dag.id, "sort_date": span}, ["sort_date"])
+        return RUNS.rows(self._reader, {"dag_pk": dag.id, "sort_date": span}, ["sort_date"])
 
-    def _tasks(self, dag: Row, selection: Selection) -> Iterator[Row]:
+    def _tasks(self, dag: DagRecord, selection: Selection) -> Iterator[TaskRecord]:
         chosen = self._runs(dag, selection)
         versions = {run.version_pk for run in chosen}
         named = self._named(selection, [self._graph(pk) for pk in {dag.version_pk, *versions}])
@@ -137,7 +139,7 @@ class Selector:
         }
         for batch in batches(chosen, 500):
             where = narrowed | {"run_pk": [run.id for run in batch]}
-            for task in listings.TASKS.rows(self._conn, where):
+            for task in TASKS.rows(self._reader, where):
                 if named is None or holds(wanted.get(task.version_pk, set()), task):
                     yield task
 
@@ -161,7 +163,7 @@ class Selector:
             # A task that has left the DAG still has instances.
             where = {"dag_id": selection.dag_id, "run_id": selection.run_id}
             for task_id in sorted(missing):
-                if not listings.TASKS.first(self._conn, where | {"task_id": task_id}):
+                if not TASKS.first(self._reader, where | {"task_id": task_id}):
                     must_have(selection.dag_id, "task", task_id, known)
         return nodes
 
@@ -177,7 +179,9 @@ class Selector:
             nodes |= graph.scaffolding(nodes)
         return nodes | named
 
-    def _linked(self, dag: Row, selection: Selection, tasks: list[Row]) -> Iterator[Selection]:
+    def _linked(
+        self, dag: DagRecord, selection: Selection, tasks: list[TaskRecord]
+    ) -> Iterator[Selection]:
         """What a clear of these tasks reaches in other DAGs."""
         specs = self._graph(dag.version_pk).tasks
         onward = Selection(
@@ -193,7 +197,7 @@ class Selector:
             if spec and spec.clears and selection.markers:
                 yield from self._marked(task, spec.clears, onward)
             child = f"{dag.dag_id}.{task.task_id}"
-            if task.operator == _SUB_DAG and selection.sub_dags and dags.find(self._conn, child):
+            if task.operator == _SUB_DAG and selection.sub_dags and dags.find(self._reader, child):
                 date = task.sort_date
                 yield replace(onward, dag_id=child, start=date, end=date, parent_dag=False)
         parent, _, task_id = dag.dag_id.rpartition(".")
@@ -203,19 +207,19 @@ class Selector:
                 yield replace(onward, start=date, end=date)
 
     def _has_task(self, dag_id: str, task_id: str, operator: str | None = None) -> bool:
-        dag = dags.find(self._conn, dag_id)
+        dag = dags.find(self._reader, dag_id)
         task = self._graph(dag.version_pk).tasks.get(task_id) if dag else None
         return task is not None and operator in (None, task.operator)
 
     def _marked(
-        self, marker: Row, target: tuple[str, str, str], onward: Selection
+        self, marker: TaskRecord, target: tuple[str, str, str], onward: Selection
     ) -> Iterator[Selection]:
         """Templates are the user's code, so their values come from the marker's last attempt."""
         dag_id, task_id, text = target
         if _OWN_DATE.fullmatch(text.strip()):
             text = marker.sort_date.isoformat()
         if "{" in dag_id + task_id + text:
-            attempt = listings.ATTEMPTS.first(self._conn, {"ti_pk": marker.id}, ["-id"])
+            attempt = attempts.last(self._reader, marker.id)
             rendered = json.loads(attempt.rendered or "{}") if attempt else {}
             dag_id = str(rendered.get("external_dag_id", dag_id))
             task_id = str(rendered.get("external_task_id", task_id))

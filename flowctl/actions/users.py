@@ -12,11 +12,14 @@ from typing import NamedTuple
 
 from flowctl.config import settings
 from flowctl.config.home import kept_secret
-from flowctl.models.database import Conn, Database, Row
+from flowctl.models.database import Conn, Database
+from flowctl.models.queries.accounts import ACCOUNTS, AccountRecord
+from flowctl.models.queries.reader import Reader
 from flowctl.models.transitions import accounts, audit
 from flowctl.models.transitions.audit import Actor
 from flowctl.spec.dag import MAX_ID_LENGTH
 from flowctl.spec.errors import Conflict, Invalid, NotFound, suggestion
+from flowctl.spec.scope import ALL_DAGS, Scope
 
 FIRST_ADMIN = "admin"
 MAX_PASSWORD_LENGTH = 1024
@@ -48,6 +51,7 @@ class User(NamedTuple):
     pk: int
     username: str
     role: Role
+    scope: Scope = ALL_DAGS  # every role sees every DAG
 
 
 def login_of(username: str) -> str:
@@ -79,10 +83,10 @@ def _plain(password: str) -> str:
     return unicodedata.normalize("NFKC", password).encode(errors="replace").decode()
 
 
-def get(conn: Conn, username: str) -> Row:
-    if row := accounts.find(conn, login_of(username)):
-        return row
-    known = [row.username for row in accounts.every(conn)]
+def get(reader: Reader, username: str) -> AccountRecord:
+    if found := ACCOUNTS.first(reader, {"login": login_of(username)}):
+        return found
+    known = [each.username for each in ACCOUNTS.rows(reader)]
     raise NotFound(f"There is no user {username!r}.{suggestion(username, known)}")
 
 
@@ -110,7 +114,7 @@ def create(
 def delete(db: Database, actor: Actor, username: str) -> None:
     """Their sessions and tokens go with them."""
     with db.write() as conn:
-        row = get(conn, username)
+        row = get(Reader(conn, actor.scope), username)
         accounts.delete(conn, row.id)
         audit.record(conn, actor, "delete_user", username=row.username)
     _forget_first_password(row)
@@ -118,7 +122,7 @@ def delete(db: Database, actor: Actor, username: str) -> None:
 
 def set_role(db: Database, actor: Actor, username: str, role: Role) -> None:
     with db.write() as conn:
-        row = get(conn, username)
+        row = get(Reader(conn, actor.scope), username)
         accounts.update(conn, row.id, role=role)
         audit.record(conn, actor, "set_role", username=row.username, role=role)
 
@@ -127,7 +131,7 @@ def set_password(db: Database, actor: Actor, username: str, password: str) -> No
     """Ends every session and token of the user, and lifts a lockout."""
     password_hash = hashed(password)
     with db.write() as conn:
-        row = get(conn, username)
+        row = get(Reader(conn, actor.scope), username)
         accounts.update(conn, row.id, password_hash=password_hash)
         accounts.delete_credentials_of(conn, row.id)
         accounts.forget_failures(conn, accounts.digest(row.login))
@@ -155,6 +159,6 @@ def first_login(db: Database, actor: Actor) -> str | None:
     return password if matches(row.password_hash, password) else None
 
 
-def _forget_first_password(row: Row) -> None:
+def _forget_first_password(row: AccountRecord) -> None:
     if row.login == FIRST_ADMIN:
         first_password_file().unlink(missing_ok=True)

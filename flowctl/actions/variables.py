@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from flowctl.actions.saving import OnExisting, Saved, sort_out
-from flowctl.models.database import Conn, Database, Row
-from flowctl.models.queries import listings
-from flowctl.models.secrets import sealing, variables
+from flowctl.models.database import Conn, Database
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.secrets import VARIABLES, VariableRecord
+from flowctl.models.secrets import key_check, sealing, variables
 from flowctl.models.transitions import audit
 from flowctl.models.transitions.audit import Actor
 from flowctl.rules import masking
@@ -44,9 +45,10 @@ class _Unreadable(Variable):
     """A stored one that cannot be decrypted. Its value is empty."""
 
 
-def opened(conn: Conn, rows: Sequence[Row]) -> list[Variable]:
-    """Rows of `listings.VARIABLES`, with their values in the clear."""
-    values = variables.values(conn, (row.key for row in rows))
+def opened(reader: Reader, rows: Sequence[VariableRecord]) -> list[Variable]:
+    """With their values in the clear."""
+    with reader.unscoped() as conn:
+        values = variables.values(conn, (row.key for row in rows))
     return [
         Variable(row.key, values[row.key], row.description)
         if row.key in values
@@ -55,24 +57,31 @@ def opened(conn: Conn, rows: Sequence[Row]) -> list[Variable]:
     ]
 
 
-def get(db: Database, key: str) -> Variable:
+def every(reader: Reader) -> list[Variable]:
+    """Raises if this machine's key is not the database's."""
+    with reader.unscoped() as conn:
+        key_check.verify(conn)
+    return opened(reader, VARIABLES.rows(reader))
+
+
+def get(reader: Reader, key: str) -> Variable:
     """Raises if it cannot be decrypted."""
-    return stored(db, key).readable()
+    return stored(reader, key).readable()
 
 
-def stored(db: Database, key: str) -> Variable:
-    with db.read() as conn:
-        return opened(conn, [_row(conn, key)])[0]
+def stored(reader: Reader, key: str) -> Variable:
+    """Whether or not it can be decrypted."""
+    return opened(reader, [_row(reader, key)])[0]
 
 
-def _row(conn: Conn, key: str) -> Row:
-    if row := listings.VARIABLES.first(conn, {"key": key}):
+def _row(reader: Reader, key: str) -> VariableRecord:
+    if row := VARIABLES.first(reader, {"key": key}):
         return row
-    raise NotFound(f"There is no variable {key!r}.{suggestion(key, _keys(conn))}")
+    raise NotFound(f"There is no variable {key!r}.{suggestion(key, _keys(reader))}")
 
 
-def _keys(conn: Conn) -> set[str]:
-    return {row.key for row in listings.VARIABLES.rows(conn)}
+def _keys(reader: Reader) -> set[str]:
+    return {row.key for row in VARIABLES.rows(reader)}
 
 
 def save(
@@ -81,7 +90,8 @@ def save(
     """All of them or none."""
 
     def work(conn: Conn) -> Saved:
-        saved = sort_out("variable", "key", (each.key for each in given), _keys(conn), on_existing)
+        taken = _keys(Reader(conn, actor.scope))
+        saved = sort_out("variable", "key", (each.key for each in given), taken, on_existing)
         written = saved.written
         for each in given:
             if each.key in written:
@@ -94,7 +104,7 @@ def save(
 
 def delete(db: Database, actor: Actor, key: str) -> None:
     def work(conn: Conn) -> None:
-        variables.delete(conn, _row(conn, key).key)
+        variables.delete(conn, _row(Reader(conn, actor.scope), key).key)
         audit.record(conn, actor, "delete_variable", key=key)
 
     db.transact(work)

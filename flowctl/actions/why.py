@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import functools
-import json
+from collections import Counter
 from collections.abc import Iterable
-from datetime import UTC, tzinfo
+from datetime import UTC, datetime, tzinfo
 
 from flowctl.actions import backlog, wording
 from flowctl.actions.relatives import Relatives, holds, node_of
 from flowctl.config import settings
 from flowctl.models.columns import now
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import listings
-from flowctl.models.transitions import assets, attempts, backfills, dags, pools, services
-from flowctl.rules import asset_conditions
+from flowctl.models.queries import assets, attempts, backfills, dags, pools, services
+from flowctl.models.queries import tasks as task_queries
+from flowctl.models.queries.attempts import ATTEMPTS
+from flowctl.models.queries.dags import DagRecord
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RUNS, RunRecord
+from flowctl.models.queries.services import LeaseRecord, RunnerRecord
+from flowctl.models.queries.tasks import TaskRecord
+from flowctl.rules import asset_conditions, reasons
 from flowctl.rules.waiting import Waits
 from flowctl.spec.dag import Schedule
-from flowctl.spec.records import task_name
 from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, TaskState
-from flowctl.spec.stops import Stop
 
 _NO_SCHEDULER = "no scheduler is running (start one with `flowctl scheduler`)"
 # The task that best explains a run that has not ended: what is stuck, before what is working.
@@ -42,34 +45,34 @@ _ENDINGS = {
 
 
 class Why:
-    """Takes rows of the listings. One instance serves a whole list, and remembers what it read."""
+    """One instance serves a whole list, and remembers what it read."""
 
-    def __init__(self, conn: Conn, zone: tzinfo = UTC, failed_runs: Iterable[int] = ()) -> None:
+    def __init__(self, reader: Reader, zone: tzinfo = UTC, failed_runs: Iterable[int] = ()) -> None:
         """Naming a list's `failed_runs` beforehand reads all their failures at once."""
-        self._conn = conn
+        self._reader = reader
         self._moment = functools.partial(wording.moment, zone=zone)
         self._unread = set(failed_runs)
-        self._failed: dict[int, list[Row]] = {}
+        self._failed: dict[int, list[TaskRecord]] = {}
         self._running = functools.cache(self._read_running)
-        self._dag = functools.cache(lambda dag_id: dags.get(conn, dag_id))
-        self._run = functools.cache(lambda pk: listings.RUNS.rows(conn, {"id": pk})[0])
-        self._tasks = functools.cache(lambda pk: listings.TASKS.rows(conn, {"run_pk": pk}, ["id"]))
-        self._relatives = functools.cache(lambda pk: Relatives(dags.spec(conn, pk)))
+        self._dag = functools.cache(lambda dag_id: dags.get(reader, dag_id))
+        self._run = functools.cache(lambda pk: RUNS.rows(reader, {"id": pk})[0])
+        self._tasks = functools.cache(lambda pk: task_queries.of_run(reader, pk))
+        self._relatives = functools.cache(lambda pk: Relatives(dags.spec_at(reader, pk)))
         self._waits = functools.cache(self._read_waits)
-        self._held = functools.cache(self._count_held)
+
         self._pool_wait = functools.cache(self._read_pool)
 
-    def dag(self, dag: Row) -> str:
+    def dag(self, dag: DagRecord) -> str:
         """When its next run comes, or why none does."""
         return _sentence(f"DAG {dag.dag_id} {self._dag_status(dag)}")
 
-    def run(self, run: Row) -> str:
+    def run(self, run: RunRecord) -> str:
         return _sentence(f"Run {run.run_id} {self._run_status(run)}")
 
-    def task(self, task: Row) -> str:
+    def task(self, task: TaskRecord) -> str:
         return _sentence(f"Task {self._task_clause(task)}")
 
-    def mapped(self, instances: list[Row]) -> str:
+    def mapped(self, instances: list[TaskRecord]) -> str:
         """All the instances of one task, through the one that says most."""
         telling = _most_telling(instances, (TaskState.FAILED, *_TELLING)) or instances[0]
         if len(instances) == 1:
@@ -79,8 +82,8 @@ class Why:
         return f"{self.task(telling)[:-1]} ({share})."
 
     @functools.cached_property
-    def _lease(self) -> Row:
-        return services.lease(self._conn)
+    def _lease(self) -> LeaseRecord:
+        return services.lease(self._reader)
 
     def _scheduler_wait(self, for_backfill: bool = False) -> str | None:
         lease = self._lease
@@ -88,25 +91,26 @@ class Why:
             _NO_SCHEDULER if lease.expired or (lease.backfills_only and not for_backfill) else None
         )
 
-    def _dag_wait(self, dag: Row, for_backfill: bool = False, stopped: bool = False) -> str | None:
+    def _dag_wait(
+        self, dag: DagRecord, for_backfill: bool = False, stopped: bool = False
+    ) -> str | None:
         """What holds back everything in a DAG."""
         waits = []
         if dag.is_stale:
-            file = listings.FILES.first(self._conn, {"path": dag.path})
-            if file and file.error:
-                return f"its file has an import error: {file.error}"
+            if dag.import_error:
+                return f"its file has an import error: {dag.import_error}"
             return f"{dag.path} is gone or no longer defines the DAG"
         if dag.is_paused and not (for_backfill or stopped):
             cause = f", since {dag.pause_reason}" if dag.pause_reason else ""
-            waits.append(f"the DAG is paused{cause} (`flowctl dags unpause {dag.dag_id}`)")
+            waits.append(f"{reasons.PAUSED}{cause} (`flowctl dags unpause {dag.dag_id}`)")
         if absent := self._scheduler_wait(for_backfill):
             waits.append(absent)
         if dag.error and not waits:
             return f"the scheduler cannot handle the DAG: {dag.error}"
         return ", and ".join(waits) or None
 
-    def _dag_status(self, dag: Row) -> str:
-        schedule = dags.schedule(dag)
+    def _dag_status(self, dag: DagRecord) -> str:
+        schedule = dag.schedule
         timetable = schedule.timetable
         if timetable.kind == "never" and not schedule.assets and not dag.is_stale:
             paused = ", and it is paused" if dag.is_paused else ""
@@ -115,14 +119,14 @@ class Why:
             return f"gets no new run: {wait}"
         due = dag.next_run_after
         if due is None and timetable.kind != "custom":
-            tick = backlog.upcoming(schedule, dags.last_tick(dag), now())
+            tick = backlog.upcoming(schedule, dag.last_tick, now())
             due = tick.run_after if tick else None
         if due and due > now():
             return f"is due to run at {self._moment(due)}{self._start_note(schedule)}"
         if wait := self._run_limit(dag):
             return f"gets no new run yet: {wait}"
         if schedule.assets and (due is None or timetable.wait_for_assets):
-            events = assets.pending(self._conn, dag.id)
+            events = assets.pending(self._reader, dag.id)
             leaves = asset_conditions.leaves(schedule.assets)
             missing = [r.name or r.uri for r in leaves if not asset_conditions.updated(r, events)]
             if not asset_conditions.met(schedule.assets, events):
@@ -139,43 +143,42 @@ class Why:
             return f", since its start_date is {self._moment(schedule.start_date)}"
         return ", when its data interval ends" if schedule.timetable.data_intervals else ""
 
-    def _read_running(self, dag: Row) -> tuple[list[str], int]:
+    def _read_running(self, dag: DagRecord) -> tuple[list[str], int]:
         """The runs that count against a DAG's max_active_runs, and that limit."""
         where = {"dag_pk": dag.id, "state": RunState.RUNNING, "backfill_pk": [None]}
-        names = [run.run_id for run in listings.RUNS.rows(self._conn, where, ["id"])]
-        return names, dags.spec(self._conn, dag.version_pk).max_active_runs
+        names = [run.run_id for run in RUNS.rows(self._reader, where, ["id"])]
+        return names, dags.spec(self._reader, dag).max_active_runs
 
-    def _run_limit(self, dag: Row, run_id: str | None = None) -> str | None:
+    def _run_limit(self, dag: DagRecord, run_id: str | None = None) -> str | None:
         names, limit = self._running(dag)
         # The run may have started since its row was read.
         if run_id in names or len(names) < limit:
             return None
-        return f"max_active_runs is {limit}" + f", taken by {wording.some(names)}" * bool(names)
+        return reasons.run_limit(limit, wording.some(names))
 
-    def standstill(self, run: Row) -> str | None:
+    def standstill(self, run: RunRecord) -> str | None:
         """What keeps a run from going on until a person acts: a pause, a fault, no scheduler."""
         if run.state not in ACTIVE_RUN_STATES:
             return None
         stopped = bool(run.stop) and run.state == RunState.RUNNING
         return self._dag_wait(self._dag(run.dag_id), bool(run.backfill_pk), stopped)
 
-    def run_wait(self, run: Row) -> str | None:
+    def run_wait(self, run: RunRecord) -> str | None:
         """What holds back everything in a run."""
         if wait := self.standstill(run):
             return wait
         if run.state != RunState.QUEUED:
             return None
         if run.run_after > now():
-            return f"the run is not due until {self._moment(run.run_after)}"
+            return reasons.not_due(self._moment(run.run_after))
         if not run.backfill_pk:
             return self._run_limit(self._dag(run.dag_id), run.run_id) or run.reason or None
-        backfill = backfills.get(self._conn, run.backfill_pk)
+        backfill = backfills.get(self._reader, run.backfill_pk)
         if backfill.is_paused:
-            return f"backfill {backfill.id} is paused (`flowctl backfill resume {backfill.id}`)"
-        at_once = wording.count(backfill.max_active_runs, "run")
-        return f"backfill {backfill.id} keeps to {at_once} at once"
+            return reasons.backfill_paused(backfill.id)
+        return reasons.backfill_limit(backfill.id, backfill.max_active_runs)
 
-    def _run_status(self, run: Row) -> str:
+    def _run_status(self, run: RunRecord) -> str:
         if run.state == RunState.SUCCESS:
             return _because("succeeded", run.reason)
         if run.state == RunState.FAILED:
@@ -184,15 +187,15 @@ class Why:
             own = [task for task in failed if task.reason != run.reason]
             if run.stop or not own or len(own) < len(failed):
                 return _because("failed", run.reason)
-            first = min(own, key=lambda task: task.end_date)
-            others = f" ({wording.count(len(own) - 1, 'other task')} failed too)" * (len(own) > 1)
+            first = min(own, key=_ended)
+            others = f" ({wording.count(len(own) - 1, 'other task')} failed too)" if own[1:] else ""
             return f"failed because task {self._task_clause(first)}{others}"
         if run.stop:
-            ending = f"will end as {Stop(run.stop).state} ({run.stop_reason}) after its teardowns"
+            ending = f"will end as {run.stop.state} ({run.stop_reason}) after its teardowns"
             return f"{ending}, and {self._progress(run)}"
         return self._progress(run)
 
-    def _progress(self, run: Row) -> str:
+    def _progress(self, run: RunRecord) -> str:
         if wait := self.run_wait(run):
             return f"is waiting: {wait}"
         if run.state == RunState.QUEUED:
@@ -203,19 +206,19 @@ class Why:
         clause = f"task {self._task_clause(telling)}"
         return clause if run.stop else f"is under way, and {clause}"
 
-    def _failures(self, run_pk: int) -> list[Row]:
+    def _failures(self, run_pk: int) -> list[TaskRecord]:
         if run_pk not in self._failed:
             wanted, self._unread = {run_pk, *self._unread}, set()
             self._failed |= {pk: [] for pk in wanted}
-            for task in listings.failed_tasks(self._conn, wanted):
+            for task in task_queries.failed(self._reader, wanted):
                 self._failed[task.run_pk].append(task)
         return self._failed[run_pk]
 
-    def _task_clause(self, task: Row) -> str:
-        return f"{task_name(task.task_id, task.map_index)} {self._task_status(task)}"
+    def _task_clause(self, task: TaskRecord) -> str:
+        return f"{task.name} {self._task_status(task)}"
 
-    def _task_status(self, task: Row) -> str:
-        state = task.state and TaskState(task.state)
+    def _task_status(self, task: TaskRecord) -> str:
+        state = task.state
         if state == TaskState.UPSTREAM_FAILED and (cause := self._failure_above(task)):
             return f"did not run, since upstream task {self._task_clause(cause)}"
         if state in FINISHED_STATES:
@@ -247,62 +250,57 @@ class Why:
             return f"is {wait}"
         return _because("is waiting", wait) if wait else "is about to start"
 
-    def _failure_above(self, task: Row) -> Row | None:
+    def _failure_above(self, task: TaskRecord) -> TaskRecord | None:
         """A failure rules out its downstream at once, so it is the last one before that."""
         graph = self._relatives(task.version_pk)
         above = graph.upstream([node_of(task)]) if task.task_id in graph.tasks else set()
         found = [
             other
             for other in self._failures(task.run_pk)
-            if holds(above, other) and other.end_date <= task.end_date
+            if holds(above, other) and _ended(other) <= _ended(task)
         ]
-        return max(found, key=lambda other: other.end_date, default=None)
+        return max(found, key=_ended, default=None)
 
     def _read_waits(self, run_pk: int) -> Waits:
         names = {task.id: (task.task_id, task.map_index) for task in self._tasks(run_pk)}
         states = {names[task.id]: task.state for task in self._tasks(run_pk)}
-        live = {names[row.ti_pk] for row in attempts.live(self._conn, run_pk) if row.ti_pk in names}
-        return Waits(dags.spec(self._conn, self._run(run_pk).version_pk), states, live)
+        live = {names[pk] for pk in attempts.live_tasks(self._reader, run_pk) if pk in names}
+        return Waits(dags.spec_at(self._reader, self._run(run_pk).version_pk), states, live)
 
-    def _old_attempt(self, task: Row) -> str | None:
-        live = listings.ATTEMPTS.first(self._conn, {"ti_pk": task.id, "is_live": True})
+    def _old_attempt(self, task: TaskRecord) -> str | None:
+        live = attempts.is_live(self._reader, task.id)
         return "its previous attempt is being stopped" if live else None
 
     def _read_pool(self, name: str, needed: int) -> str | None:
-        pool = pools.find(self._conn, name)
+        pool = pools.find(self._reader, name)
         if pool is None:
-            return f"there is no pool `{name}` (`flowctl pools set {name} SLOTS`)"
+            return reasons.pool_lacks_room(name, None, needed)
         if pool.slots < 0:
             return None
         if needed > pool.slots:
-            slots = wording.count(needed, "slot")
-            return f"it needs {slots}, and pool `{name}` has only {pool.slots}"
-        holders = pools.holders(self._conn, pool)
+            return reasons.pool_lacks_room(name, pool.slots, needed)
+        holders = pools.holders(self._reader, pool)
         used = sum(holder.pool_slots for holder in holders)
         if used + needed <= pool.slots:
             return None
-        names = [
-            f"{holder.dag_id}.{task_name(holder.task_id, holder.map_index)} in {holder.run_id}"
-            for holder in holders
-        ]
-        full = "is full" if used >= pool.slots else f"has fewer than {needed} slots free"
-        return f"pool `{name}` {full} ({used} of {pool.slots}), held by {wording.some(names)}"
+        names = wording.some([f"{each.dag_id}.{each.name} in {each.run_id}" for each in holders])
+        return f"{reasons.pool_lacks_room(name, pool.slots, needed, used)}, held by {names}"
 
     @functools.cached_property
-    def _workers(self) -> list[Row]:
+    def _workers(self) -> list[RunnerRecord]:
         lease = settings.current().seconds("scheduler", "runner_lease")
-        return [row for row in services.runners(self._conn) if row.queues and row.silence < lease]
+        return [row for row in services.workers(self._reader) if row.silence < lease]
 
-    def _count_held(self, runner_id: str) -> int:
-        holding = {"runner_id": runner_id, "is_live": True, "holds_slot": True}
-        return listings.ATTEMPTS.count(self._conn, holding)
+    @functools.cached_property
+    def _held(self) -> Counter[str | None]:
+        return attempts.by_runner(self._reader, holds_slot=True)
 
-    def _worker_wait(self, task: Row) -> str | None:
-        attempt = listings.ATTEMPTS.first(self._conn, {"id": task.attempt_pk})
+    def _worker_wait(self, task: TaskRecord) -> str | None:
+        attempt = ATTEMPTS.first(self._reader, {"id": task.attempt_pk})
         if attempt and attempt.runner_id:
             return self._scheduler_wait(for_backfill=True) or "its process is starting"
-        workers = [row for row in self._workers if task.queue in json.loads(row.queues)]
-        if any(self._held(worker.id) < (worker.concurrency or 1) for worker in workers):
+        workers = [row for row in self._workers if task.queue in row.queues]
+        if any(self._held[worker.id] < (worker.concurrency or 1) for worker in workers):
             return f"a worker of queue `{task.queue}` is free, but the broker has yet to deliver it"
         if workers:
             names = wording.some([worker.hostname for worker in workers])
@@ -311,9 +309,16 @@ class Why:
         return f"no worker listens to queue `{task.queue}` (start one with {start})"
 
 
-def _most_telling(tasks: list[Row], states: tuple[TaskState | None, ...]) -> Row | None:
+def _most_telling(
+    tasks: list[TaskRecord], states: tuple[TaskState | None, ...]
+) -> TaskRecord | None:
     candidates = (task for task in tasks if task.state in states)
     return min(candidates, key=lambda task: states.index(task.state), default=None)
+
+
+def _ended(task: TaskRecord) -> datetime:
+    assert task.end_date  # the schema holds it for a task that has failed
+    return task.end_date
 
 
 def _because(status: str, reason: str | None) -> str:

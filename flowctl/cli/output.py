@@ -75,6 +75,10 @@ def columns(text: str, known: Collection[str]) -> list[str]:
     return names
 
 
+def fields(record: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names}
+
+
 def date(moment: datetime | None) -> str:
     return moment.isoformat() if moment else ""
 

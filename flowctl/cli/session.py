@@ -12,18 +12,20 @@ from typing import TYPE_CHECKING
 import click
 from click.shell_completion import CompletionItem
 
-from flowctl.actions import Actor, wording
+from flowctl.actions import Actor, Database, wording
+from flowctl.actions.database import open_database, scratch_copy
 from flowctl.cli import dag_lookup, dates
 from flowctl.cli import output as out
 from flowctl.config import discovery, settings
-from flowctl.models.database import Database, Row
-from flowctl.models.queries import listings
-from flowctl.models.queries.paging import Between, Like
-from flowctl.models.schema import migration
-from flowctl.models.transitions import audit, dags, runs
+from flowctl.models.queries import dags, runs
+from flowctl.models.queries.dags import DAGS, DagRecord
+from flowctl.models.queries.filters import Between, Like
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RUNS, RunRecord
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.errors import FlowctlError, Invalid, NotFound, suggestion
 from flowctl.spec.jobs import Parsed
+from flowctl.spec.scope import ALL_DAGS
 
 if TYPE_CHECKING:
     from flowctl.code.live_folder import LiveFolder
@@ -33,7 +35,7 @@ def database() -> Database:
     """Opened once, and closed when the command ends."""
     root = click.get_current_context().find_root()
     if "database" not in root.meta:
-        root.meta["database"] = opened = migration.open_database()
+        root.meta["database"] = opened = open_database()
         root.call_on_close(opened.close)
     db: Database = root.meta["database"]
     return db
@@ -46,9 +48,9 @@ def actor() -> Actor:
         return Actor(f"uid {os.getuid()}", "cli")
 
 
-def record(event: str) -> None:
-    """For what changes nothing, yet belongs in the audit log."""
-    database().transact(lambda conn: audit.record(conn, actor(), event))
+def reader(db: Database | None = None) -> Reader:
+    """Whoever can open the database may see every DAG in it."""
+    return Reader(db or database(), ALL_DAGS)
 
 
 def from_environment(kind: str, name: str) -> str | None:
@@ -78,7 +80,7 @@ def refresh(dag_id: str | None = None, *, switching: bool = False) -> None:
     from flowctl.code import oneshot
 
     live = live_folder()
-    if live.may_store(switching or bool(dag_id and not dag_lookup.find(database(), dag_id))):
+    if live.may_store(switching or bool(dag_id and not dags.find(reader(), dag_id))):
         oneshot.refresh(database(), dag_id, retire=not live.scheduler_leads)
     else:
         _note_once(f"{live.why_not()} The DAGs are taken as they are stored.")
@@ -99,18 +101,18 @@ def definitions(dag_id: str | None = None) -> Database:
         _note_once(live.why_not())
     if not (live.has_files and oneshot.is_behind(db, dag_id)):
         return db
-    oneshot.refresh(copy := _scratch_copy(), dag_id)
+    oneshot.refresh(copy := _scratch_copy(), dag_id, settle=False)
+    read = reader(copy)
     if dag_id and not (
-        live.is_ours or dag_lookup.is_defined(copy, dag_id) or dag_lookup.fault_of(copy, dag_id)
+        live.is_ours or dag_lookup.is_defined(read, dag_id) or dag_lookup.fault_of(read, dag_id)
     ):
         return db  # only the scheduler's folder may have it
     return copy
 
 
 def _scratch_copy() -> Database:
-    from flowctl.models import scratch
 
-    return click.get_current_context().find_root().with_resource(scratch.copy_of(database()))
+    return click.get_current_context().find_root().with_resource(scratch_copy(database()))
 
 
 def read_elsewhere(subdir: Path) -> dict[Path, Parsed]:
@@ -121,12 +123,12 @@ def read_elsewhere(subdir: Path) -> dict[Path, Parsed]:
     return oneshot.parse_files(paths, db=_scratch_copy())
 
 
-def dag(dag_id: str, *, fresh: bool = True) -> Row:
+def dag(dag_id: str, *, fresh: bool = True) -> DagRecord:
     """For a command that acts. One that only reads history needs no `fresh` reading of the file."""
     if not fresh:
-        return dag_lookup.find(database(), dag_id) or dag_lookup.get(definitions(dag_id), dag_id)
+        return dags.find(reader(), dag_id) or dag_lookup.get(reader(definitions(dag_id)), dag_id)
     refresh(dag_id)
-    return dag_lookup.get(database(), dag_id)
+    return dag_lookup.get(reader(), dag_id)
 
 
 def locate(dag_id: str, subdir: Path | None = None) -> tuple[str | None, DagSpec]:
@@ -138,15 +140,16 @@ def locate(dag_id: str, subdir: Path | None = None) -> tuple[str | None, DagSpec
             errors = "".join(f"\n{parsed.error}" for parsed in read.values() if parsed.error)
             raise NotFound(f"{subdir} has no DAG {dag_id!r}.{suggestion(dag_id, found)}{errors}")
         return found[dag_id]
-    db = definitions(dag_id)
-    if not dag_lookup.is_defined(db, dag_id) and (fault := dag_lookup.fault_of(db, dag_id)):
+    current = reader(db := definitions(dag_id))
+    if not dag_lookup.is_defined(current, dag_id) and (
+        fault := dag_lookup.fault_of(current, dag_id)
+    ):
         raise NotFound(fault)
-    row = dag_lookup.get(db, dag_id)
+    row = dag_lookup.get(current, dag_id)
     if row.is_stale:
         raise NotFound(f"DAG {dag_id} cannot be read: {row.path} no longer defines it.")
     path = None if db is database() else str(discovery.real_path(row.path))
-    with db.read() as conn:
-        return path, dags.spec(conn, row.version_pk)
+    return path, dags.spec(current, row)
 
 
 def spec(dag_id: str, subdir: Path | None = None) -> DagSpec:
@@ -156,10 +159,13 @@ def spec(dag_id: str, subdir: Path | None = None) -> DagSpec:
 def dag_ids(text: str, is_regex: bool, *, switching: bool = False) -> list[str]:
     refresh(None if is_regex else text, switching=switching)
     if not is_regex:
-        return [dag_lookup.get(database(), text).dag_id]
-    with database().read() as conn:
-        known = [row.dag_id for row in listings.DAGS.rows(conn, {"is_stale": False})]
-    return matching(text, known, "DAG")
+        return [dag_lookup.get(reader(), text).dag_id]
+    return matching(text, dags.ids(reader()), "DAG")
+
+
+def task_ids(dag_id: str) -> list[str]:
+    """As they are stored."""
+    return [task.task_id for task in dags.spec(reader(), dags.get(reader(), dag_id)).tasks]
 
 
 def regex(pattern: str) -> re.Pattern[str]:
@@ -179,24 +185,22 @@ def matching(pattern: str, names: Iterable[str], kind: str) -> list[str]:
     raise NotFound(f"No {kind} matches {pattern!r}.{suggestion(pattern, names)}")
 
 
-def run(dag_id: str, name: str | None) -> Row:
+def run(dag_id: str, name: str | None) -> RunRecord:
     """By its id or its logical date. No name is the latest."""
     row = dag(dag_id, fresh=False)
-    mine = {"dag_pk": row.id}
-    with database().read() as conn:
-        if name is None:
-            if latest := listings.RUNS.first(conn, mine, ["-sort_date", "-id"]):
-                return latest
-            raise NotFound(f"DAG {dag_id!r} has no run yet.")
-        try:
-            return runs.get(conn, row.id, name)
-        except NotFound:
-            if not dates.looks_like_one(name):
-                raise
-        start, end = dates.parse(name)
-        found = listings.RUNS.rows(
-            conn, mine | {"sort_date": Between(start, end)}, ["sort_date", "-id"]
-        )
+    if name is None:
+        if latest := runs.latest(reader(), dag_id):
+            return latest
+        raise NotFound(f"DAG {dag_id!r} has no run yet.")
+    try:
+        return runs.get(reader(), dag_id, name)
+    except NotFound:
+        if not dates.looks_like_one(name):
+            raise
+    start, end = dates.parse(name)
+    found = RUNS.rows(
+        reader(), {"dag_pk": row.id, "sort_date": Between(start, end)}, ["sort_date", "-id"]
+    )
     if not found:
         raise NotFound(f"DAG {dag_id!r} has no run for {name}.")
     # Of two runs with one date, the later is the scheduled one.
@@ -208,9 +212,9 @@ def run(dag_id: str, name: str | None) -> Row:
 
 def _complete_dag_id(ctx: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
     try:
-        with ctx, database().read() as conn:
+        with ctx:
             where = {"dag_id": Like(typed, prefix=True), "is_stale": False}
-            return [CompletionItem(row.dag_id) for row in listings.DAGS.rows(conn, where)]
+            return [CompletionItem(row.dag_id) for row in DAGS.rows(reader(), where)]
     except FlowctlError:
         return []
 

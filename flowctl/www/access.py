@@ -16,12 +16,12 @@ from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import TooManyRequests, Unauthorized
 from wtforms import ValidationError
 
-from flowctl.actions import credentials
+from flowctl.actions import Actor, Database, credentials
 from flowctl.actions.credentials import Issued, Kind
 from flowctl.actions.users import Role, User
 from flowctl.config import settings
-from flowctl.models.database import Database
-from flowctl.models.transitions.audit import Actor
+from flowctl.models.queries.reader import Reader
+from flowctl.spec.scope import Scope
 
 T = TypeVar("T")
 
@@ -42,12 +42,26 @@ def user() -> User:
     return found
 
 
+def reader() -> Reader:
+    """The database as the request's user may see it. With no user, it shows no DAG."""
+    if "reader" not in g:
+        g.reader = Reader(db(), user().scope if "user" in g else Scope(frozenset()))
+        g.reader.keep_connection()
+    found: Reader = g.reader
+    return found
+
+
+def release_reader(_: BaseException | None) -> None:
+    if "reader" in g:
+        g.pop("reader").release()
+
+
 def is_api() -> bool:
     return request.path.startswith(("/api/", "/auth/"))
 
 
 def actor() -> Actor:
-    return Actor(user().username, "rest_api" if is_api() else "ui")
+    return Actor(user().username, "rest_api" if is_api() else "ui", user().scope)
 
 
 def requires(role: Role | None) -> Callable[[T], T]:

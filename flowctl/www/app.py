@@ -7,10 +7,10 @@ from datetime import timedelta
 
 from flask import Flask
 
+from flowctl.actions import Database
+from flowctl.actions.database import open_database
 from flowctl.config import settings
 from flowctl.config.home import kept_secret
-from flowctl.models.database import Database
-from flowctl.models.schema.migration import open_database
 from flowctl.www import access, api, pages, transport
 
 MAX_BODY_BYTES = 4_000_000
@@ -37,6 +37,7 @@ def create_app(db: Database | None = None) -> Flask:
     app.wsgi_app = transport.behind_proxy(app.wsgi_app)  # type: ignore[method-assign, assignment]
     app.before_request(access.guard)
     app.after_request(transport.finish)
+    app.teardown_request(access.release_reader)
     api.register(app)
     pages.register(app)  # last, so that its error handlers hold for the whole application
     return app

@@ -13,7 +13,8 @@ from flowctl.cli import spellings
 from flowctl.cli.main import cli
 from flowctl.config import discovery
 from flowctl.models.columns import now
-from flowctl.models.queries import listings
+from flowctl.models.queries.runs import RUNS
+from flowctl.models.queries.tasks import TASKS
 from flowctl.models.schema.tables import dag_run, task_instance
 from flowctl.models.transitions import dag_files, dags, runs
 from flowctl.rules import new_runs
@@ -22,6 +23,7 @@ from flowctl.spec.footprint import Footprint, stamp
 from flowctl.spec.jobs import Parsed
 from flowctl.spec.records import Tick
 from flowctl.spec.states import FINISHED_STATES, RunType
+from tests.support.reading import unlimited
 
 ADA = Actor("ada", "cli")
 
@@ -112,17 +114,17 @@ class Stored:
         this = (task_instance.c.run_pk == run.id) & (task_instance.c.task_id == task_id)
         with self.db.write() as conn:
             conn.execute(task_instance.update().where(this).values(values))
-            return listings.TASKS.first(conn, {"run_pk": run.id, "task_id": task_id})
+            return TASKS.first(unlimited(conn), {"run_pk": run.id, "task_id": task_id})
 
     def rows(self, listing, order=(), **where):
         with self.db.read() as conn:
-            return listing.rows(conn, where, order)
+            return listing.rows(unlimited(conn), where, order)
 
     def runs(self, dag_id):
-        return {r.run_id: r.state for r in self.rows(listings.RUNS, ["sort_date"], dag_id=dag_id)}
+        return {r.run_id: r.state for r in self.rows(RUNS, ["sort_date"], dag_id=dag_id)}
 
     def states(self, dag_id, run_id):
-        found = self.rows(listings.TASKS, ["id"], dag_id=dag_id, run_id=run_id)
+        found = self.rows(TASKS, ["id"], dag_id=dag_id, run_id=run_id)
         return {name(task): task.state for task in found}
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from flowctl.actions import backfills, backlog, dags, tasks
 from flowctl.actions.backfills import Request
 from flowctl.actions.selection import Selection
-from flowctl.models.queries import listings
+from flowctl.models.queries.runs import RUNS
 from flowctl.spec.dag import Schedule, TaskSpec, TimetableSpec
 from flowctl.spec.errors import Conflict, Invalid
 from tests.cli.support import ADA, daily, day
@@ -18,7 +18,7 @@ from tests.cli.support import ADA, daily, day
 
 def planned(stored, last=4, **more):
     return backfills.plan(
-        stored.db, Request(dag_id="d", **{"start": day(1), "end": day(last)} | more)
+        stored.db, ADA, Request(dag_id="d", **{"start": day(1), "end": day(last)} | more)
     )
 
 
@@ -74,15 +74,13 @@ def test_a_run_that_was_cleared_is_taken_over(stored):
     start(stored, 2, mark_success=True)
     tasks.clear(stored.db, ADA, Selection(dag_id="d", start=day(2)))
     second = start(stored, 2)
-    assert [run.logical_date for run in stored.rows(listings.RUNS, backfill_pk=second.id)] == [
-        day(2)
-    ]
+    assert [run.logical_date for run in stored.rows(RUNS, backfill_pk=second.id)] == [day(2)]
 
 
 def test_pause_resume_cancel_and_start_again(anywhere):
     anywhere.dag("d")
     row = start(anywhere, backwards=True, max_active_runs=2)
-    in_order = anywhere.rows(listings.RUNS, ["backfill_order"])
+    in_order = anywhere.rows(RUNS, ["backfill_order"])
     assert [run.logical_date.day for run in in_order] == [4, 3, 2, 1]
     for other in {}, {"last": 2, "resume": True}:
         with pytest.raises(Conflict, match=f"Backfill {row.id}"):
@@ -151,7 +149,7 @@ def test_unpausing_says_how_many_runs_it_creates(flowctl, stored):
         assert "creates 4 runs, to catch up from 2024-01-01" in flowctl("unpause short").stdout
         assert "creates about 55,098 runs" in flowctl("unpause long").stdout
         assert "creates 1 run, for 2024-01-05" in flowctl("unpause recent").stdout
-        assert dags.owed(stored.db, "by_hand").runs == 0
+        assert dags.owed(stored.db, ADA, "by_hand").runs == 0
 
 
 @settings(max_examples=6)

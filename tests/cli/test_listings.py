@@ -1,10 +1,14 @@
 import pytest
 import sqlalchemy as sa
 
-from flowctl.models.queries import listings
-from flowctl.models.queries.paging import Like, NoneOf, StartsWith
-from flowctl.models.transitions import audit
+from flowctl.models.queries.attempts import ATTEMPTS
+from flowctl.models.queries.audit import ENTRIES
+from flowctl.models.queries.dags import DAGS
+from flowctl.models.queries.filters import Like, NoneOf, StartsWith
+from flowctl.models.queries.runs import RUNS
+from flowctl.models.queries.tasks import TASKS
 from flowctl.spec.errors import Invalid
+from tests.support.reading import unlimited
 
 
 def test_filters_mean_the_same_on_every_database(anywhere):
@@ -12,7 +16,7 @@ def test_filters_mean_the_same_on_every_database(anywhere):
         anywhere.dag(dag_id, tags=tags)
 
     def found(**where):
-        return {row.dag_id for row in anywhere.rows(listings.DAGS, **where)}
+        return {row.dag_id for row in anywhere.rows(DAGS, **where)}
 
     assert found(dag_id=Like("A_")) == {"a_b"}
     assert found(dag_id=Like("%")) == {"A%b"}
@@ -21,28 +25,29 @@ def test_filters_mean_the_same_on_every_database(anywhere):
     assert found(dag_id=Like("\\", wildcards=True)) == set()
     assert found(dag_id=StartsWith(["a_", "A"])) == found(dag_id=NoneOf(["aXb"])) == {"a_b", "A%b"}
     assert found(tags=["x", "y"]) == {"a_b", "aXb"}
-    assert found(all_tags=["x", "y"], description=[None], owners=None) == {"a_b"}
+    both = [("tags", "x"), ("tags", "y"), ("description", [None]), ("owners", None)]
+    assert [row.dag_id for row in DAGS.rows(unlimited(anywhere.db), both)] == ["a_b"]
     with pytest.raises(Invalid, match="Did you mean 'dag_id'"):
-        anywhere.rows(listings.DAGS, ["dagid"])
+        anywhere.rows(DAGS, ["dagid"])
 
 
 @pytest.mark.parametrize(
     ("listing", "where", "order"),
     [
-        (listings.RUNS, {"dag_id": "d"}, ["-sort_date"]),
-        (listings.RUNS, {"state": "failed"}, []),
-        (listings.TASKS, {"dag_id": "d"}, []),
-        (listings.TASKS, {"state": "failed"}, []),
-        (listings.TASKS, {"run_pk": 1, "task_id": "a"}, ["map_index"]),
-        (listings.ATTEMPTS, {"ti_pk": 1}, []),
-        (audit.ENTRIES, {"dag_id": "d"}, []),
+        (RUNS, {"dag_id": "d"}, ["-sort_date"]),
+        (RUNS, {"state": "failed"}, []),
+        (TASKS, {"dag_id": "d"}, []),
+        (TASKS, {"state": "failed"}, []),
+        (TASKS, {"run_pk": 1, "task_id": "a"}, ["map_index"]),
+        (ATTEMPTS, {"ti_pk": 1}, []),
+        (ENTRIES, {"dag_id": "d"}, []),
     ],
 )
 def test_a_page_neither_scans_nor_sorts_history(db, listing, where, order):
     with db.read() as conn:
         sent = []
         sa.event.listen(conn, "before_cursor_execute", lambda *call: sent.append(call[2:4]))
-        listing.rows(conn, where, order, limit=50)
+        listing.rows(unlimited(conn), where, order, limit=50)
         statement, values = sent[0]
         plan = [
             row.detail for row in conn.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", values)

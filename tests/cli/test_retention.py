@@ -4,9 +4,10 @@ import time_machine
 
 from flowctl.actions import backfills, dags, retention
 from flowctl.models.columns import now
-from flowctl.models.queries import listings
-from flowctl.models.queries.asset_lists import EVENTS
-from flowctl.models.transitions import assets, audit
+from flowctl.models.queries.assets import EVENTS
+from flowctl.models.queries.audit import ENTRIES
+from flowctl.models.queries.tasks import TASKS
+from flowctl.models.transitions import assets
 from flowctl.spec.dag import AssetCondition, AssetRef, Schedule, TaskSpec
 from flowctl.spec.records import AssetUpdate
 from flowctl.spec.states import RunType
@@ -42,9 +43,9 @@ def test_old_rows_go_and_what_is_needed_stays(flowctl, anywhere):
     assert "Keeping 2 old runs" in result.stderr
     # Before an active run; active; the latest scheduled; recent.
     assert [*anywhere.runs("d")] == ["day2", "day3", "day5", "day7"]
-    assert {task.run_id for task in anywhere.rows(listings.TASKS)} == {*anywhere.runs("d")}
+    assert {task.run_id for task in anywhere.rows(TASKS)} == {*anywhere.runs("d")}
     assert [event.name for event in anywhere.rows(EVENTS)] == ["orders"]
-    assert [entry.event for entry in anywhere.rows(audit.ENTRIES)] == ["prune_history"]
+    assert [entry.event for entry in anywhere.rows(ENTRIES)] == ["prune_history"]
 
 
 def test_a_manual_run_stays_if_the_next_will_depend_on_it(stored):
@@ -59,10 +60,10 @@ def test_pruning_backfilled_runs_adds_nothing_to_a_catchup(stored):
     stored.dag("d", schedule=daily(catchup=True, end_date=day(9)))
     for first, last in (1, 3), (6, 8):
         request = backfills.Request(dag_id="d", start=day(first), end=day(last), mark_success=True)
-        backfills.create(stored.db, ADA, backfills.plan(stored.db, request))
-    assert dags.owed(stored.db, "d").runs == 3
+        backfills.create(stored.db, ADA, backfills.plan(stored.db, ADA, request))
+    assert dags.owed(stored.db, ADA, "d").runs == 3
     assert retention.prune(stored.db, now())["dag_run"] == 3
-    assert dags.owed(stored.db, "d").runs == 3
+    assert dags.owed(stored.db, ADA, "d").runs == 3
 
 
 def test_retention_is_off_unless_it_is_set(stored):

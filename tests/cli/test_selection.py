@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from flowctl.actions import tasks
 from flowctl.actions.relatives import Relatives
 from flowctl.actions.selection import Selection
-from flowctl.models.transitions import audit
+from flowctl.models.queries.audit import ENTRIES
 from flowctl.spec.dag import DagSpec, GroupSpec, Length, TaskSpec
 from flowctl.spec.errors import Invalid, NotFound
 from tests.cli.support import ADA, day, name
@@ -16,7 +16,7 @@ SAME_DATE = "{{ logical_date.isoformat() }}"
 
 
 def reached(stored, dag_id="d", **chosen):
-    found = tasks.preview_clear(stored.db, Selection(dag_id=dag_id, **chosen)).tasks
+    found = tasks.preview_clear(stored.db, ADA, Selection(dag_id=dag_id, **chosen)).tasks
     return " ".join(f"{t.dag_id}.{t.run_id}.{name(t)}".removeprefix("d.") for t in found)
 
 
@@ -46,7 +46,7 @@ def test_by_task_run_date_and_state(anywhere):
     tasks.clear(anywhere.db, ADA, Selection(dag_id="d", only_failed=True), note="again")
     assert anywhere.states("d", "day2") == {"a": "success", "b": None, "c": None, "x": "success"}
     assert anywhere.runs("d") == {"day1": "success", "day2": "queued", "day3": "running"}
-    [entry] = anywhere.rows(audit.ENTRIES)
+    [entry] = anywhere.rows(ENTRIES)
     assert (entry.actor, entry.event, entry.run_id) == ("ada", "clear_tasks", "day2")
 
 
@@ -69,7 +69,7 @@ def test_work_is_cleared_with_the_setup_and_teardown_around_it(stored):
     assert reached(stored, task_ids=["up"]) == "day1.up day1.down"
     assert reached(stored, task_ids=["after"]) == "day1.after"
     assert reached(stored, task_ids=["down"]) == "day1.down"
-    marked = tasks.preview_mark(stored.db, Selection(dag_id="d", task_ids=["a"]), "failed")
+    marked = tasks.preview_mark(stored.db, ADA, Selection(dag_id="d", task_ids=["a"]), "failed")
     assert [task.task_id for task in marked.tasks] == ["a"]
 
 
@@ -86,7 +86,7 @@ def test_markers_are_followed_even_round_a_loop(stored):
 def test_a_marker_that_cannot_be_followed_says_so(stored):
     stored.dag("d", "m", [TaskSpec(task_id="m", clears=("gone", "b", SAME_DATE))])
     stored.run("d", day(1))
-    [note] = tasks.preview_clear(stored.db, Selection(dag_id="d")).notes
+    [note] = tasks.preview_clear(stored.db, ADA, Selection(dag_id="d")).notes
     assert "gone.b, which is not cleared: it does not exist" in note
 
 

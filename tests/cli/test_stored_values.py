@@ -7,10 +7,11 @@ from cryptography.fernet import Fernet
 
 from flowctl.actions import connections, variables
 from flowctl.actions.variables import Variable
+from flowctl.models.queries.audit import ENTRIES
 from flowctl.models.secrets import sealing
-from flowctl.models.transitions import audit
 from flowctl.spec.records import ConnectionInfo
 from tests.cli.support import ADA
+from tests.support.reading import unlimited
 from tests.support.site import environment
 
 SAVED_AS = {
@@ -46,7 +47,7 @@ def test_variables_come_back_from_an_export_unchanged(flowctl, db, tmp_path, fil
     for each in before:
         variables.delete(db, ADA, each.key)
     flowctl("variables import", tmp_path / file)
-    assert [variables.get(db, each.key) for each in before] == before
+    assert [variables.get(unlimited(db), each.key) for each in before] == before
 
 
 @pytest.mark.parametrize(
@@ -105,17 +106,17 @@ def test_connections_come_back_from_an_export(flowctl, db, tmp_path, file, flags
         "connections add pg --conn-type postgres --conn-host db --conn-port 5432 --conn-login ada",
         *("--conn-password", "0p@ss/ #word", "--conn-schema", "s", "--conn-extra", '{"n": 1}'),
     )
-    before = connections.get(db, "pg")
+    before = connections.get(unlimited(db), "pg")
     flowctl(f"connections export {flags}", tmp_path / file)
     flowctl("connections delete pg")
     flowctl("connections import", tmp_path / file)
-    assert connections.get(db, "pg") == before
+    assert connections.get(unlimited(db), "pg") == before
 
 
 def test_a_comment_after_a_uri_is_no_part_of_it(flowctl, db, tmp_path):
     (tmp_path / "c.env").write_text("pg=postgres://db/sales  # the replica\n")
     flowctl("connections import", tmp_path / "c.env")
-    assert connections.get(db, "pg").schema == "sales"
+    assert connections.get(unlimited(db), "pg").schema == "sales"
 
 
 def test_secrets_are_shown_only_when_asked_for(flowctl, stored):
@@ -127,7 +128,7 @@ def test_secrets_are_shown_only_when_asked_for(flowctl, stored):
         shown = flowctl(line).stdout + flowctl(f"{line} --show-values --hide-sensitive").stdout
         assert "hunter22" not in shown
         assert "abc" not in shown
-    assert "hunter22" not in str(stored.rows(audit.ENTRIES))
+    assert "hunter22" not in str(stored.rows(ENTRIES))
     [got] = flowctl("connections get c -o json").data
     assert (got["conn_type"], got["password"], got["port"]) == ("postgres", "hunter22", "5432")
     assert "already a connection" in flowctl("connections add c --conn-type x", status=1).stderr
@@ -139,7 +140,7 @@ def test_a_masked_secret_that_is_sent_back_is_kept(db):
     shown = connections.masked(info)
     edited = json.dumps(json.loads(shown.extra) | {"n": 2})
     connections.update(db, ADA, "c", {"host": "h", "password": shown.password, "extra": edited})
-    after = connections.get(db, "c")
+    after = connections.get(unlimited(db), "c")
     assert (after.host, after.password, after.extra) == ("h", "hunter22", '{"key": "k", "n": 2}')
 
 
@@ -171,4 +172,4 @@ def test_rotation_makes_a_key_that_alone_opens_everything(flowctl, anywhere):
         flowctl("rotate-fernet-key")
     with environment({"FLOWCTL__CORE__FERNET_KEY": given}):
         assert flowctl("variables get k").stdout == "secret\n"
-        assert connections.get(anywhere.db, "c").password == "secret"
+        assert connections.get(unlimited(anywhere.db), "c").password == "secret"

@@ -6,6 +6,7 @@ from flowctl.actions.why import Why
 from flowctl.models.transitions import services
 from flowctl.spec.dag import AssetCondition, AssetRef, Schedule
 from tests.cli.support import daily, day
+from tests.support.reading import unlimited
 
 
 @pytest.fixture
@@ -57,7 +58,7 @@ def test_a_run_that_has_just_started_is_not_in_its_own_way(scheduled):
     as_triggered = scheduled.run("d", day(1), "queued")
     scheduled.change_run(as_triggered, state="running")
     with scheduled.db.read() as conn:
-        assert Why(conn).run(as_triggered) == "Run day1 is about to start."
+        assert Why(unlimited(conn)).run(as_triggered) == "Run day1 is about to start."
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from flowctl.models.transitions import dags, runs
 from flowctl.spec.dag import Schedule, TaskSpec, TimetableSpec
 from flowctl.spec.errors import Invalid
 from flowctl.spec.requests import FindRuns, FindTasks
+from tests.cli.support import ADA
 
 JAN, FEB, MAR = (datetime(2024, month, 1, tzinfo=UTC) for month in (1, 2, 3))
 
@@ -29,8 +30,10 @@ def unpause(bench):
 def test_a_run_triggered_for_february_that_covers_january_leaves_february_to_run(bench):
     monthly(bench)
     manual = bench.trigger(logical_date=FEB)
-    assert dag_actions.owed(bench.db, "d").runs == 2
-    planned = backfill_plan.plan(bench.db, backfill_plan.Request(dag_id="d", start=JAN, end=FEB))
+    assert dag_actions.owed(bench.db, ADA, "d").runs == 2
+    planned = backfill_plan.plan(
+        bench.db, ADA, backfill_plan.Request(dag_id="d", start=JAN, end=FEB)
+    )
     assert [step.action for step in planned.steps] == ["create", "create"]
     assert unpause(bench) == [
         ("scheduled", JAN, JAN),
@@ -55,7 +58,7 @@ def test_a_run_triggered_for_february_that_covers_january_leaves_february_to_run
 def test_a_manual_run_of_the_same_interval_stands_in(bench, intervals, covered):
     monthly(bench, intervals=intervals)
     bench.trigger(logical_date=FEB, data_interval=covered)
-    assert dag_actions.owed(bench.db, "d").runs == 1
+    assert dag_actions.owed(bench.db, ADA, "d").runs == 1
     assert unpause(bench) == [("scheduled", JAN, JAN), ("manual", FEB, FEB)]
 
 
@@ -72,7 +75,7 @@ def test_only_the_allowed_types_of_run_are_made(bench, run_type, request_):
     with pytest.raises(Invalid, match=f"does not allow {run_type} runs: .* are scheduled"):
         bench.trigger(**request_)
     with pytest.raises(Invalid, match="does not allow backfill runs"):
-        backfill_plan.plan(bench.db, backfill_plan.Request(dag_id="d", start=JAN, end=FEB))
+        backfill_plan.plan(bench.db, ADA, backfill_plan.Request(dag_id="d", start=JAN, end=FEB))
     assert bench.runs() == []
     monthly(bench, allowed_run_types=["scheduled", run_type])
     assert bench.trigger(**request_).state == "queued"

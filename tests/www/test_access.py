@@ -8,9 +8,10 @@ import pytest
 import time_machine
 
 from flowctl.actions import Actor, credentials, users
-from flowctl.models.queries import listings
+from flowctl.models.queries.runs import RUNS
 from flowctl.models.schema import tables
 from flowctl.www.app import MAX_BODY_BYTES, create_app
+from tests.support.reading import unlimited
 from tests.support.site import environment
 from tests.www.visiting import PASSWORD, add_users, visitor
 
@@ -31,7 +32,7 @@ OPEN_TO_VIEWERS = re.compile(r"/(logout|preferences|password)|/api/v2/.*/(list|d
 def requests_of(app, store):
     """A rule, a method and a path that names things that exist, for every route."""
     with store.read() as conn:
-        run = listings.RUNS.first(conn, {"dag_id": "busy"})
+        run = RUNS.first(unlimited(conn), {"dag_id": "busy"})
     names = {"dag_id": "busy", "task_id": "step_0", "run_id": run.run_id, "dag_run_id": run.run_id}
 
     def filled(found):
@@ -186,7 +187,7 @@ def test_tokens_expire_and_can_be_revoked(app, store):
     brief = credentials.issue_token(store, ROOT, "op", "brief", timedelta(hours=1))
     lasting = credentials.issue_token(store, ROOT, "op", "lasting")
     with time_machine.travel(datetime.now(UTC) + timedelta(hours=2)):
-        assert [row.name for row in credentials.tokens(store)] == ["lasting"]
+        assert [row.name for row in credentials.tokens(unlimited(store))] == ["lasting"]
         assert not is_logged_in(visitor(app), **bearer(brief.secret))
         assert is_logged_in(visitor(app), **bearer(lasting.secret))
     credentials.revoke_token(store, ROOT, lasting.id)
@@ -238,8 +239,11 @@ def test_the_body_cannot_name_another_object_than_the_path(store, admin):
     admin.send("/dags/busy/trigger", dag_id="wide", run_id="mine")
     admin.send("/users/edit?name=viewer", username="op", name="op", role="Admin")
     with store.read() as conn:
-        assert [run.dag_id for run in listings.RUNS.rows(conn, {"run_id": "mine"})] == ["busy"]
-        assert [users.get(conn, name).role for name in ("viewer", "op")] == ["Admin", "Op"]
+        assert [run.dag_id for run in RUNS.rows(unlimited(conn), {"run_id": "mine"})] == ["busy"]
+        assert [users.get(unlimited(conn), name).role for name in ("viewer", "op")] == [
+            "Admin",
+            "Op",
+        ]
     admin.page("/dags/wide/runs/mine", 404)
     admin.send("/dags/busy/backfills/new", from_date="2024-01-01", to_date="2024-01-01")
     assert admin.send("/dags/wide/backfills/1/pause").status == 404

@@ -6,11 +6,14 @@ from datetime import UTC, datetime
 import pytest
 
 from flowctl.actions import connections, variables
-from flowctl.models.queries import listings
-from flowctl.models.transitions import audit, dag_files, dags
+from flowctl.models.queries.audit import ENTRIES
+from flowctl.models.queries.runs import RUNS
+from flowctl.models.queries.tasks import TASKS
+from flowctl.models.transitions import dag_files, dags
 from flowctl.spec.dag import DagSpec, ParamSpec, Schedule, TaskSpec, TimetableSpec
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import Parsed
+from tests.support.reading import unlimited
 
 
 def param(default=..., **schema):
@@ -47,12 +50,12 @@ def params_dag(store):
 
 def runs_of(store, dag_id, **where):
     with store.read() as conn:
-        return listings.RUNS.rows(conn, {"dag_id": dag_id, **where}, ["sort_date"])
+        return RUNS.rows(unlimited(conn), {"dag_id": dag_id, **where}, ["sort_date"])
 
 
 def states(store, run):
     with store.read() as conn:
-        return [task.state for task in listings.TASKS.rows(conn, {"run_pk": run.id}, ["task_id"])]
+        return [task.state for task in TASKS.rows(unlimited(conn), {"run_pk": run.id}, ["task_id"])]
 
 
 def is_paused(store, dag_id):
@@ -143,7 +146,9 @@ def test_clearing_and_marking_do_what_their_previews_say(store, admin):
     admin.send(f"/dags/busy/runs/{run.run_id}/retry")
     assert states(store, run) == ["success"] * 7 + [None] * 3
     with store.read() as conn:
-        entries = [(row.actor, row.via, row.event) for row in audit.ENTRIES.rows(conn, {}, ["id"])]
+        entries = [
+            (row.actor, row.via, row.event) for row in ENTRIES.rows(unlimited(conn), {}, ["id"])
+        ]
     events = "clear_tasks", "mark_tasks", "cancel_dag_run", "clear_tasks"
     assert entries == [("admin", "ui", event) for event in events]
 
@@ -169,11 +174,11 @@ def test_editing_a_connection_keeps_the_secrets_that_it_does_not_show(store, adm
         assert "hush" not in page.source
         assert "hidden&#34;" not in page.source
     admin.send(address, host="db", password="", extra='{"k": "***", "new": 1}')
-    saved = connections.get(store, "a/b")
+    saved = connections.get(unlimited(store), "a/b")
     assert (saved.host, saved.password) == ("db", " hush ")
     assert json.loads(saved.extra) == {"k": "hidden", "new": 1}
     admin.send(address, forget_password="on")
-    assert connections.get(store, "a/b").password is None
+    assert connections.get(unlimited(store), "a/b").password is None
     assert "already" in admin.send("/connections/edit", conn_id="a/b").text
     assert "No connections yet" in admin.send("/connections/delete?name=a/b").text
 
@@ -187,7 +192,7 @@ def test_editing_a_variables_description_keeps_its_value(store, admin, key, valu
     assert "hush" not in admin.page(f"/variables/edit?name={key}").source
     page = admin.send(f"/variables/edit?name={key}", value=untouched, description="why")
     assert "hush" not in page.source
-    assert variables.get(store, key) == (key, value, "why")
+    assert variables.get(unlimited(store), key) == (key, value, "why")
 
 
 def test_pools_are_made_changed_and_deleted(admin):

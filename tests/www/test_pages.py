@@ -12,7 +12,8 @@ from benchmarks import history
 from flowctl.actions import Actor, runs, tasks
 from flowctl.actions.selection import Selection
 from flowctl.models.database import Database
-from flowctl.models.queries import listings, overview
+from flowctl.models.queries import home
+from flowctl.models.queries.runs import RUNS
 from flowctl.models.schema.tables import dag, dag_run
 from flowctl.models.transitions import assets, dag_files, services
 from flowctl.rules.new_runs import ManualRun
@@ -21,6 +22,7 @@ from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import Parsed
 from flowctl.spec.records import AssetUpdate
 from flowctl.spec.states import RunState, TaskState
+from tests.support.reading import unlimited
 from tests.support.site import new_sqlite
 from tests.www.visiting import Html, add_users, visitor
 
@@ -30,7 +32,7 @@ VIEWS = "tree", "graph", "gantt", "duration", "runs", "backfills", "code", "deta
 
 def newest(db, dag_id, **where):
     with db.read() as conn:
-        return listings.RUNS.first(conn, {"dag_id": dag_id, **where}, ["-sort_date"])
+        return RUNS.first(unlimited(conn), {"dag_id": dag_id, **where}, ["-sort_date"])
 
 
 def define(db, spec, source=""):
@@ -141,8 +143,8 @@ def test_the_home_page_is_small_with_all_that_it_loads(admin):
 def test_the_home_page_shows_current_failures_only(store, admin):
     def failing():
         with store.read() as conn:
-            pks = list(overview.failing(conn).values())
-            return {run.dag_id: run.run_id for run in listings.RUNS.rows(conn, {"id": pks})}
+            pks = list(home.failing(unlimited(conn)).values())
+            return {run.dag_id: run.run_id for run in RUNS.rows(unlimited(conn), {"id": pks})}
 
     assert failing().keys() == {"wide", "pipeline_0000"}  # busy failed too, but not lately
     past = ManualRun(run_id="old", logical_date=datetime(2020, 1, 1, tzinfo=UTC))
@@ -175,7 +177,9 @@ def test_paging_through_the_grid_meets_each_run_once(store, admin):
     for number in range(12):  # runs that share a date, across the edge of a page
         runs.trigger(store, ROOT, "busy", ManualRun(run_id=f"tie{number}", run_after=moment))
     with store.read() as conn:
-        every = [run.run_id for run in listings.RUNS.rows(conn, {"dag_id": "busy"}, ["sort_date"])]
+        every = [
+            run.run_id for run in RUNS.rows(unlimited(conn), {"dag_id": "busy"}, ["sort_date"])
+        ]
     pages = [admin.page("/dags/busy/tree?limit=20")]
     while older := pages[0].link("Older runs"):
         pages.insert(0, admin.page(older))

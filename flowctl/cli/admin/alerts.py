@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-import json
-
 import click
 
 from flowctl.actions import alerts, wording
 from flowctl.cli import output as out
 from flowctl.cli import session
-from flowctl.models.transitions import callbacks
+from flowctl.models.queries.alerts import ALERTS, FAILING
 
 
 @click.command()
 @out.option
 def list_alerts(output: str) -> None:
     """List the mails and callbacks that have failed so far. Each is tried until it is dropped."""
-    with session.database().read() as conn:
-        rows = callbacks.FAILING.rows(conn)
-    names = ("id", "dag_id", "run_id", "task_id", "event", "failures", "due_at", "error")
-    records = (
-        {name: getattr(row, name) for name in names} | {"mail_to": json.loads(row.mail_to or "[]")}
-        for row in rows
-    )
-    out.show(records, output)
+    rows = ALERTS.rows(session.reader(), FAILING)
+    names = ("id", "dag_id", "run_id", "task_id", "event", "failures", "due_at", "error", "mail_to")
+    out.show((out.fields(row, *names) for row in rows), output)
 
 
 @click.command()

@@ -9,8 +9,8 @@ import click
 
 from flowctl.cli import dates, session
 from flowctl.cli import output as out
-from flowctl.models.queries.paging import Between, Like
-from flowctl.models.transitions.audit import ENTRIES
+from flowctl.models.queries.audit import ENTRIES
+from flowctl.models.queries.filters import Between, Like
 
 
 @click.command()
@@ -37,15 +37,12 @@ def audit(
         "event": Like(event) if event else None,
         "created_at": Between(since, until),
     }
-    with session.database().read() as conn:
-        rows = ENTRIES.rows(conn, where, limit=limit)
+    rows = ENTRIES.rows(session.reader(), where, limit=limit)
     records = (
         {
             "when": row.created_at.replace(microsecond=0) if output == "table" else row.created_at,
             "user": row.actor,
-            **{
-                name: getattr(row, name) for name in ("via", "event", "dag_id", "run_id", "task_id")
-            },
+            **out.fields(row, "via", "event", "dag_id", "run_id", "task_id"),
             "detail": json.loads(row.detail or "null"),
         }
         for row in rows

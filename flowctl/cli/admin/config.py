@@ -74,18 +74,20 @@ def list_settings(
     for name in sections:
         lines.append(f"[{name}]")
         for each in (each for each in found if each.section == name):
-            remarks = [
-                each.description * (include_descriptions or defaults),
-                f"Variable: FLOWCTL__{name.upper()}__{each.key.upper()}"
-                * (include_env_vars or defaults),
-                f"Source: {each.source}" * include_sources,
-            ]
-            lines += [f"# {remark}" for remark in remarks if remark]
-            prefix = "# " * (comment_out_everything or defaults)
+            remarks = []
+            if each.description and (include_descriptions or defaults):
+                remarks.append(each.description)
+            if include_env_vars or defaults:
+                remarks.append(f"Variable: FLOWCTL__{name.upper()}__{each.key.upper()}")
+            if include_sources:
+                remarks.append(f"Source: {each.source}")
+            lines += [f"# {remark}" for remark in remarks]
+            prefix = "# " if comment_out_everything or defaults else ""
             value = settings_file.spelling(each.value, settings.option_of((name, each.key)))
             text = f"{each.key} = {value}".rstrip().replace("\n", f"\n{prefix}    ")
-            lines += [prefix + text, *[""] * any(remarks)]
-        lines += [""] * bool(lines[-1])
+            lines += [prefix + text, ""] if remarks else [prefix + text]
+        if lines[-1]:
+            lines.append("")
     out.say("\n".join(lines).rstrip())
 
 

@@ -9,12 +9,9 @@ from datetime import datetime
 
 import click
 
-from flowctl.actions import retention, upkeep, wording
+from flowctl.actions import database, retention, upkeep, wording
 from flowctl.cli import dates, session
 from flowctl.cli import output as out
-from flowctl.models import database
-from flowctl.models.schema import migration
-from flowctl.models.transitions.retention import Dags
 from flowctl.spec.errors import Invalid, Unavailable, suggestion
 
 # Airflow's other names for `db clean --tables`.
@@ -43,8 +40,7 @@ _NEVER_KEPT = {
 def migrate() -> None:
     """Make the tables, or bring them up to date. It is safe to repeat, and to kill."""
     with closing(database.configured()) as db:
-        if migration.revision(db) != migration.REVISIONS[-1]:
-            migration.migrate(db)
+        database.migrate(db)
         out.say(f"The database {db} is up to date.")
 
 
@@ -75,8 +71,8 @@ def _retrying(check: Callable[[], object], retries: int, delay: float) -> None:
 @click.option("--retry-delay", type=click.FloatRange(0), default=1.0, help="Seconds between tries.")
 def check(retry: int, retry_delay: float) -> None:
     with closing(database.configured()) as db:
-        _retrying(lambda: migration.revision(db), retry, retry_delay)
-        ready = db.file or migration.revision(db) == migration.REVISIONS[-1]
+        _retrying(lambda: database.revision(db), retry, retry_delay)
+        ready = db.file or database.is_current(db)
         out.say(f"The database {db} answers{'' if ready else ', but needs `flowctl db migrate`'}.")
 
 
@@ -93,7 +89,7 @@ def check_migrations(seconds: int) -> None:
     with closing(database.configured()) as db:
 
         def up_to_date() -> None:
-            if migration.revision(db) != migration.REVISIONS[-1]:
+            if not database.is_current(db):
                 raise Unavailable(f"The database {db} needs `flowctl db migrate`.")
 
         _retrying(up_to_date, seconds, 1)
@@ -143,11 +139,11 @@ def clean(
     db = session.database()
     for dag_id in (*(dag_ids or ()), *(exclude_dag_ids or ())):
         session.dag(dag_id, fresh=False)
-    scope = retention.Scope(_kinds(tables), Dags(dag_ids, exclude_dag_ids or ()))
-    counts = retention.count(db, before, scope)
+    extent = retention.Extent(_kinds(tables), dag_ids, exclude_dag_ids or ())
+    counts = retention.count(db, before, extent)
     found = retention.in_words(counts)
     since = f"from before {wording.moment(before)}"
-    if kept := retention.old_runs(db, before, scope) - counts["dag_run"]:
+    if kept := retention.old_runs(db, before, extent) - counts["dag_run"]:
         out.note(
             f"Keeping {wording.count(kept, 'old run')}: each DAG's latest, and those that "
             "depends_on_past, an unfinished backfill or a catchup still needs, or that still owe "
@@ -159,7 +155,7 @@ def clean(
         out.say(f"This would delete {found} {since}.")
     else:
         out.confirm(f"Delete {found} {since}? No copy is kept.", yes)
-        deleted = retention.prune(db, before, scope, session.actor(), batch_size)
+        deleted = retention.prune(db, before, extent, session.actor(), batch_size)
         out.say(f"Deleted {retention.in_words(deleted)}.")
 
 

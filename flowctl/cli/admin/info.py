@@ -12,13 +12,13 @@ from typing import Any
 
 import click
 
-from flowctl.actions import health
+from flowctl.actions import database
 from flowctl.cli import output as out
+from flowctl.cli import session
 from flowctl.config import settings
-from flowctl.models import database
-from flowctl.models.queries import listings
-from flowctl.models.schema import migration
-from flowctl.models.transitions import services
+from flowctl.models.queries import services
+from flowctl.models.queries.dag_files import BROKEN, FILES
+from flowctl.models.queries.dags import DAGS
 from flowctl.spec.errors import FlowctlError
 from flowctl.spec.version import AIRFLOW_VERSION, __version__
 
@@ -27,19 +27,19 @@ _PROVIDER = "apache-airflow-providers-"
 
 def _from_database(anonymize: bool) -> dict[str, Any]:
     with closing(database.configured()) as db:
-        revision = migration.revision(db)
+        revision = database.revision(db)
         found = {"database": db.kind if anonymize else str(db), "schema": revision or "not set up"}
-        if revision != migration.REVISIONS[-1]:
+        if not database.is_current(db):
             return found
-        with db.read() as conn:
-            lease = services.lease(conn)
-            place = "" if anonymize else f" on {lease.hostname} (process {lease.pid})"
-            return found | {
-                "scheduler": f"alive{place}" if health.scheduler_is_alive(lease) else "none",
-                "workers": sum(bool(runner.queues) for runner in services.runners(conn)),
-                "dags": listings.DAGS.count(conn, {"is_stale": False}),
-                "import_errors": listings.FILES.count(conn, {"failed": True}),
-            }
+        reader = session.reader(db)
+        lease = services.lease(reader)
+        place = "" if anonymize else f" on {lease.hostname} (process {lease.pid})"
+        return found | {
+            "scheduler": f"alive{place}" if lease.scheduler_is_alive else "none",
+            "workers": len(services.workers(reader)),
+            "dags": DAGS.count(reader, {"is_stale": False}),
+            "import_errors": FILES.count(reader, BROKEN),
+        }
 
 
 @click.command()

@@ -35,8 +35,8 @@ def create(name: str, username: str, days: int | None) -> None:
 def list_tokens(username: str | None, logins: bool, output: str) -> None:
     """List the tokens that are in force."""
     names = ("id", "name", "username", "role", "created_at", "expires_at")
-    rows = credentials.tokens(session.database(), username, logins=logins)
-    out.show([{name: getattr(row, name) for name in names} for row in rows], output)
+    rows = credentials.tokens(session.reader(), username, logins=logins)
+    out.show([out.fields(row, *names) for row in rows], output)
 
 
 @tokens.command()

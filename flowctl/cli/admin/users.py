@@ -12,7 +12,7 @@ from flowctl.actions import users as actions
 from flowctl.actions.users import Role
 from flowctl.cli import output as out
 from flowctl.cli import session
-from flowctl.models.transitions import accounts
+from flowctl.models.queries.accounts import ACCOUNTS
 from flowctl.spec.errors import Invalid, NotFound
 
 _username = click.option("-u", "--username", help="The user's name.")
@@ -42,16 +42,16 @@ def _named(username: str | None, email: str | None) -> str:
     """Airflow's commands take either."""
     if bool(username) == bool(email):
         raise click.UsageError("Give either --username or --email.")
-    with session.database().read() as conn:
-        if username:
-            return str(actions.get(conn, username).username)
-        wanted = str(email).casefold()
-        names = [u.username for u in accounts.every(conn) if (u.email or "").casefold() == wanted]
+    reader = session.reader()
+    if username:
+        return actions.get(reader, username).username
+    wanted = str(email).casefold()
+    names = [u.username for u in ACCOUNTS.rows(reader) if (u.email or "").casefold() == wanted]
     if not names:
         raise NotFound(f"No user has the address {email!r}.")
     if len(names) > 1:
         raise Invalid(f"{' and '.join(names)} share that address. Give --username.")
-    return str(names[0])
+    return names[0]
 
 
 @click.group()
@@ -81,12 +81,10 @@ def create(
 @out.option
 def list_users(output: str) -> None:
     """List the users."""
-    with session.database().read() as conn:
-        rows = accounts.every(conn)
+    rows = ACCOUNTS.rows(session.reader())
     names = ("id", "username", "email", "first_name", "last_name")
     records = [
-        {name: getattr(row, name) for name in names}
-        | {"roles": [row.role], "last_login": row.last_login}
+        out.fields(row, *names) | {"roles": [row.role], "last_login": row.last_login}
         for row in rows
     ]
     out.show(records, output, as_text=True)

@@ -10,14 +10,12 @@ import click
 import msgspec
 
 from flowctl.actions import connections
-from flowctl.actions.saving import OnExisting
+from flowctl.actions.saving import OnExisting, record_export
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.cli.resources import files
 from flowctl.cli.resources.env_files import Remarked
-from flowctl.models.queries import listings
-from flowctl.models.secrets import key_check
-from flowctl.models.secrets.connections import stored
+from flowctl.models.queries.secrets import CONNECTIONS
 from flowctl.rules import connections as forms
 from flowctl.spec.errors import Invalid
 from flowctl.spec.records import ConnectionInfo
@@ -31,9 +29,7 @@ _format_option = click.option(
 
 
 def _every() -> list[ConnectionInfo]:
-    with session.database().read() as conn:
-        key_check.verify(conn)
-        found = stored(conn)
+    found = connections.every(session.reader())
     for info, unreadable in found:
         if unreadable:
             out.note(
@@ -53,7 +49,7 @@ def _record(info: ConnectionInfo) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
         extra = json.loads(info.extra or "{}")
     names = ("conn_id", "conn_type", "description", "host", "schema", "login", "password", "port")
-    return {name: getattr(info, name) for name in names} | {
+    return out.fields(info, *names) | {
         "is_encrypted": info.password is not None,
         "is_extra_encrypted": info.extra is not None,
         "extra_dejson": extra,
@@ -74,12 +70,9 @@ def list_connections(
         shown = map(connections.masked, found) if hide_sensitive else found
         out.show(map(_record, shown), output, as_text=True)
     else:
-        with session.database().read() as conn:
-            rows = listings.CONNECTIONS.rows(conn, {"conn_id": conn_id})
+        rows = CONNECTIONS.rows(session.reader(), {"conn_id": conn_id})
         names = ("conn_id", "conn_type", "host", "port", "schema", "description")
-        out.show(
-            ({name: getattr(row, name) for name in names} for row in rows), output, as_text=True
-        )
+        out.show((out.fields(row, *names) for row in rows), output, as_text=True)
 
 
 @click.command()
@@ -89,7 +82,7 @@ def list_connections(
 def get(conn_id: str, hide_sensitive: bool, output: str) -> None:
     """Show a connection and its password, from the environment or else the database."""
     text = session.from_environment("CONN", conn_id)
-    info = forms.parse(conn_id, text) if text else connections.get(session.database(), conn_id)
+    info = forms.parse(conn_id, text) if text else connections.get(session.reader(), conn_id)
     show(info, hide_sensitive, output)
 
 
@@ -205,7 +198,7 @@ def export(file: str, file_format: str | None, serialization_format: str | None)
         else _fields(info)
         for info in _every()
     }
-    session.record("export_connections")
+    record_export(session.database(), session.actor(), "connections")
     files.write(file, found, "connection", file_format)
 
 

@@ -14,16 +14,15 @@ from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.cli.resources import files
 from flowctl.cli.spellings import TakesNumbers
-from flowctl.models.database import Row
-from flowctl.models.transitions import pools as stored
+from flowctl.models.queries import pools as pool_queries
+from flowctl.models.queries.pools import POOLS, PoolRecord
 from flowctl.spec.errors import Invalid, suggestion
 
 _FILE_FIELDS = ("slots", "description", "include_deferred", "team_name")
 
 
-def _show(rows: list[Row], output: str) -> None:
-    with session.database().read() as conn:
-        usage = stored.usage(conn)
+def _show(rows: list[PoolRecord], output: str) -> None:
+    usage = pool_queries.usage(session.reader())
     records = [
         {
             "pool": row.name,
@@ -38,27 +37,17 @@ def _show(rows: list[Row], output: str) -> None:
     out.show(records, output, as_text=True)
 
 
-def _every() -> list[Row]:
-    with session.database().read() as conn:
-        return stored.POOLS.rows(conn)
-
-
-def _named(name: str) -> Row:
-    with session.database().read() as conn:
-        return pools.get(conn, name)
-
-
 @click.command()
 @out.option
 def list_pools(output: str) -> None:
-    _show(_every(), output)
+    _show(POOLS.rows(session.reader()), output)
 
 
 @click.command()
 @click.argument("name")
 @out.option
 def get(name: str, output: str) -> None:
-    _show([_named(name)], output)
+    _show([pool_queries.get(session.reader(), name)], output)
 
 
 @click.command(cls=TakesNumbers)
@@ -71,14 +60,14 @@ def set_pool(
     name: str, slots: int, description: str | None, include_deferred: bool, output: str
 ) -> None:
     """Make or change a pool. SLOTS of -1 is no limit."""
-    if description is None:
-        description = next((row.description for row in _every() if row.name == name), None)
+    if description is None and (old := pool_queries.find(session.reader(), name)):
+        description = old.description
     pool = Pool(name, slots, description, include_deferred)
     saved = pools.save(session.database(), session.actor(), [pool])
     if output == "table":
         out.say(f"Pool {name} {'created' if saved.created else 'updated'}")
     else:
-        _show([_named(name)], output)
+        _show([pool_queries.get(session.reader(), name)], output)
 
 
 @click.command()
@@ -86,7 +75,7 @@ def set_pool(
 @out.yes_option
 @out.option
 def delete(name: str, yes: bool, output: str) -> None:
-    row = _named(name)
+    row = pool_queries.get(session.reader(), name)
     out.confirm(f"Delete the pool {name}?", yes, only_a_person=True)
     pools.delete(session.database(), session.actor(), name)
     if output == "table":
@@ -130,7 +119,7 @@ def export(file: str) -> None:
     """Write the pools to a JSON, YAML or .env file, or with - to stdout."""
     file_format = files.format_of(file)
     found: dict[str, Any] = {}
-    for row in _every():
-        fields = {name: getattr(row, name) for name in _FILE_FIELDS[:3]}
+    for row in POOLS.rows(session.reader()):
+        fields = out.fields(row, *_FILE_FIELDS[:3])
         found[row.name] = json.dumps(fields) if file_format == "env" else fields
     files.write(file, found, "pool", file_format)

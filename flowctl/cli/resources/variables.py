@@ -10,22 +10,19 @@ from typing import Any
 import click
 
 from flowctl.actions import variables
-from flowctl.actions.saving import OnExisting
+from flowctl.actions.saving import OnExisting, record_export
 from flowctl.actions.variables import Variable
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.cli.resources import files
 from flowctl.cli.resources.env_files import Remarked
 from flowctl.cli.spellings import TakesNumbers
-from flowctl.models.queries import listings
-from flowctl.models.secrets import key_check
+from flowctl.models.queries.secrets import VARIABLES
 from flowctl.spec.errors import Invalid, NotFound
 
 
 def _every() -> list[Variable]:
-    with session.database().read() as conn:
-        key_check.verify(conn)
-        found = variables.opened(conn, listings.VARIABLES.rows(conn))
+    found = variables.every(session.reader())
     for each in found:
         if not each.is_readable:
             out.note(f"Left out the variable {each.key!r}: it was encrypted with another key.")
@@ -41,8 +38,7 @@ def list_variables(show_values: bool, hide_sensitive: bool, output: str) -> None
         found = [each.masked() if hide_sensitive else each for each in _every()]
         out.show(({"key": each.key, "val": each.value} for each in found), output)
     else:
-        with session.database().read() as conn:
-            out.show(({"key": row.key} for row in listings.VARIABLES.rows(conn)), output)
+        out.show(({"key": row.key} for row in VARIABLES.rows(session.reader())), output)
 
 
 @click.command()
@@ -53,7 +49,7 @@ def get(key: str, as_json: bool, default: str | None) -> None:
     """Print a variable's value, from the environment or else the database."""
     value = session.from_environment("VAR", key)
     try:
-        value = variables.get(session.database(), key).value if value is None else value
+        value = variables.get(session.reader(), key).value if value is None else value
     except NotFound:
         if default is None:
             raise
@@ -148,5 +144,5 @@ def export(file: str) -> None:
     file_format = files.format_of(file)
     entry = _for_env if file_format == "env" else _for_file
     found = {each.key: entry(each) for each in _every()}
-    session.record("export_variables")
+    record_export(session.database(), session.actor(), "variables")
     files.write(file, found, "variable", file_format)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fcntl
-import json
 import os
 import signal
 import socket
@@ -89,22 +88,21 @@ def stop(pid: Path | None) -> None:
 
 def _workers() -> list[dict[str, object]]:
     from flowctl.cli import session
-    from flowctl.models.transitions import attempts, services
+    from flowctl.models.queries import attempts, services
 
-    with session.database().read() as conn:
-        return [
-            {
-                "hostname": row.hostname,
-                "pid": row.pid,
-                "queues": json.loads(row.queues),
-                "tasks": len(attempts.held_by(conn, row.id)),
-                "concurrency": row.concurrency,
-                "started_at": row.started_at,
-                "responsive": services.is_responsive(row),
-            }
-            for row in services.runners(conn)
-            if row.queues
-        ]
+    held = attempts.by_runner(session.reader())
+    return [
+        {
+            "hostname": worker.hostname,
+            "pid": worker.pid,
+            "queues": worker.queues,
+            "tasks": held[worker.id],
+            "concurrency": worker.concurrency,
+            "started_at": worker.started_at,
+            "responsive": worker.is_responsive,
+        }
+        for worker in services.workers(session.reader())
+    ]
 
 
 @celery.command("list-workers")

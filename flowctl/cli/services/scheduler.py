@@ -42,12 +42,12 @@ def check_jobs(hostname: str | None, local: bool) -> None:
     """Exit with 0 if a scheduler leads and is making progress, and with 1 if none does."""
     from flowctl.actions import health
     from flowctl.cli import session
-    from flowctl.models.transitions import services
+    from flowctl.models.queries import services
 
-    with session.database().read() as conn:
-        lease, stuck = services.lease(conn), health.stuck_runners(conn)
+    reader = session.reader()
+    lease, stuck = services.lease(reader), health.stuck_runners(reader)
     hostname = socket.gethostname() if local else hostname
-    if not health.scheduler_is_alive(lease):
+    if not lease.scheduler_is_alive:
         raise FlowctlError("No scheduler is alive.")
     if hostname not in (None, lease.hostname):
         raise FlowctlError(f"The leading scheduler is on {lease.hostname}, not on {hostname}.")

@@ -50,11 +50,10 @@ def _address(listener: socket.socket, scheme: str = "http") -> str:
 
 def _first_login() -> list[str]:
     """Lines to print. Only a terminal gets the password: any other output is a service's log."""
-    from flowctl.actions import users
+    from flowctl.actions import database, users
     from flowctl.cli import session
-    from flowctl.models.schema import migration
 
-    with closing(migration.open_database()) as db:
+    with closing(database.open_database()) as db:
         password = users.first_login(db, session.actor())
     if password is None:
         return []

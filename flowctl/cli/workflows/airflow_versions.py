@@ -35,7 +35,7 @@ def set_airflow_version(dag_id: str, version: str, dry_run: bool, yes: bool) -> 
     """
     wanted = stated_version.parse(version, "VERSION")
     row, db = session.dag(dag_id), session.database()
-    for effect in airflow_versions.preview(db, dag_id, wanted):
+    for effect in airflow_versions.preview(db, session.actor(), dag_id, wanted):
         out.say(f"DAG {effect.dag.dag_id}{' (paused)' if effect.dag.is_paused else ''}")
         _describe(effect.before)
         if effect.after:

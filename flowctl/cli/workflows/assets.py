@@ -12,8 +12,9 @@ from flowctl.actions.concealing import Concealer
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.cli.workflows.runs import show_new
-from flowctl.models.database import Database, Row
-from flowctl.models.queries import asset_lists
+from flowctl.models.queries import assets
+from flowctl.models.queries.assets import ASSETS, AssetRecord
+from flowctl.models.queries.reader import Reader
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec.errors import Invalid, NotFound, suggestion
 
@@ -26,17 +27,16 @@ _NAMING = (
 )
 
 
-def _every(db: Database, alias: bool) -> list[Row]:
+def _every(reader: Reader, alias: bool) -> list[AssetRecord]:
     where = {"is_alias": True} if alias else {"is_whole": True}
-    with db.read() as conn:
-        return asset_lists.ASSETS.rows(conn, where, ["name"])
+    return ASSETS.rows(reader, where, ["name"])
 
 
-def _one(db: Database, name: str | None, uri: str | None, alias: bool = False) -> Row:
+def _one(reader: Reader, name: str | None, uri: str | None, alias: bool = False) -> AssetRecord:
     wanted = name or uri
     if not wanted:
         raise click.UsageError("Give --name or --uri.")
-    every = _every(db, alias)
+    every = _every(reader, alias)
     found = [row for row in every if name in (None, row.name) and uri in (None, row.uri)]
     if not found:
         hint = suggestion(wanted, (row.name if name else row.uri for row in every))
@@ -46,25 +46,17 @@ def _one(db: Database, name: str | None, uri: str | None, alias: bool = False) -
     return found[0]
 
 
-def _records(rows: list[Row]) -> list[dict[str, Any]]:
-    with session.database().read() as conn:
-        shown = Concealer(conn).json
-        return [
-            {
-                "name": row.name,
-                "uri": row.uri,
-                "group": row.group,
-                "extra": json.loads(shown(row.extra)),
-            }
-            for row in rows
-        ]
-
-
-def _dags(db: Database, asset: Row, role: str) -> list[str]:
-    with db.read() as conn:
-        return sorted(
-            {use.dag_id for use in asset_lists.uses(conn, [asset.id]) if use.role == role}
-        )
+def _records(rows: list[AssetRecord]) -> list[dict[str, Any]]:
+    shown = Concealer(session.reader()).json
+    return [
+        {
+            "name": row.name,
+            "uri": row.uri,
+            "group": row.group,
+            "extra": json.loads(shown(row.extra)),
+        }
+        for row in rows
+    ]
 
 
 @click.command()
@@ -73,7 +65,7 @@ def _dags(db: Database, asset: Row, role: str) -> list[str]:
 @out.option
 def list_assets(alias: bool, columns: str | None, output: str) -> None:
     names = out.columns(columns, _FIELDS) if columns else _FIELDS
-    rows = _every(session.definitions(), alias)
+    rows = _every(session.reader(session.definitions()), alias)
     out.show(({name: each[name] for name in names} for each in _records(rows)), output)
 
 
@@ -81,12 +73,11 @@ def list_assets(alias: bool, columns: str | None, output: str) -> None:
 @_alias_option
 @out.with_options(_NAMING)
 def details(alias: bool, name: str | None, uri: str | None, output: str) -> None:
-    asset = _one(db := session.definitions(), name, uri, alias)
-    with session.database().read() as conn:
-        last = asset_lists.last_events(conn, [asset.id]).get(asset.id)
+    asset = _one(current := session.reader(session.definitions()), name, uri, alias)
+    last = assets.last_events(session.reader(), [asset.id]).get(asset.id)
     more = {
-        "producing_dags": _dags(db, asset, "outlet"),
-        "scheduled_dags": _dags(db, asset, "schedule"),
+        "producing_dags": assets.dag_ids(current, asset.id, "outlet"),
+        "scheduled_dags": assets.dag_ids(current, asset.id, "schedule"),
         "last_updated": last and last.created_at,
     }
     out.show_one(_records([asset])[0] | more, output)
@@ -96,8 +87,8 @@ def details(alias: bool, name: str | None, uri: str | None, output: str) -> None
 @out.with_options(_NAMING)
 def materialize(name: str | None, uri: str | None, output: str) -> None:
     session.refresh()
-    asset = _one(db := session.database(), name, uri)
-    producers = _dags(db, asset, "outlet")
+    asset = _one(session.reader(), name, uri)
+    producers = assets.dag_ids(session.reader(), asset.id, "outlet")
     if not producers:
         raise Invalid(f"No DAG has the asset {asset.name!r} among its outlets.")
     if len(producers) > 1:

@@ -8,15 +8,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
-from flowctl.actions import backfills, health, wording
+from flowctl.actions import backfills, wording
 from flowctl.actions.backfills import Progress
 from flowctl.actions.why import Why
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.config import service_log
-from flowctl.models.database import Row
-from flowctl.models.queries import listings
-from flowctl.models.transitions import services
+from flowctl.models.queries import services
+from flowctl.models.queries.backfills import BackfillRecord
+from flowctl.models.queries.runs import RUNS
 from flowctl.spec.errors import Unavailable
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 
@@ -26,16 +26,14 @@ _FAILURES_SHOWN = 10
 
 
 def scheduler_is_alive() -> bool:
-    with session.database().read() as conn:
-        return health.scheduler_is_alive(services.lease(conn))
+    return services.lease(session.reader()).scheduler_is_alive
 
 
 def progress_of(pk: int) -> Progress:
-    with session.database().read() as conn:
-        return backfills.progress(conn, pk)
+    return backfills.progress(session.reader(), pk)
 
 
-def see_through(row: Row, wait: bool, say: Callable[[str], None]) -> bool:
+def see_through(row: BackfillRecord, wait: bool, say: Callable[[str], None]) -> bool:
     """Whether it succeeded, or is left to go on by itself."""
     if not wait:
         later = "" if scheduler_is_alive() else " It starts when a scheduler does."
@@ -61,15 +59,15 @@ def see_through(row: Row, wait: bool, say: Callable[[str], None]) -> bool:
     took = wording.duration(time.monotonic() - began)
     say(f"Backfill {row.id} {ending} after {took}: {progress.sentence}")
     if progress.state == "failed":
-        with session.database().read() as conn:
-            where = {"backfill_pk": row.id, "state": RunState.FAILED}
-            for run in listings.RUNS.rows(conn, where, ["sort_date"], _FAILURES_SHOWN):
-                say(f"  {Why(conn).run(run)}")
+        reader = session.reader()
+        where = {"backfill_pk": row.id, "state": RunState.FAILED}
+        for run in RUNS.rows(reader, where, ["sort_date"], _FAILURES_SHOWN):
+            say(f"  {Why(reader).run(run)}")
         say("To try again, run this with --rerun-failed-tasks.")
     return progress.state == "success"
 
 
-def _follow(row: Row) -> Progress:
+def _follow(row: BackfillRecord) -> Progress:
     from flowctl.app.scheduler import standing_in
 
     progress = progress_of(row.id)
@@ -96,11 +94,11 @@ def _follow(row: Row) -> Progress:
     return progress
 
 
-def _explain(row: Row) -> str:
-    with session.database().read() as conn:
-        where = {"backfill_pk": row.id, "state": ACTIVE_RUN_STATES}
-        first = listings.RUNS.first(conn, where, ["backfill_order"])
-        return Why(conn).run(first) if first else ""
+def _explain(row: BackfillRecord) -> str:
+    reader = session.reader()
+    where = {"backfill_pk": row.id, "state": ACTIVE_RUN_STATES}
+    first = RUNS.first(reader, where, ["backfill_order"])
+    return Why(reader).run(first) if first else ""
 
 
 @contextmanager

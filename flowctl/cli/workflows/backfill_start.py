@@ -14,7 +14,6 @@ from flowctl.cli import dates, session
 from flowctl.cli import output as out
 from flowctl.cli.workflows.backfill_progress import scheduler_is_alive, see_through
 from flowctl.cli.workflows.backfills import show
-from flowctl.models.transitions import dags
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 
 _STARTING = (
@@ -84,14 +83,13 @@ def _start(
     db, say = session.database(), out.reporter(output)
     # With no scheduler, it runs this shell's files itself.
     names = session.dag_ids(name, treat_dag_id_as_regex, switching=not dry_run)
-    plans = [backfills.plan(db, _request(each, **options)) for each in names]
+    plans = [backfills.plan(db, session.actor(), _request(each, **options)) for each in names]
     if dry_run:
         out.show((record for plan in plans for record in _records(plan)), output)
     for plan in plans:
         if output == "table" and plan.steps and not dry_run:
             out.preview(_records(plan))
-        with db.read() as conn:
-            earlier = backfills.unfinished(conn, plan)
+        earlier = backfills.unfinished(session.reader(), plan)
         if earlier:
             say(f"Backfill {earlier.id} of {earlier.dag_id} has not ended, and this resumes it.")
             continue
@@ -115,8 +113,7 @@ def _start(
 
 
 def _has_work(plan: Plan) -> bool:
-    with session.database().read() as conn:
-        return bool(plan.work or backfills.unfinished(conn, plan))
+    return bool(plan.work or backfills.unfinished(session.reader(), plan))
 
 
 def _request(
@@ -142,8 +139,7 @@ def _request(
         raise click.UsageError(
             f"--reprocess-behavior {reprocess_behavior} contradicts another flag."
         )
-    with session.database().read() as conn:
-        known = [task.task_id for task in dags.spec(conn, dags.get(conn, dag_id).version_pk).tasks]
+    known = session.task_ids(dag_id)
     return Request(
         dag_id=dag_id,
         start=start,

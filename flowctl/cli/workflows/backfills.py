@@ -8,14 +8,13 @@ from flowctl.actions import backfills
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.cli.workflows.backfill_progress import progress_of, see_through
-from flowctl.models.database import Row
-from flowctl.models.transitions import backfills as stored
+from flowctl.models.queries.backfills import BACKFILLS, BackfillRecord
 from flowctl.spec.errors import Conflict
 
 _id_argument = click.argument("backfill_id", type=click.IntRange(1, 2**63 - 1))
 
 
-def show(rows: list[Row], output: str) -> None:
+def show(rows: list[BackfillRecord], output: str) -> None:
     records = [
         {
             "id": row.id,
@@ -23,7 +22,7 @@ def show(rows: list[Row], output: str) -> None:
             "from_date": row.from_date,
             "to_date": row.to_date.replace(microsecond=0),
             "state": progress.state,
-            **{name: getattr(progress, name) for name in ("total", "success", "failed", "running")},
+            **out.fields(progress, "total", "success", "failed", "running"),
             "created_by": row.created_by,
         }
         for row in rows
@@ -38,8 +37,7 @@ def show(rows: list[Row], output: str) -> None:
 @out.option
 def list_backfills(dag_id: str | None, limit: int, output: str) -> None:
     where = {"dag_pk": session.dag(dag_id, fresh=False).id if dag_id else None}
-    with session.database().read() as conn:
-        rows = stored.BACKFILLS.rows(conn, where, limit=limit)
+    rows = BACKFILLS.rows(session.reader(), where, limit=limit)
     show(rows, output)
 
 

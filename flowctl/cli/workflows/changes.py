@@ -8,13 +8,13 @@ from typing import Any
 
 import click
 
-from flowctl.actions import runs, tasks, wording
+from flowctl.actions import tasks, wording
 from flowctl.actions.selection import Selected, Selection
 from flowctl.actions.why import Why
 from flowctl.cli import dates, session
 from flowctl.cli import output as out
-from flowctl.models.database import Row
-from flowctl.models.transitions import dags
+from flowctl.models.queries import runs
+from flowctl.models.queries.tasks import TaskRecord
 from flowctl.spec.states import TaskState
 
 _only_failed = click.option(
@@ -44,11 +44,6 @@ _SELECTING = (
 )
 
 
-def _task_ids(dag_id: str) -> list[str]:
-    with session.database().read() as conn:
-        return [task.task_id for task in dags.spec(conn, dags.get(conn, dag_id).version_pk).tasks]
-
-
 def _selections(
     dag_ids: list[str],
     task_regex: str | None,
@@ -61,7 +56,7 @@ def _selections(
 ) -> list[Selection]:
     if (switches["past"] or switches["future"]) and not run_id:
         raise click.UsageError("--past and --future count from a run: name it with --run-id.")
-    known = {dag_id: _task_ids(dag_id) for dag_id in dag_ids}
+    known = {dag_id: session.task_ids(dag_id) for dag_id in dag_ids}
     every = (task_id for ids in known.values() for task_id in ids)
     matched = set() if task_regex is None else set(session.matching(task_regex, every, "task"))
     return [
@@ -78,12 +73,12 @@ def _selections(
     ]
 
 
-def _record(task: Row) -> dict[str, Any]:
+def _record(task: TaskRecord) -> dict[str, Any]:
     names = ("dag_id", "run_id", "task_id", "map_index", "state")
-    return {name: getattr(task, name) for name in names}
+    return out.fields(task, *names)
 
 
-def _counted(found: list[Row]) -> str:
+def _counted(found: list[TaskRecord]) -> str:
     in_runs = wording.count(len({task.run_pk for task in found}), "run")
     return f"{wording.count(len(found), 'task instance')} in {in_runs}"
 
@@ -115,17 +110,17 @@ def _carry_out(
         out.confirm(words[0].format(_counted(found)), yes)
         changed = {task.id: task for each in selections for task in change(each).tasks}
         say(words[1].format(_counted(list(changed.values()))))
-        with session.database().read() as conn:
-            run = runs.get(conn, found[0].dag_id, found[0].run_id)
-            if held := Why(conn).standstill(run):
-                out.note(f"Nothing runs yet: {held}.")
+        reader = session.reader()
+        run = runs.get(reader, found[0].dag_id, found[0].run_id)
+        if held := Why(reader).standstill(run):
+            out.note(f"Nothing runs yet: {held}.")
 
 
 def _clear(selections: list[Selection], dry_run: bool, yes: bool, output: str) -> None:
     db = session.database()
     _carry_out(
         selections,
-        lambda selection: tasks.preview_clear(db, selection),
+        lambda selection: tasks.preview_clear(db, session.actor(), selection),
         lambda selection: tasks.clear(db, session.actor(), selection),
         ("Clear {}?", "Cleared {}."),
         dry_run,
@@ -191,7 +186,7 @@ def mark(dag_id: str, state: str, dry_run: bool, yes: bool, output: str, **chose
         chosen["run_id"] = session.run(dag_id, None).run_id
     _carry_out(
         _selections([session.dag(dag_id).dag_id], **chosen),
-        lambda selection: tasks.preview_mark(db, selection, wanted),
+        lambda selection: tasks.preview_mark(db, session.actor(), selection, wanted),
         lambda selection: tasks.mark(db, session.actor(), selection, wanted),
         (f"Mark {{}} as {state}?", f"Marked {{}} as {state}."),
         dry_run,

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -16,9 +15,11 @@ from flowctl.actions import wording
 from flowctl.cli import dag_lookup, session
 from flowctl.cli import output as out
 from flowctl.config import discovery
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import listings
-from flowctl.models.transitions import dag_files, dags
+from flowctl.models.queries import dag_files, dags
+from flowctl.models.queries.dag_files import BROKEN, FILES
+from flowctl.models.queries.dags import BUNDLE, DAGS, DagRecord
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RUNS
 from flowctl.spec.dag import DagSpec, Schedule
 from flowctl.spec.errors import Conflict, Invalid
 from flowctl.spec.footprint import Footprint, Sharing
@@ -27,21 +28,20 @@ from flowctl.spec.footprint import Footprint, Sharing
 class _Dag:
     """Decodes only what the chosen columns need."""
 
-    def __init__(self, conn: Conn, row: Row) -> None:
-        self._conn, self.row = conn, row
+    def __init__(self, reader: Reader, row: DagRecord) -> None:
+        self._reader, self.row = reader, row
 
     @cached_property
     def spec(self) -> DagSpec:
-        return dags.spec(self._conn, self.row.version_pk)
+        return dags.spec(self._reader, self.row)
 
     @cached_property
     def schedule(self) -> Schedule:
-        return dags.schedule(self.row)
+        return self.row.schedule
 
     @cached_property
     def sharing(self) -> Sharing:
-        known = dag_files.known(self._conn, self.row.path).get(self.row.path)
-        return (known.footprint if known else Footprint()).sharing()
+        return dag_files.sharing(self._reader, self.row.path) or Footprint().sharing()
 
     def in_words(self) -> str:
         from flowctl.rules import timetables
@@ -51,15 +51,15 @@ class _Dag:
 
 _FIELDS: dict[str, Callable[[_Dag], Any]] = {
     "dag_id": lambda dag: dag.row.dag_id,
-    "dag_display_name": lambda dag: dag.row.display_name or dag.row.dag_id,
+    "dag_display_name": lambda dag: dag.row.dag_display_name,
     "is_paused": lambda dag: dag.row.is_paused,
     "is_stale": lambda dag: dag.row.is_stale,
     "is_active": lambda dag: not dag.row.is_stale,
     "fileloc": lambda dag: str(discovery.real_path(dag.row.path)),
     "relative_fileloc": lambda dag: dag.row.path,
-    "bundle_name": lambda dag: listings.BUNDLE,
+    "bundle_name": lambda dag: BUNDLE,
     "bundle_version": lambda dag: None,
-    "owners": lambda dag: json.loads(dag.row.owners),
+    "owners": lambda dag: dag.row.owners,
     "description": lambda dag: dag.row.description,
     "tags": lambda dag: [{"name": tag} for tag in dag.spec.tags],
     "timetable_summary": lambda dag: dag.schedule.timetable.summary,
@@ -72,9 +72,7 @@ _FIELDS: dict[str, Callable[[_Dag], Any]] = {
     "max_active_tasks": lambda dag: dag.spec.max_active_tasks,
     "max_active_runs": lambda dag: dag.spec.max_active_runs,
     "max_consecutive_failed_dag_runs": lambda dag: dag.spec.max_consecutive_failed_dag_runs,
-    "has_task_concurrency_limits": lambda dag: any(
-        task.max_active_tis_per_dag or task.max_active_tis_per_dagrun for task in dag.spec.tasks
-    ),
+    "has_task_concurrency_limits": lambda dag: dags.has_task_limits(dag.spec),
     "has_import_errors": lambda dag: bool(dag.row.import_error),
     "last_parsed_time": lambda dag: dag.row.parsed_at,
     "last_parse_duration": lambda dag: dag.row.parse_seconds,
@@ -92,16 +90,15 @@ _FIELDS: dict[str, Callable[[_Dag], Any]] = {
 _LISTED = ["dag_id", "fileloc", "owners", "is_paused"]
 
 
-def _below(subdir: Path | None, rows: Iterable[Row]) -> list[Row]:
-    if subdir is None:
-        return list(rows)
-    root = subdir.resolve()
-    return [row for row in rows if discovery.real_path(row.path).resolve().is_relative_to(root)]
+def _is_below(subdir: Path | None, path: str) -> bool:
+    return subdir is None or discovery.real_path(path).resolve().is_relative_to(subdir.resolve())
 
 
 def _columns(text: str | None, output: str) -> list[str]:
     if text is None:  # a program also gets the fields that Airflow 3 added
-        return _LISTED + ["bundle_name", "bundle_version"] * (output in ("json", "yaml"))
+        return (
+            [*_LISTED, "bundle_name", "bundle_version"] if output in ("json", "yaml") else _LISTED
+        )
     return out.columns(text, _FIELDS)
 
 
@@ -118,16 +115,15 @@ def list_dags(
     if subdir and not session.inside_dags_folder(subdir):
         _list_elsewhere(subdir, names if columns else _LISTED, output)
         return
-    db = session.definitions()
-    with db.read() as conn:
-        found = [
-            _Dag(conn, r) for r in _below(subdir, listings.DAGS.rows(conn, {"is_stale": False}))
-        ]
-        records = [{name: _FIELDS[name](dag) for name in names} for dag in found]
+    reader = session.reader(session.definitions())
+    found = [
+        _Dag(reader, r) for r in DAGS.rows(reader, {"is_stale": False}) if _is_below(subdir, r.path)
+    ]
+    records = [{name: _FIELDS[name](dag) for name in names} for dag in found]
     out.show(records, output, as_text=True)
     for remark in discovery.all_remarks():
         out.note(remark.text)
-    if broken := dag_lookup.broken_files(db):
+    if broken := dag_lookup.broken_files(reader):
         out.note(broken)
     if with_report:
         ctx.invoke(report, subdir=subdir)
@@ -150,10 +146,9 @@ def _list_elsewhere(subdir: Path, names: list[str], output: str) -> None:
 @session.dag_argument
 @out.option
 def details(dag_id: str, output: str) -> None:
-    dag_lookup.get(db := session.definitions(dag_id), dag_id)
-    with db.read() as conn:
-        dag = _Dag(conn, listings.DAGS.rows(conn, {"dag_id": dag_id})[0])
-        out.show_one({name: read(dag) for name, read in _FIELDS.items()}, output, as_text=True)
+    reader = session.reader(session.definitions(dag_id))
+    dag = _Dag(reader, dag_lookup.get(reader, dag_id))
+    out.show_one({name: read(dag) for name, read in _FIELDS.items()}, output, as_text=True)
 
 
 @click.command()
@@ -164,13 +159,12 @@ def list_import_errors(subdir: Path | None, output: str) -> None:
     if subdir and not session.inside_dags_folder(subdir):
         found = [(str(p), read.error) for p, read in session.read_elsewhere(subdir).items()]
     else:
-        with session.definitions().read() as conn:
-            rows = _below(subdir, listings.FILES.rows(conn, {"failed": True}))
-        found = [(row.path, row.error) for row in rows]
+        rows = FILES.rows(session.reader(session.definitions()), BROKEN)
+        found = [(row.path, row.error) for row in rows if _is_below(subdir, row.path)]
     roots = [subdir] if subdir else discovery.folders()
     remarks = (each for root in roots if root.is_dir() for each in discovery.remarks(str(root)))
     found += [(discovery.stored_path(each.path), each.text) for each in remarks if each.is_error]
-    bundle = {"bundle_name": listings.BUNDLE} if output in ("json", "yaml") else {}
+    bundle = {"bundle_name": BUNDLE} if output in ("json", "yaml") else {}
     records = [bundle | {"filepath": path, "error": error} for path, error in found if error]
     out.show(records, output)
     if records:
@@ -182,10 +176,10 @@ def list_import_errors(subdir: Path | None, output: str) -> None:
 @out.option
 def report(output: str) -> None:
     specs = defaultdict(list)
-    with session.definitions().read() as conn:
-        for row in listings.DAGS.rows(conn, {"is_stale": False}):
-            specs[row.path].append(dags.spec(conn, row.version_pk))
-        files = listings.FILES.rows(conn, order_by=["-parse_seconds"])
+    reader = session.reader(session.definitions())
+    for row in DAGS.rows(reader, {"is_stale": False}):
+        specs[row.path].append(dags.spec(reader, row))
+    files = FILES.rows(reader, order_by=["-parse_seconds"])
     records = [
         {
             "file": file.path,
@@ -209,9 +203,9 @@ def reserialize() -> None:
     if not live.may_store(switching=True):
         raise Conflict(f"Nothing was read. {live.why_not()}")
     oneshot.refresh(db, force=True, retire=not live.scheduler_leads)
-    with db.read() as conn:
-        number = listings.DAGS.count(conn, {"is_stale": False})
-    out.say(f"Read {wording.count(number, 'DAG')}. {dag_lookup.broken_files(db)}".strip())
+    reader = session.reader()
+    number = DAGS.count(reader, {"is_stale": False})
+    out.say(f"Read {wording.count(number, 'DAG')}. {dag_lookup.broken_files(reader)}".strip())
 
 
 @click.command()
@@ -222,8 +216,7 @@ def delete(dag_id: str, yes: bool) -> None:
     from flowctl.actions import dags as actions
 
     row = session.dag(dag_id, fresh=False)
-    with session.database().read() as conn:
-        number = wording.count(listings.RUNS.count(conn, {"dag_pk": row.id}), "run")
+    number = wording.count(RUNS.count(session.reader(), {"dag_pk": row.id}), "run")
     out.confirm(f"Delete DAG {dag_id}, its {number} and their logs?", yes)
     deleted = actions.delete(session.database(), session.actor(), dag_id)
     out.say(f"Deleted DAG {dag_id} and its {wording.count(deleted, 'run')}.")

@@ -11,7 +11,8 @@ import click
 
 from flowctl.cli import output as out
 from flowctl.cli import session
-from flowctl.models.queries import asset_lists
+from flowctl.models.queries import assets
+from flowctl.models.queries.assets import ASSETS
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.errors import Invalid
 
@@ -78,7 +79,8 @@ def _new_graph(name: str) -> AGraph:
 
 def _label(text: str) -> str:
     """Graphviz reads backslashes as escapes, and text in angle brackets as HTML."""
-    return text.replace("\\", "\\\\") + " " * text.endswith(">")
+    escaped = text.replace("\\", "\\\\")
+    return f"{escaped} " if text.endswith(">") else escaped
 
 
 def draw_dag(spec: DagSpec, save: Path | None, imgcat: bool) -> None:
@@ -131,13 +133,11 @@ def show(dag_id: str, save: Path | None, imgcat: bool, subdir: Path | None) -> N
 def show_dependencies(save: Path | None, imgcat: bool) -> None:
     """Draw each asset between the DAGs that update it and those that are scheduled on it."""
     graph = _new_graph("DAG dependencies")
-    with session.definitions().read() as conn:
-        for asset in asset_lists.ASSETS.rows(conn, {"is_whole": True, "is_active": True}):
-            node = f"asset {asset.id}"
-            graph.add_node(node, label=_label(asset.name), shape="ellipse")
-            for dag_id, role in sorted(
-                {(u.dag_id, u.role) for u in asset_lists.uses(conn, [asset.id])}
-            ):
-                if role != "inlet":
-                    graph.add_edge(*(dag_id, node) if role == "outlet" else (node, dag_id))
+    reader = session.reader(session.definitions())
+    for asset in ASSETS.rows(reader, {"is_whole": True, "is_active": True}):
+        node = f"asset {asset.id}"
+        graph.add_node(node, label=_label(asset.name), shape="ellipse")
+        for dag_id, role in sorted({(u.dag_id, u.role) for u in assets.uses(reader, [asset.id])}):
+            if role != "inlet":
+                graph.add_edge(*(dag_id, node) if role == "outlet" else (node, dag_id))
     _put_out(graph, save, imgcat)

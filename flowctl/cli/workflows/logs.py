@@ -9,14 +9,12 @@ from contextlib import suppress
 
 import click
 
-from flowctl.actions import tasks
 from flowctl.actions.why import Why
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.logs.stored import StoredLog
-from flowctl.models.database import Row
-from flowctl.models.queries import listings
-from flowctl.models.transitions import runs
+from flowctl.models.queries import attempts, tasks
+from flowctl.models.queries.tasks import TaskRecord
 from flowctl.spec.errors import NotFound, Unavailable
 from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, TaskState
 
@@ -27,8 +25,8 @@ _CHUNK = 1 << 20
 class _Printer:
     """Prints one try's log, going on from where it last stopped."""
 
-    def __init__(self, task: Row, try_number: int) -> None:
-        self._ti, self.try_number, self._offset = runs.task_info(task), try_number, 0
+    def __init__(self, task: TaskRecord, try_number: int) -> None:
+        self._ti, self.try_number, self._offset = task.info, try_number, 0
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
 
     def _log(self) -> StoredLog:
@@ -76,9 +74,7 @@ def logs(
     follow: bool,
 ) -> None:
     """Print a task's log, from the latest run unless one is named."""
-    run_id = session.run(dag_id, run).run_id
-    with session.database().read() as conn:
-        task = tasks.get(conn, dag_id, run_id, task_id, map_index)
+    task = tasks.get(session.reader(), session.run(dag_id, run), task_id, map_index)
     if try_number and try_number > task.try_number and not follow:
         raise NotFound(f"There is no try {try_number}: the task's latest is {task.try_number}.")
     printer = _Printer(task, try_number or max(1, task.try_number))
@@ -87,16 +83,15 @@ def logs(
     if follow:
         task, printer = _follow(task, printer, one_try=try_number is not None)
     if not printer.print_new():
-        with session.database().read() as conn:
-            raise NotFound(f"There is no log. {Why(conn).task(task)}")
+        raise NotFound(f"There is no log. {Why(session.reader()).task(task)}")
 
 
-def _follow(task: Row, printer: _Printer, one_try: bool) -> tuple[Row, _Printer]:
+def _follow(task: TaskRecord, printer: _Printer, one_try: bool) -> tuple[TaskRecord, _Printer]:
     while True:
         with suppress(Unavailable):  # the task outlasts an outage
-            with session.database().read() as conn:
-                task = tasks.get(conn, task.dag_id, task.run_id, task.task_id, task.map_index)
-                live = listings.ATTEMPTS.first(conn, {"ti_pk": task.id, "is_live": True})
+            reader = session.reader()
+            task = tasks.named(reader, task.dag_id, task.run_id, task.task_id, task.map_index)
+            live = attempts.is_live(reader, task.id)
             printer.print_new()
             if task.try_number > printer.try_number:
                 if one_try:

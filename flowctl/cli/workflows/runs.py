@@ -15,12 +15,11 @@ from flowctl.actions.concealing import Concealer
 from flowctl.actions.why import Why
 from flowctl.cli import dates, session
 from flowctl.cli import output as out
-from flowctl.models.database import Row
-from flowctl.models.queries import listings
-from flowctl.models.queries.paging import Between
+from flowctl.models.queries import runs as run_queries
+from flowctl.models.queries.filters import Between
+from flowctl.models.queries.runs import RUNS, RunRecord
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec.errors import FlowctlError, NotFound, Unavailable
-from flowctl.spec.records import task_name
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState, RunType
 
 _POLL = 0.1
@@ -51,28 +50,25 @@ def trigger(
 ) -> None:
     db = session.database()
     if session.dag(dag_id).is_paused and unpause:
-        out.note(dag_actions.owed(db, dag_id).sentence())
+        out.note(dag_actions.owed(db, session.actor(), dag_id).sentence())
     request = ManualRun(run_id=run_id, logical_date=logical_date, conf=conf or "{}", note=note)
     run = runs.trigger(db, session.actor(), dag_id, request, unpause=unpause)
-    with db.read() as conn:
-        if held := Why(conn).run_wait(run):
-            out.note(f"The run waits: {held}.")
+    if held := Why(session.reader()).run_wait(run):
+        out.note(f"The run waits: {held}.")
     waiting = wait or timeout is not None
     if waiting:
         run = _wait_for(run, timeout)
     show_new(run, output)
     if waiting and run.state != RunState.SUCCESS:
-        with db.read() as conn:
-            late = "The time is up. " if run.state in ACTIVE_RUN_STATES else ""
-            raise FlowctlError(late + Why(conn).run(run))
+        late = "The time is up. " if run.state in ACTIVE_RUN_STATES else ""
+        raise FlowctlError(late + Why(session.reader()).run(run))
 
 
-def _shown_conf(run: Row) -> str:
-    with session.database().read() as conn:
-        return Concealer(conn).json(run.conf)
+def _shown_conf(run: RunRecord) -> str:
+    return Concealer(session.reader()).conf(run)
 
 
-def show_new(run: Row, output: str) -> None:
+def show_new(run: RunRecord, output: str) -> None:
     record = {
         "conf": json.loads(_shown_conf(run)),
         "dag_id": run.dag_id,
@@ -91,14 +87,14 @@ def show_new(run: Row, output: str) -> None:
     out.show([record], output, as_text=True)
 
 
-def _wait_for(run: Row, timeout: float | None) -> Row:
+def _wait_for(run: RunRecord, timeout: float | None) -> RunRecord:
     began = time.monotonic()
     while run.state in ACTIVE_RUN_STATES and (
         timeout is None or time.monotonic() - began < timeout
     ):
         time.sleep(_POLL)
-        with suppress(Unavailable), session.database().read() as conn:  # the run outlasts an outage
-            run = runs.get(conn, run.dag_id, run.run_id)
+        with suppress(Unavailable):  # the run outlasts an outage
+            run = run_queries.get(session.reader(), run.dag_id, run.run_id)
     return run
 
 
@@ -133,19 +129,17 @@ def list_runs(
         "run_type": list(set(RunType) - {RunType.BACKFILL}) if no_backfill else None,
         "sort_date": Between(start_date, end_date),
     }
-    with session.database().read() as conn:
-        found = listings.RUNS.rows(conn, where, ["-sort_date" if dag_id else "-run_after"], limit)
+    found = RUNS.rows(session.reader(), where, ["-sort_date" if dag_id else "-run_after"], limit)
     # Airflow 2's scripts name the DAG with -d, and know the logical date by its older name.
     shown = ["execution_date"] if named else ["run_after", "logical_date"]
     if output in ("json", "yaml"):
         shown = ["run_after", "logical_date", "execution_date"]
     records = []
     for run in found:
-        moments = run._asdict() | {"execution_date": run.logical_date}
-        record = {"dag_id": run.dag_id, "run_id": run.run_id, "state": run.state}
-        records.append(
-            record | {n: out.date(moments[n]) for n in (*shown, "start_date", "end_date")}
-        )
+        record: dict[str, str] = {"dag_id": run.dag_id, "run_id": run.run_id, "state": run.state}
+        for name in (*shown, "start_date", "end_date"):
+            record[name] = out.date(getattr(run, name.replace("execution", "logical")))
+        records.append(record)
     out.show(records, output)
 
 
@@ -191,11 +185,11 @@ def mark(dag_id: str, run: str, state: str, yes: bool) -> None:
     out.say(runs.report(row, f"Marked the run {row.run_id} as {state}."))
 
 
-def _confirm_mark(run: Row, state: RunState, question: str, yes: bool) -> None:
-    if changing := runs.preview_mark(session.database(), run.dag_id, run.run_id, state):
-        out.preview(
-            [{"task": task_name(t.task_id, t.map_index), "state": t.state} for t in changing]
-        )
+def _confirm_mark(run: RunRecord, state: RunState, question: str, yes: bool) -> None:
+    if changing := runs.preview_mark(
+        session.database(), session.actor(), run.dag_id, run.run_id, state
+    ):
+        out.preview([{"task": t.name, "state": t.state} for t in changing])
     out.confirm(question, yes)
 
 

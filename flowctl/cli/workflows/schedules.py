@@ -10,7 +10,6 @@ from flowctl.actions import backlog, wording
 from flowctl.actions import dags as actions
 from flowctl.cli import dag_lookup, session
 from flowctl.cli import output as out
-from flowctl.models.transitions import dags
 
 _SWITCHING = (
     session.dag_argument,
@@ -34,7 +33,7 @@ def _switch(dag_id: str, is_regex: bool, yes: bool, output: str, *, paused: bool
     verb = "Pause" if paused else "Unpause"
     names = session.dag_ids(dag_id, is_regex)
     changing = [name for name in names if session.dag(name, fresh=False).is_paused != paused]
-    owed = {name: actions.owed(db, name) for name in changing if not paused}
+    owed = {name: actions.owed(db, session.actor(), name) for name in changing if not paused}
     for name, runs in owed.items():
         say(f"{name}: {runs.sentence()}")
     if is_regex and changing:
@@ -82,14 +81,15 @@ def next_execution(dag_id: str, number: int, field: str | None, table: bool, out
     """Print the logical dates of the next scheduled runs, or None once there are no more."""
     if table and field:
         raise click.UsageError("Give --table or --field, not both.")
-    dag = dag_lookup.get(db := session.definitions(dag_id), dag_id)
+    db = session.definitions(dag_id)
+    dag = dag_lookup.get(session.reader(db), dag_id)
     ticks = actions.coming(db, dag, number)
     if dag.is_paused:
         out.note("The DAG is paused.")
     if len(ticks) < number:
-        out.note(f"Its schedule, {dags.schedule(dag).timetable.summary}, asks for no more runs.")
+        out.note(f"Its schedule, {dag.schedule.timetable.summary}, asks for no more runs.")
     if table or output != "table":
         out.show(({name: read(t) for name, read in _TICK_FIELDS.items()} for t in ticks), output)
     else:
         lines = [out.date(_TICK_FIELDS[field or "logical_date"](tick)) for tick in ticks]
-        out.say("\n".join(lines + ["None"] * (len(ticks) < number)))
+        out.say("\n".join([*lines, "None"] if len(ticks) < number else lines))

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import click
 
-from flowctl.actions import tasks, wording
+from flowctl.actions import wording
 from flowctl.actions.why import Why
 from flowctl.cli import output as out
 from flowctl.cli import session
-from flowctl.models.columns import batches, now
-from flowctl.models.database import Row
-from flowctl.models.queries import listings
+from flowctl.models.queries import tasks
+from flowctl.models.queries.attempts import ATTEMPTS, AttemptRecord
+from flowctl.models.queries.tasks import TaskRecord
 from flowctl.spec.records import task_name
 
 _run_argument = click.argument("run", metavar="[RUN_ID_OR_DATE]", required=False)
@@ -27,9 +27,8 @@ _run_argument = click.argument("run", metavar="[RUN_ID_OR_DATE]", required=False
 @session.subdir_hint
 def state(dag_id: str, task_id: str, run: str | None, map_index: int) -> None:
     """Print a task's state in a run, by default the latest. It is None while it waits its turn."""
-    run_id = session.run(dag_id, run).run_id
-    with session.database().read() as conn:
-        out.say(str(tasks.get(conn, dag_id, run_id, task_id, map_index).state))
+    row = session.run(dag_id, run)
+    out.say(str(tasks.get(session.reader(), row, task_id, map_index).state))
 
 
 @click.command()
@@ -39,8 +38,7 @@ def state(dag_id: str, task_id: str, run: str | None, map_index: int) -> None:
 def states_for_dag_run(dag_id: str, run: str | None, output: str) -> None:
     """List the state of each task in a run, by default the latest."""
     row = session.run(dag_id, run)
-    with session.database().read() as conn:
-        found = _in_order(listings.TASKS.rows(conn, {"run_pk": row.id}, ["id"]))
+    found = _in_order(tasks.of_run(session.reader(), row.id))
     mapped = any(task.map_index >= 0 for task in found)
     records = []
     for task in found:
@@ -60,7 +58,7 @@ def states_for_dag_run(dag_id: str, run: str | None, output: str) -> None:
     out.show(records, output)
 
 
-def _in_order(found: list[Row]) -> list[Row]:
+def _in_order(found: list[TaskRecord]) -> list[TaskRecord]:
     """Upstream tasks first, as they were stored, with each one's instances together."""
     places = {task_id: n for n, task_id in enumerate(dict.fromkeys(t.task_id for t in found))}
     return sorted(found, key=lambda task: (places[task.task_id], task.map_index))
@@ -73,9 +71,9 @@ def _in_order(found: list[Row]) -> list[Row]:
 @session.map_index_option
 @session.subdir_hint
 def failed_deps(dag_id: str, task_id: str, run: str | None, map_index: int) -> None:
-    run_id = session.run(dag_id, run).run_id
-    with session.database().read() as conn:
-        out.say(Why(conn).task(tasks.get(conn, dag_id, run_id, task_id, map_index)))
+    row = session.run(dag_id, run)
+    reader = session.reader()
+    out.say(Why(reader).task(tasks.get(reader, row, task_id, map_index)))
 
 
 @click.command()
@@ -86,23 +84,20 @@ def failed_deps(dag_id: str, task_id: str, run: str | None, map_index: int) -> N
 def attempts(dag_id: str, task_id: str | None, run: str | None, output: str) -> None:
     """List a run's attempts: how long each waited and for what, its CPU time and peak memory."""
     row = session.run(dag_id, run)
-    with session.database().read() as conn:
-        if task_id:
-            found = tasks.instances(conn, dag_id, row.run_id, task_id)
-        else:
-            found = listings.TASKS.rows(conn, {"run_pk": row.id})
-        by_pk = {task.id: task for task in found}
-        made = [a for pks in batches(by_pk) for a in listings.ATTEMPTS.rows(conn, {"ti_pk": pks})]
+    reader = session.reader()
+    found = tasks.instances(reader, row, task_id) if task_id else tasks.of_run(reader, row.id)
+    by_pk = {task.id: task for task in found}
+    made = ATTEMPTS.having(reader, "ti_pk", by_pk)
     made.sort(key=lambda attempt: (attempt.queued_at, attempt.id))
     records = [_figures(by_pk[attempt.ti_pk], attempt) for attempt in made]
     out.show(map(_for_people, records) if output == "table" else records, output)
 
 
 def _seconds(start: datetime, end: datetime | None) -> float:
-    return round(max(0.0, ((end or now()) - start).total_seconds()), 6)
+    return round(max(0.0, ((end or datetime.now(UTC)) - start).total_seconds()), 6)
 
 
-def _figures(task: Row, attempt: Row) -> dict[str, Any]:
+def _figures(task: TaskRecord, attempt: AttemptRecord) -> dict[str, Any]:
     return {
         "task_id": task.task_id,
         "map_index": task.map_index,

@@ -13,8 +13,8 @@ from flowctl.app.trials import command
 from flowctl.cli import dates, session
 from flowctl.cli import output as out
 from flowctl.config import discovery, stated_version
-from flowctl.models.queries import listings
-from flowctl.models.transitions import dags, version_choices
+from flowctl.models.queries import dag_files, dags, runs
+from flowctl.models.queries.dags import DAGS
 from flowctl.spec.dag import DagSpec
 
 
@@ -42,14 +42,13 @@ _CHOOSING = (
 
 def _locate(dag_id: str, subdir: Path | None) -> tuple[str | None, DagSpec]:
     """As `session.locate`, and says so if the DAG's Airflow version had to be guessed."""
-    with session.database().read() as conn:
-        was_stored = bool(version_choices.of_dags(conn, [dag_id]))
+    reader = session.reader()
+    was_stored = bool(DAGS.first(reader, {"dag_id": dag_id, "has_version_choice": True}))
     path, spec = session.locate(dag_id, subdir)
     if not was_stored:
-        with session.database().read() as conn:
-            row = dags.find(conn, dag_id)
-            place = path or (row.path if row else "")
-            file = listings.FILES.first(conn, {"path": place})
+        row = dags.find(reader, dag_id)
+        place = path or (row.path if row else "")
+        file = dag_files.find(reader, place)
         if not stated_version.for_folder(discovery.real_path(place).parent):
             reason = f": {file.version_reason.removesuffix('.')}" if file else ""
             out.note(f"Airflow {spec.airflow_version} was guessed for DAG {dag_id}{reason}.")
@@ -66,9 +65,9 @@ def _run_task(
 ) -> None:
     path = _locate(dag_id, subdir)[0]
     if run is not None:
-        with session.database().read() as conn:
-            named = listings.RUNS.first(conn, {"dag_id": dag_id, "run_id": run})
-            stored = dags.find(conn, dag_id)
+        reader = session.reader()
+        named = runs.find(reader, dag_id, run)
+        stored = dags.find(reader, dag_id)
         if named or (stored and not dates.looks_like_one(run)):
             order["run_id"] = session.run(dag_id, run).run_id
         else:

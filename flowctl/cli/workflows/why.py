@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import click
 
-from flowctl.actions import runs, tasks
 from flowctl.actions.relatives import must_have
 from flowctl.actions.why import Why
 from flowctl.cli import dag_lookup, session
 from flowctl.cli import output as out
 from flowctl.config import discovery
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import listings
-from flowctl.models.transitions import dags
+from flowctl.models.queries import dags, runs, tasks
+from flowctl.models.queries.dags import DagRecord
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RUNS, RunRecord
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 
 
@@ -36,17 +36,17 @@ def why(
     if isinstance(dag, str):
         sentences, run = [dag], None
     else:
-        with session.database().read() as conn:
-            run = session.run(dag_id, named) if named else runs.latest(conn, dag_id)
-            if run and task_id:
-                sentences = [_about_task(conn, run, task_id, map_index)]
-            elif run and named:
-                sentences = [Why(conn).run(run)]
-            else:
-                if task_id:
-                    known = [task.task_id for task in session.spec(dag_id).tasks]
-                    must_have(dag_id, "task", task_id, known)
-                sentences = _about_dag(conn, dag, run)
+        reader = session.reader()
+        run = session.run(dag_id, named) if named else runs.latest(reader, dag_id)
+        if run and task_id:
+            sentences = [_about_task(reader, run, task_id, map_index)]
+        elif run and named:
+            sentences = [Why(reader).run(run)]
+        else:
+            if task_id:
+                known = [task.task_id for task in session.spec(dag_id).tasks]
+                must_have(dag_id, "task", task_id, known)
+            sentences = _about_dag(reader, dag, run)
     if output in ("json", "yaml"):
         about = {"dag_id": dag_id, "run_id": run and run.run_id, "task_id": task_id}
         out.show([about | {"reason": " ".join(sentences)}], output)
@@ -54,34 +54,33 @@ def why(
         out.say("\n".join(sentences))
 
 
-def _dag_or_sentence(dag_id: str) -> Row | str:
+def _dag_or_sentence(dag_id: str) -> DagRecord | str:
     """The DAG as the scheduler has it, since that decides what runs."""
-    live = session.database()
-    found = dag_lookup.get_or_fault(db := session.definitions(dag_id), dag_id)
-    if db is live:
+    db = session.definitions(dag_id)
+    found = dag_lookup.get_or_fault(session.reader(db), dag_id)
+    if db is session.database():
         return found
-    with live.read() as conn:
-        if stored := dags.find(conn, dag_id):
-            return stored
+    if stored := dags.find(session.reader(), dag_id):
+        return stored
     if isinstance(found, str):
         return found
     file = discovery.real_path(found.path)
     return f"DAG {dag_id} is in {file}, which the scheduler has not read."
 
 
-def _about_task(conn: Conn, run: Row, task_id: str, map_index: int) -> str:
+def _about_task(reader: Reader, run: RunRecord, task_id: str, map_index: int) -> str:
     if map_index >= 0:
-        return Why(conn).task(tasks.get(conn, run.dag_id, run.run_id, task_id, map_index))
-    return Why(conn).mapped(tasks.instances(conn, run.dag_id, run.run_id, task_id))
+        return Why(reader).task(tasks.get(reader, run, task_id, map_index))
+    return Why(reader).mapped(tasks.instances(reader, run, task_id))
 
 
-def _about_dag(conn: Conn, dag: Row, latest: Row | None) -> list[str]:
+def _about_dag(reader: Reader, dag: DagRecord, latest: RunRecord | None) -> list[str]:
     """The latest run, and then whatever decides what happens next."""
-    explain = Why(conn)
+    explain = Why(reader)
     if latest is None:
         return [explain.dag(dag)]
     if latest.state not in ACTIVE_RUN_STATES:
         return [explain.run(latest), explain.dag(dag)]
-    oldest = listings.RUNS.first(conn, {"dag_pk": dag.id, "state": RunState.RUNNING}, ["id"])
+    oldest = RUNS.first(reader, {"dag_pk": dag.id, "state": RunState.RUNNING}, ["id"])
     held_by_it = oldest and oldest.id != latest.id and not explain.standstill(latest)
     return [explain.run(latest), *([explain.run(oldest)] if oldest and held_by_it else [])]

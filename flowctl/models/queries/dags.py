@@ -198,6 +198,10 @@ def spec_at(reader: Reader, version_pk: int) -> DagSpec:
         return stored.spec(conn, version_pk, digest)
 
 
+def has_task_limits(of: DagSpec) -> bool:
+    return any(task.max_active_tis_per_dag or task.max_active_tis_per_dagrun for task in of.tasks)
+
+
 def source(reader: Reader, version_pk: int) -> str:
     its_own = dag_source.c.digest == dag_version.c.source_digest
     return _of_version(reader, version_pk, sa.select(dag_source.c.text).where(its_own))

@@ -21,7 +21,7 @@ class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
 R = TypeVar("R", bound=Record)
 
 
-def select_for(kind: type[Record], table: sa.FromClause, **others: Any) -> sa.Select[Any]:
+def select_for(kind: type[Record], table: sa.FromClause, /, **others: Any) -> sa.Select[Any]:
     """Selects a record's fields: the table's columns of the same names, unless `others` has one."""
     names = kind.__struct_fields__
     return sa.select(*(others[name] if name in others else table.c[name] for name in names))

@@ -28,10 +28,6 @@ def find(conn: Conn, login: str) -> Row | None:
     return conn.execute(sa.select(account).where(account.c.login == login)).first()
 
 
-def every(conn: Conn) -> list[Row]:
-    return list(conn.execute(sa.select(account).order_by(account.c.login)))
-
-
 def exist(conn: Conn) -> bool:
     return conn.scalar(sa.select(account.c.id).limit(1)) is not None
 
@@ -63,19 +59,6 @@ def add_credential(conn: Conn, **values: Any) -> int:
 def holder(conn: Conn, secret: str) -> Row | None:
     """The user whose credential this is, with the credential's `kind`."""
     return conn.execute(_HOLDER, {"digest": digest(secret), "now": now()}).first()
-
-
-def credentials(conn: Conn, kinds: list[str], account_pk: int | None = None) -> list[Row]:
-    query = (
-        sa.select(*credential.c["id", "kind", "name", "created_at", "expires_at"])
-        .add_columns(*account.c["username", "role"])
-        .join(account)
-        .where(credential.c.kind.in_(kinds), UNEXPIRED)
-        .order_by(credential.c.id)
-    )
-    if account_pk is not None:
-        query = query.where(account.c.id == account_pk)
-    return list(conn.execute(query, {"now": now()}))
 
 
 def delete_credential(conn: Conn, pk: int) -> None:

@@ -5,16 +5,11 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-import sqlalchemy as sa
-
 from flowctl.models.columns import now
 from flowctl.models.database import Conn
-from flowctl.models.queries.paging import Listing
 from flowctl.models.schema.tables import audit
 from flowctl.spec.dag import MAX_ID_LENGTH
 from flowctl.spec.scope import ALL_DAGS, Scope
-
-ENTRIES = Listing(sa.select(audit), order=["-id"])
 
 
 class Actor(NamedTuple):

@@ -2,30 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Any
 
 import sqlalchemy as sa
 
 from flowctl.models.columns import now
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries.paging import Listing
+from flowctl.models.database import Conn
 from flowctl.models.schema.tables import backfill, dag, dag_run
 from flowctl.models.secrets import kept_secrets
 from flowctl.models.transitions import inbox
-from flowctl.spec.errors import NotFound
-
-BACKFILLS = Listing(
-    sa.select(backfill, dag.c.dag_id).join(dag),
-    order=["-id"],
-    derived={"active": backfill.c.completed_at.is_(None) & backfill.c.cancelled_at.is_(None)},
-)
-
-
-def get(conn: Conn, pk: int) -> Row:
-    if row := BACKFILLS.first(conn, {"id": pk}):
-        return row
-    raise NotFound(f"There is no backfill {pk}.")
 
 
 def lock_dag(conn: Conn, dag_pk: int) -> None:
@@ -40,16 +25,11 @@ def create(conn: Conn, dag_pk: int, **values: Any) -> int:
     return int(made.inserted_primary_key[0])  # type: ignore[index]
 
 
-def update(conn: Conn, row: Row, **values: Any) -> None:
-    conn.execute(backfill.update().where(backfill.c.id == row.id).values(values))
-    inbox.post(conn, "dag", [row.dag_pk])
+def update(conn: Conn, pk: int, dag_pk: int, **values: Any) -> None:
+    conn.execute(backfill.update().where(backfill.c.id == pk).values(values))
+    inbox.post(conn, "dag", [dag_pk])
 
 
 def adopt(conn: Conn, run_pk: int, **values: Any) -> None:
     """Set the columns that make an existing run part of a backfill. Clear the run next."""
     conn.execute(dag_run.update().where(dag_run.c.id == run_pk).values(values))
-
-
-def run_counts(conn: Conn, pk: int) -> Counter[str]:
-    query = sa.select(dag_run.c.state, sa.func.count()).where(dag_run.c.backfill_pk == pk)
-    return Counter({row[0]: row[1] for row in conn.execute(query.group_by(dag_run.c.state))})

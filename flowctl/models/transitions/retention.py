@@ -9,20 +9,18 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from flowctl.models.database import Conn, Row
-from flowctl.models.queries import listings
-from flowctl.models.queries.paging import Condition
 from flowctl.models.schema.tables import (
     asset_delivery,
     asset_event,
     audit,
     backfill,
-    callback,
     dag,
     dag_run,
     dag_source,
     dag_version,
+    outbox,
 )
-from flowctl.models.transitions import scheduling
+from flowctl.models.transitions import runs, scheduling
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunType
 
 _run = dag_run.c
@@ -37,7 +35,7 @@ class Dags(NamedTuple):
     def include(self, dag_id: str) -> bool:
         return (self.only is None or dag_id in self.only) and dag_id not in self.excluded
 
-    def test(self, column: sa.Column[str]) -> Condition:
+    def test(self, column: sa.Column[str]) -> sa.ColumnElement[bool]:
         wanted = sa.true() if self.only is None else column.in_(self.only)
         return wanted & (column.is_(None) | column.not_in(self.excluded))
 
@@ -54,7 +52,7 @@ def expired_runs(
 
     With `among`, only those runs, which are locked until the transaction ends.
     """
-    owed = sa.exists().where(callback.c.run_pk == _run.id)
+    owed = sa.exists().where(outbox.c.run_pk == _run.id)
     # A backfill that is resumed would make its deleted runs again.
     resumable = sa.exists().where(
         backfill.c.id == _run.backfill_pk, backfill.c.completed_at.is_(None)
@@ -72,11 +70,11 @@ def expired_runs(
 
 def _needed(conn: Conn, dag_pk: int, keep_newest: bool) -> set[int]:
     """The runs that `depends_on_past` may yet look at."""
-    kinds: list[Any] = [RunType.SCHEDULED, list(set(RunType) - {RunType.MANUAL})]
-    kept = [
-        listings.RUNS.first(conn, {"dag_pk": dag_pk, "run_type": kind}, ["-sort_date"])
-        for kind in (*kinds, *[None] * keep_newest)
-    ]
+    kinds = [_run.run_type == RunType.SCHEDULED, _run.run_type != RunType.MANUAL]
+    if keep_newest:
+        kinds.append(sa.true())
+    newest = sa.select(_run.id).where(_run.dag_pk == dag_pk).order_by(*runs.NEWEST_FIRST).limit(1)
+    kept = [conn.execute(newest.where(kind)).first() for kind in kinds]
     for run in scheduling.active_runs(conn, dag_pk):
         for scheduled in True, False:
             kept.append(scheduling.previous_run(conn, dag_pk, run.sort_date, scheduled=scheduled))
@@ -87,7 +85,7 @@ class Expired(NamedTuple):
     """Rows of one table that can go."""
 
     table: sa.Table
-    condition: Condition
+    condition: sa.ColumnElement[bool]
 
     def count(self, conn: Conn) -> int:
         query = sa.select(sa.func.count()).select_from(self.table).where(self.condition)
@@ -113,7 +111,7 @@ def asset_events(before: datetime, dags: Dags) -> Expired:
     return Expired(asset_event, old & ~delivered)
 
 
-def _of(column: sa.Column[int], dags: Dags) -> Condition:
+def _of(column: sa.Column[int], dags: Dags) -> sa.ColumnElement[bool]:
     return column.in_(sa.select(dag.c.id).where(dags.test(dag.c.dag_id)))
 
 

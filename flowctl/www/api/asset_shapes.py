@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any
 
 import msgspec
 
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import asset_lists
+from flowctl.models.queries import assets
+from flowctl.models.queries.assets import AliasRecord, AssetRecord, EventRecord, StartedRunRecord
+from flowctl.models.queries.reader import R, Reader
 from flowctl.www.api.lookups import Lookups
 
 
@@ -83,24 +85,24 @@ class QueuedEvent(msgspec.Struct):
     created_at: datetime
 
 
-def _grouped(rows: Iterable[Row], column: str) -> dict[int, list[Row]]:
+def _grouped(rows: Iterable[R], key: Callable[[R], int]) -> dict[int, list[R]]:
     found = defaultdict(list)
     for row in rows:
-        found[getattr(row, column)].append(row)
+        found[key(row)].append(row)
     return found
 
 
-def alias(row: Row) -> AssetAlias:
+def alias(row: AssetRecord | AliasRecord) -> AssetAlias:
     return AssetAlias(row.id, row.name, row.group)
 
 
-def show_assets(conn: Conn, rows: list[Row]) -> list[Asset]:
-    pks, lookups = [row.id for row in rows], Lookups(conn)
-    uses = _grouped(asset_lists.uses(conn, pks), "asset_pk")
-    aliases = _grouped(asset_lists.aliases(conn, pks), "asset_pk")
-    last = asset_lists.last_events(conn, pks)
+def show_assets(reader: Reader, rows: list[AssetRecord]) -> list[Asset]:
+    pks, lookups = [row.id for row in rows], Lookups(reader)
+    uses = _grouped(assets.uses(reader, pks), lambda each: each.asset_pk)
+    aliases = _grouped(assets.aliases(reader, pks), lambda each: each.asset_pk)
+    last = assets.last_events(reader, pks)
 
-    def used(row: Row, role: str) -> list[AssetUse]:
+    def used(row: AssetRecord, role: str) -> list[AssetUse]:
         mine = (use for use in uses[row.id] if use.role == role)
         return [AssetUse(use.dag_id, row.created_at, row.created_at, use.task_id) for use in mine]
 
@@ -125,7 +127,7 @@ def show_assets(conn: Conn, rows: list[Row]) -> list[Asset]:
     ]
 
 
-def _started(run: Row) -> StartedRun:
+def _started(run: StartedRunRecord) -> StartedRun:
     return StartedRun(
         dag_id=run.dag_id,
         run_id=run.run_id,
@@ -139,9 +141,11 @@ def _started(run: Row) -> StartedRun:
     )
 
 
-def show_events(conn: Conn, rows: list[Row]) -> list[AssetEvent]:
-    started = _grouped(asset_lists.started_runs(conn, [row.id for row in rows]), "event_pk")
-    lookups = Lookups(conn)
+def show_events(reader: Reader, rows: list[EventRecord]) -> list[AssetEvent]:
+    started = _grouped(
+        assets.started_runs(reader, [row.id for row in rows]), lambda run: run.event_pk
+    )
+    lookups = Lookups(reader)
     return [
         AssetEvent(
             id=row.id,
@@ -149,7 +153,7 @@ def show_events(conn: Conn, rows: list[Row]) -> list[AssetEvent]:
             name=row.name,
             uri=row.uri,
             group=row.group,
-            extra=lookups.value(row.extra),
+            extra=json.loads(lookups.concealer.extra(row)),
             timestamp=row.created_at,
             source_dag_id=row.source_dag_id,
             source_run_id=row.source_run_id,

@@ -6,10 +6,9 @@ import json
 from typing import Any
 
 from flowctl.actions import asset_events
-from flowctl.actions import runs as run_actions
-from flowctl.models.queries import asset_lists
-from flowctl.models.queries.search import Passes
-from flowctl.models.transitions import dags
+from flowctl.models.queries import assets, dags
+from flowctl.models.queries import runs as run_queries
+from flowctl.models.queries.filters import Passes
 from flowctl.spec.errors import Conflict, Invalid, NotFound
 from flowctl.www import access
 from flowctl.www.api import runs
@@ -34,7 +33,7 @@ ONE = "/assets/<asset_id>"
 ASSETS = Catalogue(
     "assets",
     Asset,
-    asset_lists.ASSETS,
+    assets.ASSETS,
     show_assets,
     named("id", "name", "uri", "created_at", updated_at="created_at"),
     {
@@ -47,7 +46,7 @@ ASSETS = Catalogue(
 ALIASES = Catalogue(
     "asset_aliases",
     AssetAlias,
-    asset_lists.ASSETS,
+    assets.ASSETS,
     listing.each(alias),
     named("id", "name"),
     patterns("name"),
@@ -56,7 +55,7 @@ _SOURCES = ("source_dag_id", "source_run_id", "source_task_id")
 EVENTS = Catalogue(
     "asset_events",
     AssetEvent,
-    asset_lists.EVENTS,
+    assets.EVENTS,
     show_events,
     named(timestamp="id") | named("id", *_SOURCES, "source_map_index"),
     {
@@ -111,17 +110,16 @@ def get_asset_events(query: Args) -> object:
         return EVENTS.page(query)
     if not all(sign for _, sign, _ in pairs):
         raise Invalid("Each extra must be written key=value.", "extra")
-    with access.db().read() as conn:
-        lookups = Lookups(conn)
+    lookups = Lookups(access.reader())
 
-        def fits(text: str) -> bool:
-            extra = lookups.value(text)
-            return all(
-                key in extra and value in (extra[key], json.dumps(extra[key]))
-                for key, _, value in pairs
-            )
+    def fits(text: str) -> bool:
+        extra = lookups.value(text)
+        return all(
+            key in extra and value in (extra[key], json.dumps(extra[key]))
+            for key, _, value in pairs
+        )
 
-        return EVENTS.page(query, ("extra", Passes(fits)))
+    return EVENTS.page(query, ("extra", Passes(fits)))
 
 
 @routes.post("/assets/events", AssetEvent, body=EVENT)
@@ -135,17 +133,16 @@ def create_asset_event(body: Args) -> object:
 @routes.get(f"{RUN}/upstreamAssetEvents", EVENTS.shape)
 def get_upstream_asset_events(dag_id: str, dag_run_id: str) -> object:
     """List the events that started a run."""
-    with access.db().read() as conn:
-        rows = EVENTS.listing.rows(conn, {"run_pk": run_actions.get(conn, dag_id, dag_run_id).id})
-        return EVENTS.shape(show_events(conn, rows), len(rows))
+    reader = access.reader()
+    rows = EVENTS.listing.rows(reader, {"run_pk": run_queries.get(reader, dag_id, dag_run_id).id})
+    return EVENTS.shape(show_events(reader, rows), len(rows))
 
 
 @routes.post(f"{ONE}/materialize", runs.DagRun, body=runs.TRIGGER)
 def materialize_asset(asset_id: int, body: Args) -> object:
     """Trigger the one DAG that updates an asset."""
-    with access.db().read() as conn:
-        uses = asset_lists.uses(conn, [asset_events.asset(conn, asset_id).id])
-    makers = sorted({use.dag_id for use in uses if use.role == "outlet"})
+    reader = access.reader()
+    makers = assets.dag_ids(reader, assets.get(reader, asset_id).id, "outlet")
     if not makers:
         raise NotFound(f"No DAG updates asset {asset_id}.")
     if len(makers) > 1:
@@ -155,10 +152,10 @@ def materialize_asset(asset_id: int, body: Args) -> object:
 
 def _queued(query: Args, dag_id: str | None, asset_id: int | None) -> list[QueuedEvent]:
     """As in Airflow, one for each DAG and asset, however many events wait."""
-    with access.db().read() as conn:
-        if dag_id is not None:
-            dags.get(conn, dag_id)
-        rows = asset_lists.queued(conn, dag_id, asset_id, query.get("before"))
+    reader = access.reader()
+    if dag_id is not None:
+        dags.get(reader, dag_id)
+    rows = assets.queued(reader, dag_id, asset_id, query.get("before"))
     oldest = {(row.dag_id, row.asset_pk): row for row in reversed(rows)}
     return [
         QueuedEvent(row.dag_id, row.dag_display_name, row.asset_pk, row.created_at)

@@ -8,9 +8,8 @@ from datetime import datetime
 import msgspec
 
 from flowctl.actions.users import Role
-from flowctl.models.database import Row
-from flowctl.models.queries.paging import NoneOf
-from flowctl.models.transitions import audit
+from flowctl.models.queries.audit import ENTRIES, AuditRecord
+from flowctl.models.queries.filters import NoneOf
 from flowctl.www.api.protocol import fields, listing
 from flowctl.www.api.protocol.listing import Catalogue, Filter, among, bound, named, patterns
 from flowctl.www.api.protocol.routing import Args, Routes
@@ -33,7 +32,7 @@ class EventLog(msgspec.Struct):
     logical_date: None = None
 
 
-def _entry(row: Row) -> EventLog:
+def _entry(row: AuditRecord) -> EventLog:
     return EventLog(
         event_log_id=row.id,
         when=row.created_at,
@@ -51,7 +50,7 @@ _NAMES = named("dag_id", "run_id", "task_id", "event", owner="actor", owner_disp
 EVENT_LOGS = Catalogue(
     "event_logs",
     EventLog,
-    audit.ENTRIES,
+    ENTRIES,
     listing.each(_entry),
     named("id", event_log_id="id", when="created_at", dttm="created_at", extra="detail") | _NAMES,
     {

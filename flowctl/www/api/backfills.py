@@ -9,9 +9,11 @@ from typing import Any
 import msgspec
 
 from flowctl.actions import backfill_plan, backfills
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import listings, searchable
-from flowctl.models.transitions import backfills as stored
+from flowctl.models.queries import backfills as backfill_queries
+from flowctl.models.queries import runs
+from flowctl.models.queries.backfills import BackfillRecord
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RunRecord
 from flowctl.spec.states import RunState
 from flowctl.www import access
 from flowctl.www.api import task_changes
@@ -57,8 +59,8 @@ class PlannedRun(msgspec.Struct):
     partition_date: None = None
 
 
-def _show(conn: Conn, rows: list[Row]) -> list[Backfill]:
-    lookups = Lookups(conn)
+def _show(reader: Reader, rows: list[BackfillRecord]) -> list[Backfill]:
+    lookups = Lookups(reader)
     return [
         Backfill(
             id=row.id,
@@ -78,7 +80,8 @@ def _show(conn: Conn, rows: list[Row]) -> list[Backfill]:
     ]
 
 
-def _run(row: Row) -> BackfillRun:
+def _run(row: RunRecord) -> BackfillRun:
+    assert row.backfill_pk is not None and row.backfill_order is not None
     return BackfillRun(
         id=row.id,
         backfill_id=row.backfill_pk,
@@ -93,7 +96,7 @@ def _run(row: Row) -> BackfillRun:
 BACKFILLS = Catalogue(
     "backfills",
     Backfill,
-    searchable.BACKFILLS,
+    backfill_queries.BACKFILLS,
     _show,
     named("id"),
     {"dag_id": Filter("dag_id", fields.name())},
@@ -101,7 +104,7 @@ BACKFILLS = Catalogue(
 RUNS = Catalogue(
     "backfill_dag_runs",
     BackfillRun,
-    listings.RUNS,
+    runs.RUNS,
     listing.each(_run),
     named(sort_ordinal="backfill_order", id="id"),
     {},
@@ -131,7 +134,7 @@ def _plan(body: Args) -> backfills.Plan:
         max_active_runs=body["max_active_runs"],
         conf=json.dumps(body.get("dag_run_conf") or {}),
     )
-    return backfills.plan(access.db(), request)
+    return backfills.plan(access.db(), access.actor(), request)
 
 
 @routes.get("/backfills", BACKFILLS.shape, query=BACKFILLS.query)
@@ -162,8 +165,7 @@ def get_backfill(backfill_id: int) -> object:
 @routes.get(f"{ONE}/dag_runs", RUNS.shape, query=RUNS.query)
 def list_backfill_dag_runs(backfill_id: int, query: Args) -> object:
     """List a backfill's runs."""
-    with access.db().read() as conn:
-        pk = stored.get(conn, backfill_id).id
+    pk = backfill_queries.get(access.reader(), backfill_id).id
     return RUNS.page(query, ("backfill_pk", pk))
 
 

@@ -6,9 +6,9 @@ import msgspec
 
 from flowctl.actions import connections
 from flowctl.actions.users import Role
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import listings
-from flowctl.models.secrets.connections import stored
+from flowctl.models.queries import secrets
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.secrets import ConnectionRecord
 from flowctl.rules.connections import from_fields
 from flowctl.www import access
 from flowctl.www.api.protocol import fields, patching
@@ -35,8 +35,8 @@ class Connection(msgspec.Struct):
     team_name: None = None
 
 
-def _show(conn: Conn, rows: list[Row]) -> list[Connection]:
-    found = (info for row in rows for info, _ in stored(conn, row.conn_id))
+def _show(reader: Reader, rows: list[ConnectionRecord]) -> list[Connection]:
+    found = (connections.stored(reader, row.conn_id).info for row in rows)
     return [
         Connection(
             connection_id=info.conn_id,
@@ -56,7 +56,7 @@ def _show(conn: Conn, rows: list[Row]) -> list[Connection]:
 CONNECTIONS = Catalogue(
     "connections",
     Connection,
-    listings.CONNECTIONS,
+    secrets.CONNECTIONS,
     _show,
     named(
         "conn_id", "conn_type", "description", "host", "port", id="conn_id", connection_id="conn_id"
@@ -121,6 +121,6 @@ def delete_connection(connection_id: str) -> None:
     connections.delete(access.db(), access.actor(), connection_id)
 
 
-Bulk(listings.CONNECTIONS, BODY, "connection_id", _create, _update, delete_connection).serve(
+Bulk(secrets.CONNECTIONS, BODY, "connection_id", _create, _update, delete_connection).serve(
     routes, "/connections"
 )

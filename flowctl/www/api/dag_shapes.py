@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from flowctl.config import discovery
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries.listings import BUNDLE
-from flowctl.models.transitions import dags
+from flowctl.models.queries import dags
+from flowctl.models.queries.dags import BUNDLE, DagRecord
+from flowctl.models.queries.reader import Reader
 from flowctl.rules import new_runs, timetables
 from flowctl.spec.dag import AssetCondition, DagSpec
 from flowctl.spec.states import RunState, RunType
@@ -102,7 +102,7 @@ def file_token(path: str) -> str:
     return hashlib.sha256(path.encode()).hexdigest()[:32]
 
 
-def summary(row: Row, spec: DagSpec) -> Dag:
+def summary(row: DagRecord, spec: DagSpec) -> Dag:
     timetable = spec.schedule.timetable
     periodic = timetable.kind not in ("never", "once", "continuous")
     return Dag(
@@ -128,9 +128,7 @@ def summary(row: Row, spec: DagSpec) -> Dag:
         max_active_tasks=spec.max_active_tasks,
         max_active_runs=spec.max_active_runs,
         max_consecutive_failed_dag_runs=spec.max_consecutive_failed_dag_runs,
-        has_task_concurrency_limits=any(
-            task.max_active_tis_per_dag or task.max_active_tis_per_dagrun for task in spec.tasks
-        ),
+        has_task_concurrency_limits=dags.has_task_limits(spec),
         next_dagrun_logical_date=row.next_logical_date,
         next_dagrun_data_interval_start=row.next_logical_date,
         next_dagrun_data_interval_end=row.next_interval_end,
@@ -138,8 +136,8 @@ def summary(row: Row, spec: DagSpec) -> Dag:
     )
 
 
-def show_dags(conn: Conn, rows: list[Row]) -> list[Dag]:
-    return [summary(row, dags.spec(conn, row.version_pk, row.digest)) for row in rows]
+def show_dags(reader: Reader, rows: list[DagRecord]) -> list[Dag]:
+    return [summary(row, dags.spec(reader, row)) for row in rows]
 
 
 def asset_expression(condition: AssetCondition) -> dict[str, Any]:

@@ -9,11 +9,9 @@ from flask import Response, request
 from werkzeug.exceptions import NotAcceptable
 
 from flowctl.actions import dags as dag_actions
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import listings, searchable
-from flowctl.models.queries.paging import Like
-from flowctl.models.queries.search import Search, Test
-from flowctl.models.transitions import dags
+from flowctl.models.queries import dags
+from flowctl.models.queries.filters import Like, Test
+from flowctl.models.queries.runs import RUNS
 from flowctl.spec.errors import Invalid
 from flowctl.spec.states import RunState
 from flowctl.www import access
@@ -40,7 +38,7 @@ TAG_OPTIONS = {"tags": fields.many(fields.name()), "tags_match_mode": fields.cho
 DAGS = Catalogue(
     "dags",
     Dag,
-    searchable.DAGS,
+    dags.DAGS,
     show_dags,
     named(
         "dag_id",
@@ -69,7 +67,7 @@ DAGS = Catalogue(
 VERSIONS = Catalogue(
     "dag_versions",
     DagVersion,
-    searchable.VERSIONS,
+    dags.VERSIONS,
     listing.each(dag_version),
     named("id", "bundle_name", version_number="number"),
     {
@@ -78,7 +76,7 @@ VERSIONS = Catalogue(
     },
 )
 TAGS = Catalogue(
-    "tags", str, searchable.TAGS, listing.each(str), named("name"), patterns(tag_name="name")
+    "tags", str, dags.TAGS, listing.each(str), named("name"), patterns(tag_name="name")
 )
 STATS = listing.collection("dags", DagStats)
 PATCH = fields.schema(
@@ -97,19 +95,13 @@ def within(dag_id: str) -> list[Test]:
     """Keeps a list to the DAG in the path, which must exist."""
     if dag_id == ANY:
         return []
-    with access.db().read() as conn:
-        return [("dag_pk", dags.get(conn, dag_id).id)]
+    return [("dag_pk", dags.get(access.reader(), dag_id).id)]
 
 
 def among_dags(dag_ids: list[str] | None) -> list[Test]:
     if not dag_ids:
         return []
-    with access.db().read() as conn:
-        return [("dag_pk", [row.id for row in listings.DAGS.rows(conn, {"dag_id": dag_ids})])]
-
-
-def _row(conn: Conn, dag_id: str) -> Row:
-    return searchable.DAGS.rows(conn, {"id": dags.get(conn, dag_id).id})[0]
+    return [("dag_pk", [row.id for row in dags.DAGS.rows(access.reader(), {"dag_id": dag_ids})])]
 
 
 def _pauses(query: Args, body: Args) -> bool:
@@ -139,52 +131,46 @@ def patch_dags(query: Args, body: Args) -> object:
     if not (query.get("dag_id_pattern") or query.get("dag_id_prefix_pattern")):
         raise Invalid(f"Give dag_id_pattern, which is {ANY} for every DAG.", "dag_id_pattern")
 
-    def work(conn: Conn) -> list[Row]:
-        found = Search(conn, DAGS.listing, [*tagged(query), *DAGS.tests(query)])
-        rows = found.rows(order, found.count())
-        for row in rows:
-            dag_actions.switch(conn, access.actor(), row, paused)
-        return rows
-
-    rows = access.db().transact(work)
-    return DAGS.again(listing.cut(rows, query), len(rows))
+    tests = [*tagged(query), *DAGS.tests(query)]
+    rows = dag_actions.set_all_paused(access.db(), access.actor(), tests, order, paused)
+    return DAGS.again([row.id for row in listing.cut(rows, query)], len(rows))
 
 
 @routes.get(DAG, Dag)
 def get_dag(dag_id: str) -> object:
     """Get a DAG."""
-    with access.db().read() as conn:
-        return show_dags(conn, [_row(conn, dag_id)])[0]
+    reader = access.reader()
+    return show_dags(reader, [dags.get(reader, dag_id)])[0]
 
 
 @routes.get(f"{DAG}/details", DagDetails)
 def get_dag_details(dag_id: str) -> DagDetails:
     """Get a DAG in full, with when its next run comes or why none does."""
-    with access.db().read() as conn:
-        row = _row(conn, dag_id)
-        spec, lookups = dags.spec(conn, row.version_pk, row.digest), Lookups(conn, [row])
-        schedule, timeout = spec.schedule, spec.dagrun_timeout
-        running = {"dag_pk": row.id, "state": RunState.RUNNING}
-        return DagDetails(
-            **msgspec.structs.asdict(summary(row, spec)),
-            state_reason=lookups.why.dag(row),
-            catchup=schedule.catchup,
-            concurrency=spec.max_active_tasks,
-            dag_run_timeout=None if timeout is None else timedelta(seconds=timeout),
-            asset_expression=asset_expression(schedule.assets) if schedule.assets else None,
-            doc_md=spec.doc_md,
-            start_date=schedule.start_date,
-            end_date=schedule.end_date,
-            timezone=schedule.timezone,
-            is_paused_upon_creation=spec.paused_at_creation,
-            params=tasks.params(lookups, spec.params),
-            owner_links=spec.owner_links,
-            last_parsed=row.parsed_at,
-            latest_dag_version=lookups.version(row.version_pk),
-            active_runs_count=listings.RUNS.count(conn, running),
-            render_template_as_native_obj=spec.native_templates,
-            template_search_path=spec.template_searchpath or None,
-        )
+    reader = access.reader()
+    row = dags.get(reader, dag_id)
+    spec, lookups = dags.spec(reader, row), Lookups(reader, [row.version_pk])
+    schedule, timeout = spec.schedule, spec.dagrun_timeout
+    running = {"dag_pk": row.id, "state": RunState.RUNNING}
+    return DagDetails(
+        **msgspec.structs.asdict(summary(row, spec)),
+        state_reason=lookups.why.dag(row),
+        catchup=schedule.catchup,
+        concurrency=spec.max_active_tasks,
+        dag_run_timeout=None if timeout is None else timedelta(seconds=timeout),
+        asset_expression=asset_expression(schedule.assets) if schedule.assets else None,
+        doc_md=spec.doc_md,
+        start_date=schedule.start_date,
+        end_date=schedule.end_date,
+        timezone=schedule.timezone,
+        is_paused_upon_creation=spec.paused_at_creation,
+        params=tasks.params(lookups, spec.params),
+        owner_links=spec.owner_links,
+        last_parsed=row.parsed_at,
+        latest_dag_version=lookups.version(row.version_pk),
+        active_runs_count=RUNS.count(reader, running),
+        render_template_as_native_obj=spec.native_templates,
+        template_search_path=spec.template_searchpath or None,
+    )
 
 
 @routes.patch(DAG, Dag, query=patching.QUERY, body=PATCH)
@@ -207,9 +193,9 @@ def get_dag_source(dag_id: str, query: Args) -> object:
     kind = accepted.best_match(("application/json", "text/plain"))
     if accepted and not kind:
         raise NotAcceptable("The source comes as application/json or as text/plain.")
-    with access.db().read() as conn:
-        version = tasks.version(conn, dag_id, query.get("version_number"))
-        text = dags.source(conn, version.id)
+    reader = access.reader()
+    version = dags.version(reader, dag_id, query.get("version_number"))
+    text = dags.source(reader, version.id)
     if kind == "text/plain":
         return Response(text, mimetype=kind)
     return DagSource(dag_id, version.dag_display_name, version.number, text)
@@ -224,16 +210,14 @@ def get_dag_versions(dag_id: str, query: Args) -> object:
 @routes.get(f"{DAG}/dagVersions/<version_number>", DagVersion)
 def get_dag_version(dag_id: str, version_number: int) -> DagVersion:
     """Get a version of a DAG."""
-    with access.db().read() as conn:
-        return dag_version(tasks.version(conn, dag_id, version_number))
+    return dag_version(dags.version(access.reader(), dag_id, version_number))
 
 
 @routes.get("/dagTags", TAGS.shape, query=TAGS.query)
 def get_dag_tags(query: Args) -> object:
     """List the tags that DAGs have."""
     backwards = TAGS.order(query) == ["-name"]
-    with access.db().read() as conn:
-        names = [name for (name,) in Search(conn, TAGS.listing, TAGS.tests(query)).tally("name")]
+    names = [name for (name,) in TAGS.listing.tally(access.reader(), TAGS.tests(query), "name")]
     return TAGS.shape(listing.cut(sorted(names, reverse=backwards), query), len(names))
 
 
@@ -241,14 +225,14 @@ def get_dag_tags(query: Args) -> object:
 def get_dag_stats(query: Args) -> object:
     """Count each DAG's runs by state."""
     wanted = query.get("dag_ids") or None
-    with access.db().read() as conn:
-        rows = listings.DAGS.rows(conn, {"dag_id": wanted})
-        tests = [("dag_pk", [row.id for row in rows])] if wanted else []
-        counts = Search(conn, listings.RUNS, tests).tally("dag_pk", "state")
+    reader = access.reader()
+    rows = dags.DAGS.rows(reader, {"dag_id": wanted})
+    tests = [("dag_pk", [row.id for row in rows])] if wanted else []
+    counts = RUNS.tally(reader, tests, "dag_pk", "state")
     stats = [
         DagStats(
             row.dag_id,
-            row.display_name or row.dag_id,
+            row.dag_display_name,
             [StateCount(state, counts.get((row.id, state), 0)) for state in RunState],
         )
         for row in rows

@@ -6,9 +6,8 @@ from datetime import datetime
 
 import msgspec
 
-from flowctl.models.database import Row
-from flowctl.models.queries import searchable
-from flowctl.models.queries.listings import BUNDLE
+from flowctl.models.queries.dag_files import BROKEN, FILES, FileRecord
+from flowctl.models.queries.dags import BUNDLE
 from flowctl.spec.errors import NotFound
 from flowctl.www import access
 from flowctl.www.api.dag_shapes import file_token
@@ -29,7 +28,7 @@ class FileError(msgspec.Struct):
     source_reference: None = None
 
 
-def _file_error(row: Row) -> FileError:
+def _file_error(row: FileRecord) -> FileError:
     token = file_token(row.path)
     trace = "\n\n".join(filter(None, (row.error, row.traceback)))
     # A file has no number of its own. This one lasts, and is exact in JavaScript.
@@ -39,7 +38,7 @@ def _file_error(row: Row) -> FileError:
 FILE_ERRORS = Catalogue(
     "import_errors",
     FileError,
-    searchable.FILES,
+    FILES,
     listing.each(_file_error),
     dict.fromkeys(("filename", "id", "import_error_id"), "path")
     | named("bundle_name", timestamp="parsed_at", stacktrace="error"),
@@ -60,8 +59,7 @@ def get_import_errors(query: Args) -> object:
 @routes.get("/importErrors/<import_error_id>", FileError)
 def get_import_error(import_error_id: int) -> FileError:
     """Get a file's import error."""
-    with access.db().read() as conn:
-        for found in map(_file_error, searchable.FILES.rows(conn, {"failed": True})):
-            if found.import_error_id == import_error_id:
-                return found
+    for found in map(_file_error, FILES.rows(access.reader(), BROKEN)):
+        if found.import_error_id == import_error_id:
+            return found
     raise NotFound(f"There is no import error {import_error_id}.")

@@ -12,10 +12,8 @@ from typing import Any
 import msgspec
 from flask import Response, request
 
-from flowctl.actions import tasks
 from flowctl.logs.stored import StoredLog
-from flowctl.models.queries import listings
-from flowctl.models.transitions import runs
+from flowctl.models.queries import attempts, tasks
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.spec.states import TaskState
 from flowctl.www import access
@@ -101,19 +99,17 @@ def get_log(try_number: int, query: Args, **path: Any) -> object:
     token = query.get("token") or "0"
     if not re.fullmatch("[0-9]{1,18}", token):
         raise Invalid("The token is not one that a log's reply gave.", "token")
-    with access.db().read() as conn:
-        row = tasks.get(
-            conn, path["dag_id"], path["dag_run_id"], path["task_id"], query["map_index"]
-        )
-        number = try_number or row.try_number
-        live = listings.ATTEMPTS.first(
-            conn, {"ti_pk": row.id, "try_number": number, "is_live": True}
-        )
+    reader = access.reader()
+    row = tasks.named(
+        reader, path["dag_id"], path["dag_run_id"], path["task_id"], query["map_index"]
+    )
+    number = try_number or row.try_number
+    live = attempts.is_live(reader, row.id, number)
     if number > row.try_number:
         raise NotFound(f"The task {row.task_id!r} has no try {number}.")
     # Judged before the log is opened, so that its last lines cannot be missed.
-    growing = bool(live) or (number == row.try_number and (row.state in _RESUMING or row.resume))
-    log = StoredLog(access.db(), runs.task_info(row), number)
+    growing = live or (number == row.try_number and (row.state in _RESUMING or row.is_resuming))
+    log = StoredLog(access.db(), row.info, number)
     end = _end_of_whole_lines(log, int(token)) if growing else log.size
     if request.accept_mimetypes.best_match(("application/json", NDJSON)) == NDJSON:
         more = {"Airflow-Continuation-Token": str(end)} if growing else {}

@@ -13,12 +13,12 @@ import msgspec
 
 from flowctl.actions.concealing import Concealer
 from flowctl.actions.why import Why
-from flowctl.models.columns import batches
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import searchable
-from flowctl.models.queries.listings import BUNDLE
-from flowctl.models.transitions import dags
-from flowctl.rules.graph import Graph
+from flowctl.models.queries import dags
+from flowctl.models.queries.dags import BUNDLE, VERSIONS, VersionRecord
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.tasks import TaskRecord
+from flowctl.models.queries.xcoms import XComRecord, XComWithValue
+from flowctl.rules.graph import Graph, graph_of
 
 
 class DagVersion(msgspec.Struct):
@@ -37,7 +37,7 @@ def uuid_of(pk: int, part: int = 0) -> UUID:
     return UUID(int=part << 96 | pk, version=4)
 
 
-def dag_version(row: Row) -> DagVersion:
+def dag_version(row: VersionRecord) -> DagVersion:
     return DagVersion(uuid_of(row.id), row.number, row.dag_id, row.dag_display_name, row.created_at)
 
 
@@ -47,33 +47,28 @@ def seconds(start: datetime | None, end: datetime | None) -> float | None:
 
 class Lookups:
     def __init__(
-        self, conn: Conn, rows: Iterable[Row] = (), failed_runs: Iterable[int] = ()
+        self, reader: Reader, version_pks: Iterable[int] = (), failed_runs: Iterable[int] = ()
     ) -> None:
-        """Each of the rows has a `version_pk`."""
-        self._conn = conn
-        self._versions = {
-            row.id: row
-            for batch in batches({row.version_pk for row in rows})
-            for row in searchable.VERSIONS.rows(conn, {"id": batch})
-        }
-        self._concealer = Concealer(conn)
-        self.why = Why(conn, failed_runs=failed_runs)
+
+        self._reader = reader
+        self._versions = {row.id: row for row in VERSIONS.having(reader, "id", set(version_pks))}
+        self.concealer = Concealer(reader)
+        self.why = Why(reader, failed_runs=failed_runs)
         self.graph = functools.cache(self._graph)
 
     def version(self, pk: int) -> DagVersion:
         return dag_version(self._versions[pk])
 
     def _graph(self, version_pk: int) -> Graph:
-        return Graph(dags.spec(self._conn, version_pk, self._versions[version_pk].digest))
+        return graph_of(dags.spec(self._reader, self._versions[version_pk]))
 
-    def task_name(self, row: Row) -> str:
+    def task_name(self, row: TaskRecord | XComRecord) -> str:
         task = self.graph(row.version_pk).tasks.get(row.task_id)
         return str((task and task.display_name) or row.task_id)
 
     def value(self, text: str, name: str | None = None) -> Any:
         """Stored JSON, with its secrets hidden."""
-        return json.loads(self._concealer.json(text, name))
+        return json.loads(self.concealer.json(text, name))
 
-    def xcom(self, row: Row) -> Any:
-        """The value of a row of `searchable.XCOM_VALUES`, with its secrets hidden."""
-        return json.loads(self._concealer.json(row.value, row.key, row.conf, row.secret_spans))
+    def xcom(self, row: XComWithValue) -> Any:
+        return json.loads(self.concealer.xcom(row))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import msgspec
 
 from flowctl.actions import pools
-from flowctl.models.database import Conn, Row
-from flowctl.models.transitions import pools as stored
+from flowctl.models.queries import pools as pool_queries
+from flowctl.models.queries.pools import PoolRecord, Usage
+from flowctl.models.queries.reader import Reader
 from flowctl.www import access
 from flowctl.www.api.protocol import fields, patching
 from flowctl.www.api.protocol.bulk import Bulk
@@ -31,7 +32,7 @@ class Pool(msgspec.Struct):
     team_name: None = None
 
 
-def _pool(row: Row, usage: stored.Usage) -> Pool:
+def _pool(row: PoolRecord, usage: Usage) -> Pool:
     free = usage.open(row)
     return Pool(
         name=row.name,
@@ -47,15 +48,15 @@ def _pool(row: Row, usage: stored.Usage) -> Pool:
     )
 
 
-def _show(conn: Conn, rows: list[Row]) -> list[Pool]:
-    usage = stored.usage(conn)
+def _show(reader: Reader, rows: list[PoolRecord]) -> list[Pool]:
+    usage = pool_queries.usage(reader)
     return [_pool(row, usage[row.name]) for row in rows]
 
 
 POOLS = Catalogue(
     "pools",
     Pool,
-    stored.POOLS,
+    pool_queries.POOLS,
     _show,
     named("name", "slots", id="name", pool="name"),
     patterns(pool_name="name"),
@@ -82,8 +83,7 @@ def _create(bodies: list[Args]) -> None:
 
 
 def _update(name: str, changes: Args) -> None:
-    with access.db().read() as conn:
-        old = pools.get(conn, name)
+    old = pool_queries.get(access.reader(), name)
     slots = changes.get("slots")
     new = pools.Pool(
         name,
@@ -128,4 +128,4 @@ def delete_pool(pool_name: str) -> None:
     pools.delete(access.db(), access.actor(), pool_name)
 
 
-Bulk(stored.POOLS, BODY, "name", _create, _update, delete_pool).serve(routes, "/pools")
+Bulk(pool_queries.POOLS, BODY, "name", _create, _update, delete_pool).serve(routes, "/pools")

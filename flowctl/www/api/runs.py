@@ -11,10 +11,11 @@ import msgspec
 from flowctl.actions import runs, tasks
 from flowctl.actions.concealing import Concealer
 from flowctl.actions.selection import Selection
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import listings, searchable
-from flowctl.models.queries.search import Passes, Test
-from flowctl.models.transitions import notes
+from flowctl.models.queries import runs as run_queries
+from flowctl.models.queries.dags import DAGS
+from flowctl.models.queries.filters import Passes, Test
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RunRecord
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec.dag import MAX_ID_LENGTH
 from flowctl.spec.errors import Conflict, FlowctlError, Invalid, NotFound
@@ -56,7 +57,7 @@ class DagRun(msgspec.Struct, kw_only=True):
     partition_date: None = None
 
 
-def _run(lookups: Lookups, row: Row) -> DagRun:
+def _run(lookups: Lookups, row: RunRecord) -> DagRun:
     version = lookups.version(row.version_pk)
     return DagRun(
         dag_run_id=row.run_id,
@@ -76,14 +77,15 @@ def _run(lookups: Lookups, row: Row) -> DagRun:
         last_scheduling_decision=row.updated_at if row.start_date else None,
         triggered_by=row.triggered_by,
         triggering_user_name=row.triggering_user_name,
-        conf=lookups.value(row.conf),
+        conf=json.loads(lookups.concealer.conf(row)),
         note=row.note,
         dag_versions=[version],
     )
 
 
-def _show(conn: Conn, rows: list[Row]) -> list[DagRun]:
-    lookups = Lookups(conn, rows, (row.id for row in rows if row.state == RunState.FAILED))
+def _show(reader: Reader, rows: list[RunRecord]) -> list[DagRun]:
+    failed = (row.id for row in rows if row.state == RunState.FAILED)
+    lookups = Lookups(reader, (row.version_pk for row in rows), failed)
     return [_run(lookups, row) for row in rows]
 
 
@@ -91,7 +93,7 @@ _SPANS = ("run_after", "logical_date", "start_date", "end_date", "duration", "up
 RUNS = Catalogue(
     "dag_runs",
     DagRun,
-    searchable.RUNS,
+    run_queries.RUNS,
     _show,
     named("id", "state", "dag_id", "run_id", *_SPANS, dag_run_id="run_id"),
     {
@@ -119,7 +121,7 @@ TRIGGER = fields.schema(
     data_interval_end=fields.moment(),
     run_after=fields.moment(),
     conf=fields.mapping(),
-    note=fields.text(notes.MAX_LENGTH),
+    note=fields.text(runs.MAX_NOTE_LENGTH),
     partition_key=fields.unsupported(),
     bundle_version=fields.unsupported(),
     drain_dag=fields.unsupported(False),
@@ -127,7 +129,7 @@ TRIGGER = fields.schema(
 PATCH = fields.schema(
     "RunPatch",
     state=fields.choice((RunState.QUEUED, RunState.SUCCESS, RunState.FAILED)),
-    note=fields.text(notes.MAX_LENGTH),
+    note=fields.text(runs.MAX_NOTE_LENGTH),
 )
 CLEAR = fields.schema(
     "RunClear",
@@ -141,11 +143,10 @@ def _page(query: Args, *tests: Test) -> object:
     text = query.get("conf_contains")
     if not text:
         return RUNS.page(query, *tests)
-    with access.db().read() as conn:
-        # Searched as it is shown, or a search could spell out a secret letter by letter.
-        shown = Concealer(conn).json
-        found = Passes(lambda conf: (text in conf or "\\u" in conf) and text in _plain(shown(conf)))
-        return RUNS.page(query, *tests, ("conf", found))
+    # Searched as it is shown, or a search could spell out a secret letter by letter.
+    shown = Concealer(access.reader()).json
+    found = Passes(lambda conf: (text in conf or "\\u" in conf) and text in _plain(shown(conf)))
+    return RUNS.page(query, *tests, ("conf", found))
 
 
 def _plain(text: str) -> str:
@@ -193,8 +194,7 @@ def trigger(dag_id: str, body: Args, *, materializes: bool = False) -> object:
 def _as_airflow_says(error: FlowctlError, dag_id: str) -> FlowctlError:
     if isinstance(error, Invalid):
         return Invalid(str(error), "dag_run_id") if error.field == "run_id" else error
-    with access.db().read() as conn:
-        stale = listings.DAGS.first(conn, {"dag_id": dag_id, "is_stale": True})
+    stale = DAGS.first(access.reader(), {"dag_id": dag_id, "is_stale": True})
     if stale is None:
         return error
     return Invalid(str(error)) if stale.import_error else NotFound(str(error))
@@ -203,8 +203,8 @@ def _as_airflow_says(error: FlowctlError, dag_id: str) -> FlowctlError:
 @routes.get(RUN, DagRun)
 def get_dag_run(dag_id: str, dag_run_id: str) -> object:
     """Get a run, with why it waits or failed."""
-    with access.db().read() as conn:
-        return _show(conn, [runs.get(conn, dag_id, dag_run_id)])[0]
+    reader = access.reader()
+    return _show(reader, [run_queries.get(reader, dag_id, dag_run_id)])[0]
 
 
 @routes.patch(RUN, DagRun, query=patching.QUERY, body=PATCH)
@@ -230,7 +230,9 @@ def clear_dag_run(dag_id: str, dag_run_id: str, body: Args) -> object:
     """Have a run's tasks run again. A dry run, which is the default, lists them."""
     selection = Selection(dag_id=dag_id, run_id=dag_run_id, only_failed=body["only_failed"])
     if body["dry_run"]:
-        planned = task_changes.affected(tasks.preview_clear(access.db(), selection).tasks)
+        planned = task_changes.affected(
+            tasks.preview_clear(access.db(), access.actor(), selection).tasks
+        )
         for task in planned.task_instances:
             # Airflow's client refuses an item that fits both shapes that this list may hold.
             task.executor_config = msgspec.UNSET

@@ -9,9 +9,11 @@ from marshmallow import ValidationError
 from marshmallow.fields import Raw
 
 from flowctl.actions import tasks
+from flowctl.actions.runs import MAX_NOTE_LENGTH
 from flowctl.actions.selection import Selection, Selector
-from flowctl.models.database import Row
-from flowctl.models.transitions import notes
+from flowctl.models.queries import runs
+from flowctl.models.queries import tasks as task_queries
+from flowctl.models.queries.tasks import TaskRecord
 from flowctl.spec.errors import Conflict, Invalid
 from flowctl.spec.states import TaskState
 from flowctl.www import access
@@ -40,7 +42,7 @@ _REACH = {
 }
 CLEARING = {
     "dry_run": fields.flag(True),
-    "note": fields.text(notes.MAX_LENGTH),
+    "note": fields.text(MAX_NOTE_LENGTH),
     "run_on_latest_version": fields.flag(
         metadata={"description": "Has no effect: a cleared task always runs the current code."}
     ),
@@ -67,7 +69,7 @@ PATCH = fields.schema(
     "TaskPatch",
     **_REACH,
     new_state=fields.choice(tasks.MARKS),
-    note=fields.text(notes.MAX_LENGTH),
+    note=fields.text(MAX_NOTE_LENGTH),
     region_id=fields.unsupported(),
     region_index=fields.unsupported(),
 )
@@ -75,8 +77,8 @@ _ANY_INDEX = fields.schema("Query", **patching.UPDATE_MASK, map_index=fields.map
 _SHAPE = TASK_INSTANCES.shape
 
 
-def affected(rows: Sequence[Row]) -> Any:
-    return TASK_INSTANCES.again(rows[:MAX_LISTED], len(rows))
+def affected(rows: Sequence[TaskRecord]) -> Any:
+    return TASK_INSTANCES.again([row.id for row in rows[:MAX_LISTED]], len(rows))
 
 
 def _reach(body: Args) -> Args:
@@ -101,26 +103,26 @@ def post_clear_task_instances(dag_id: str, body: Args) -> object:
         **_reach(body),
     )
     if body["dry_run"]:
-        return affected(tasks.preview_clear(access.db(), selection).tasks)
+        return affected(tasks.preview_clear(access.db(), access.actor(), selection).tasks)
     if body["prevent_running_task"]:
-        for task in tasks.preview_clear(access.db(), selection).tasks:
+        for task in tasks.preview_clear(access.db(), access.actor(), selection).tasks:
             if task.state == TaskState.RUNNING:
                 raise Conflict(f"The task {task.task_id!r} of {task.run_id!r} is running.")
     return affected(tasks.clear(access.db(), access.actor(), selection, body.get("note")).tasks)
 
 
-def _chosen(path: Args, query: Args) -> tuple[Args, list[Row]]:
+def _chosen(path: Args, query: Args) -> tuple[Args, list[TaskRecord]]:
     """What a selection needs to name the instances in the path, and those instances."""
-    run = path["dag_id"], path["dag_run_id"]
     index = path.get("map_index", query.get("map_index"))
-    with access.db().read() as conn:
-        if "group_id" in path:
-            group: Args = {"group_ids": [path["group_id"]]}
-            whole = Selection(dag_id=run[0], run_id=run[1], **group)
-            return group, Selector(conn, clearing=False).select(whole).tasks
-        if index is None:
-            return {"task_ids": [path["task_id"]]}, tasks.instances(conn, *run, path["task_id"])
-        row = tasks.get(conn, *run, path["task_id"], index)
+    reader = access.reader()
+    run = runs.get(reader, path["dag_id"], path["dag_run_id"])
+    if "group_id" in path:
+        group: Args = {"group_ids": [path["group_id"]]}
+        whole = Selection(dag_id=run.dag_id, run_id=run.run_id, **group)
+        return group, Selector(reader, clearing=False).select(whole).tasks
+    if index is None:
+        return {"task_ids": [path["task_id"]]}, task_queries.instances(reader, run, path["task_id"])
+    row = task_queries.get(reader, run, path["task_id"], index)
     return {"task_ids": [row.task_id if index < 0 else (row.task_id, index)]}, [row]
 
 
@@ -159,4 +161,8 @@ def patch_task_instance_dry_run(query: Args, body: Args, **path: Any) -> object:
     if not given.get("new_state"):
         return affected([])
     selection = _selection(path, body, named)
-    return affected(tasks.preview_mark(access.db(), selection, TaskState(given["new_state"])).tasks)
+    return affected(
+        tasks.preview_mark(
+            access.db(), access.actor(), selection, TaskState(given["new_state"])
+        ).tasks
+    )

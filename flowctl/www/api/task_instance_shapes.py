@@ -10,8 +10,10 @@ from uuid import UUID
 
 import msgspec
 
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import listings, searchable
+from flowctl.models.queries import attempts as attempt_queries
+from flowctl.models.queries.attempts import ATTEMPTS, AttemptRecord
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.tasks import TaskRecord
 from flowctl.spec.states import FINISHED_STATES, TaskState
 from flowctl.www.api.lookups import DagVersion, Lookups, seconds, uuid_of
 
@@ -73,7 +75,7 @@ class ExtraLinks(msgspec.Struct):
     total_entries: int
 
 
-def _instance(lookups: Lookups, row: Row, attempt: Row | None) -> TaskInstance:
+def _instance(lookups: Lookups, row: TaskRecord, attempt: AttemptRecord | None) -> TaskInstance:
     version, graph = lookups.version(row.version_pk), lookups.graph(row.version_pk)
     task = graph.tasks.get(row.task_id)
     if row.state is None:  # a cleared task's attempts are those of its earlier tries
@@ -113,18 +115,18 @@ def _instance(lookups: Lookups, row: Row, attempt: Row | None) -> TaskInstance:
     )
 
 
-def show_instances(conn: Conn, rows: list[Row]) -> list[TaskInstance]:
+def show_instances(reader: Reader, rows: list[TaskRecord]) -> list[TaskInstance]:
     ruled_out = (row.run_pk for row in rows if row.state == TaskState.UPSTREAM_FAILED)
-    lookups = Lookups(conn, rows, ruled_out)
-    attempts = searchable.last_attempts(conn, (row.id for row in rows if row.try_number))
+    lookups = Lookups(reader, (row.version_pk for row in rows), ruled_out)
+    attempts = attempt_queries.last_of_each(reader, (row.id for row in rows if row.try_number))
     return [_instance(lookups, row, attempts.get(row.id)) for row in rows]
 
 
-def tries_of(conn: Conn, row: Row) -> list[TaskTry]:
+def tries_of(reader: Reader, row: TaskRecord) -> list[TaskTry]:
     """The earlier tries, and then the task as it is now unless its next try is yet to begin."""
-    [instance] = show_instances(conn, [row])
+    [instance] = show_instances(reader, [row])
     current = TaskTry(**{name: getattr(instance, name) for name in TaskTry.__struct_fields__})
-    attempts = listings.ATTEMPTS.rows(conn, {"ti_pk": row.id}, ["try_number"])
+    attempts = ATTEMPTS.rows(reader, {"ti_pk": row.id}, ["try_number"])
     found = {}
     for number, group in groupby(attempts, key=lambda attempt: attempt.try_number):
         of_try = list(group)
@@ -145,7 +147,9 @@ def tries_of(conn: Conn, row: Row) -> list[TaskTry]:
             hostname=last.hostname,
             pid=last.pid,
         )
-    between = row.state in (None, TaskState.SCHEDULED, TaskState.UP_FOR_RETRY) and not row.resume
+    between = (
+        row.state in (None, TaskState.SCHEDULED, TaskState.UP_FOR_RETRY) and not row.is_resuming
+    )
     if not (between and found):
         found[row.try_number] = current
     return list(found.values())

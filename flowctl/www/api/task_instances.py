@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from flowctl.actions import runs, tasks
 from flowctl.actions.relatives import Relatives, must_have
 from flowctl.actions.why import Why
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import listings, searchable
-from flowctl.models.queries.paging import Between
-from flowctl.models.queries.search import Test
-from flowctl.models.transitions import dags as stored_dags
+from flowctl.models.queries import attempts, runs, tasks
+from flowctl.models.queries import dags as dag_queries
+from flowctl.models.queries.filters import Between, Test
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RUNS
+from flowctl.models.queries.tasks import TASKS, TaskRecord
 from flowctl.spec.errors import NotFound
 from flowctl.spec.states import FINISHED_STATES, TaskState
 from flowctl.www import access
@@ -47,7 +47,7 @@ _SPANS = ("run_after", "logical_date", "start_date", "end_date", "updated_at", "
 TASK_INSTANCES = Catalogue(
     "task_instances",
     TaskInstance,
-    searchable.TASKS,
+    TASKS,
     show_instances,
     named(
         *("id", "state", "task_id", "map_index", "try_number", "operator", *_SPANS),
@@ -83,11 +83,11 @@ def within(dag_id: str, run_id: str) -> list[Test]:
     """Keeps a list to the DAG and the run in the path, which must exist unless they are `~`."""
     if run_id == ANY:
         return dags.within(dag_id)
-    with access.db().read() as conn:
-        if dag_id != ANY:
-            return [("run_pk", runs.get(conn, dag_id, run_id).id)]
-        if found := listings.RUNS.rows(conn, {"run_id": run_id}):
-            return [("run_pk", [run.id for run in found])]
+    reader = access.reader()
+    if dag_id != ANY:
+        return [("run_pk", runs.get(reader, dag_id, run_id).id)]
+    if found := RUNS.rows(reader, {"run_id": run_id}):
+        return [("run_pk", [run.id for run in found])]
     raise NotFound(f"There is no run {run_id!r}.")
 
 
@@ -109,8 +109,8 @@ def get_task_instances(dag_id: str, dag_run_id: str, query: Args) -> object:
 
 
 def _members(dag_id: str, group_id: str) -> list[str]:
-    with access.db().read() as conn:
-        graph = Relatives(stored_dags.spec(conn, stored_dags.get(conn, dag_id).version_pk))
+    reader = access.reader()
+    graph = Relatives(dag_queries.spec(reader, dag_queries.get(reader, dag_id)))
     must_have(dag_id, "task group", group_id, graph.groups)
     return graph.members(group_id)
 
@@ -130,26 +130,29 @@ def get_task_instances_batch(dag_id: str, dag_run_id: str, body: Args) -> object
 )
 def get_mapped_task_instances(dag_id: str, dag_run_id: str, task_id: str, query: Args) -> object:
     """List the instances of a mapped task."""
-    with access.db().read() as conn:
-        where = {"run_pk": runs.get(conn, dag_id, dag_run_id).id, "task_id": task_id}
-        row = listings.TASKS.first(conn, where, ["map_index"])
-        row = row or tasks.get(conn, dag_id, dag_run_id, task_id)
-        if row.map_index < 0 and task_id not in Lookups(conn, [row]).graph(row.version_pk).lengths:
-            raise NotFound(f"The task {task_id!r} is not mapped.")
+    reader = access.reader()
+    run = runs.get(reader, dag_id, dag_run_id)
+    row = TASKS.first(reader, {"run_pk": run.id, "task_id": task_id}, ["map_index"])
+    row = row or tasks.get(reader, run, task_id)
+    if (
+        row.map_index < 0
+        and task_id not in Lookups(reader, [row.version_pk]).graph(row.version_pk).lengths
+    ):
+        raise NotFound(f"The task {task_id!r} is not mapped.")
     return _page(dag_id, dag_run_id, query, ("task_id", task_id), ("map_index", Between(gte=0)))
 
 
-def _at(conn: Conn, path: Args, query: Args | None = None) -> Row:
+def _at(reader: Reader, path: Args, query: Args | None = None) -> TaskRecord:
     index = (path | (query or {})).get("map_index", -1)
-    return tasks.get(conn, path["dag_id"], path["dag_run_id"], path["task_id"], index)
+    return tasks.named(reader, path["dag_id"], path["dag_run_id"], path["task_id"], index)
 
 
 @routes.get(TASK, TaskInstance)
 @routes.get(INDEXED, TaskInstance, name="get_mapped_task_instance")
 def get_task_instance(**path: Any) -> TaskInstance:
     """Get a task instance, with why it waits or failed."""
-    with access.db().read() as conn:
-        return show_instances(conn, [_at(conn, path)])[0]
+    reader = access.reader()
+    return show_instances(reader, [_at(reader, path)])[0]
 
 
 @routes.get(f"{TASK}/dependencies", Dependencies, query=_AT_INDEX)
@@ -158,18 +161,18 @@ def get_task_instance(**path: Any) -> TaskInstance:
 )
 def get_task_instance_dependencies(query: Args | None = None, **path: Any) -> Dependencies:
     """Say what a task instance waits for. One that is running or has ended waits for nothing."""
-    with access.db().read() as conn:
-        row = _at(conn, path, query)
-        waits = row.state not in {*FINISHED_STATES, TaskState.RUNNING}
-        return Dependencies([Dependency("Waiting", Why(conn).task(row))] if waits else [])
+    reader = access.reader()
+    row = _at(reader, path, query)
+    waits = row.state not in {*FINISHED_STATES, TaskState.RUNNING}
+    return Dependencies([Dependency("Waiting", Why(reader).task(row))] if waits else [])
 
 
 @routes.get(f"{TASK}/tries", TRIES, query=_AT_INDEX)
 @routes.get(f"{INDEXED}/tries", TRIES, name="get_mapped_task_instance_tries")
 def get_task_instance_tries(query: Args | None = None, **path: Any) -> object:
     """List a task instance's tries."""
-    with access.db().read() as conn:
-        found = tries_of(conn, _at(conn, path, query))
+    reader = access.reader()
+    found = tries_of(reader, _at(reader, path, query))
     return TRIES(found, len(found))
 
 
@@ -181,10 +184,10 @@ def get_task_instance_try_details(
     task_try_number: int, query: Args | None = None, **path: Any
 ) -> TaskTry:
     """Get one try of a task instance."""
-    with access.db().read() as conn:
-        for each in tries_of(conn, _at(conn, path, query)):
-            if each.try_number == task_try_number:
-                return each
+    reader = access.reader()
+    for each in tries_of(reader, _at(reader, path, query)):
+        if each.try_number == task_try_number:
+            return each
     raise NotFound(f"The task {path['task_id']!r} has no try {task_try_number}.")
 
 
@@ -193,11 +196,10 @@ def get_task_instance_try_details(
 )
 def get_extra_links(query: Args, **path: Any) -> ExtraLinks:
     """Get a task instance's operator links. One that its try has not worked out is null."""
-    with access.db().read() as conn:
-        row = _at(conn, path, query)
-        task = Lookups(conn, [row]).graph(row.version_pk).tasks.get(row.task_id)
-        where = {"ti_pk": row.id, "try_number": query.get("try_number")}
-        attempt = listings.ATTEMPTS.first(conn, where, ["-id"])
+    reader = access.reader()
+    row = _at(reader, path, query)
+    task = Lookups(reader, [row.version_pk]).graph(row.version_pk).tasks.get(row.task_id)
+    attempt = attempts.last(reader, row.id, query.get("try_number"))
     links: dict[str, str | None] = dict.fromkeys(task.link_names if task else ())
     for name, url in json.loads((attempt and attempt.links) or "{}").items():
         links[name] = url if str(url).lower().startswith(("http://", "https://")) else None

@@ -9,11 +9,10 @@ from typing import Any
 
 import msgspec
 
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import searchable
-from flowctl.models.transitions import dags, runs
+from flowctl.actions.relatives import must_have
+from flowctl.models.queries import dags, tasks
 from flowctl.spec.dag import DagSpec, ParamSpec, TaskSpec
-from flowctl.spec.errors import Invalid, NotFound, suggestion
+from flowctl.spec.errors import Invalid
 from flowctl.www import access
 from flowctl.www.api.lookups import Lookups
 from flowctl.www.api.protocol import fields, listing
@@ -67,14 +66,6 @@ _ORDERS = (
 )
 
 
-def version(conn: Conn, dag_id: str, number: int | None = None) -> Row:
-    """With no number, the newest."""
-    where = {"dag_pk": dags.get(conn, dag_id).id, "number": number}
-    if row := searchable.VERSIONS.first(conn, where, ["-number"]):
-        return row
-    raise NotFound(f"DAG {dag_id!r} has no version {number}.")
-
-
 def params(lookups: Lookups, specs: Mapping[str, ParamSpec]) -> dict[str, Any]:
     return {
         name: {
@@ -111,7 +102,7 @@ def _task(lookups: Lookups, spec: DagSpec, task: TaskSpec) -> Task:
         retry_delay=_delta(task.retry.delay),
         retry_exponential_backoff=task.retry.backoff,
         execution_timeout=_delta(task.execution_timeout),
-        queue=runs.placement(task)["queue"],
+        queue=tasks.queue_of(task),
         pool=task.pool,
         pool_slots=task.pool_slots,
         priority_weight=task.priority_weight,
@@ -132,9 +123,9 @@ def get_tasks(dag_id: str, query: Args) -> object:
     name = order.removeprefix("-")
     if name not in _ORDERS:
         raise Invalid(f"order_by takes {', '.join(_ORDERS)}, and not {order!r}.", "order_by")
-    with access.db().read() as conn:
-        spec, lookups = dags.spec(conn, version(conn, dag_id).id), Lookups(conn)
-        found = [_task(lookups, spec, task) for task in spec.tasks]
+    reader = access.reader()
+    spec, lookups = dags.spec(reader, dags.get(reader, dag_id)), Lookups(reader)
+    found = [_task(lookups, spec, task) for task in spec.tasks]
     found.sort(key=lambda t: ((v := getattr(t, name)) is None, v), reverse=name != order)
     return TASKS(found, len(found))
 
@@ -142,9 +133,8 @@ def get_tasks(dag_id: str, query: Args) -> object:
 @routes.get(f"{DAG}/tasks/<task_id>", Task, query=AT_VERSION)
 def get_task(dag_id: str, task_id: str, query: Args) -> Task:
     """Get a task."""
-    with access.db().read() as conn:
-        spec = dags.spec(conn, version(conn, dag_id, query.get("version_number")).id)
-        known = {task.task_id: task for task in spec.tasks}
-        if task_id not in known:
-            raise NotFound(f"DAG {dag_id!r} has no task {task_id!r}.{suggestion(task_id, known)}")
-        return _task(Lookups(conn), spec, known[task_id])
+    reader = access.reader()
+    spec = dags.spec(reader, dags.version(reader, dag_id, query.get("version_number")))
+    known = {task.task_id: task for task in spec.tasks}
+    must_have(dag_id, "task", task_id, known)
+    return _task(Lookups(reader), spec, known[task_id])

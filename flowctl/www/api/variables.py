@@ -8,8 +8,9 @@ import msgspec
 
 from flowctl.actions import variables
 from flowctl.actions.users import Role
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import listings
+from flowctl.models.queries import secrets
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.secrets import VariableRecord
 from flowctl.rules.masking import MASK
 from flowctl.www import access
 from flowctl.www.api.protocol import fields, patching
@@ -29,8 +30,8 @@ class Variable(msgspec.Struct):
     team_name: None = None
 
 
-def _show(conn: Conn, rows: list[Row]) -> list[Variable]:
-    shown = (each.masked() for each in variables.opened(conn, rows))
+def _show(reader: Reader, rows: list[VariableRecord]) -> list[Variable]:
+    shown = (each.masked() for each in variables.opened(reader, rows))
     return [
         Variable(each.key, each.value if each.is_readable else None, each.description or None)
         for each in shown
@@ -40,7 +41,7 @@ def _show(conn: Conn, rows: list[Row]) -> list[Variable]:
 VARIABLES = Catalogue(
     "variables",
     Variable,
-    listings.VARIABLES,
+    secrets.VARIABLES,
     _show,
     named("key", "description", id="key"),
     patterns(variable_key="key"),
@@ -65,7 +66,7 @@ def _create(bodies: list[Args]) -> None:
 
 
 def _update(key: str, changes: Args) -> None:
-    new = old = variables.stored(access.db(), key)
+    new = old = variables.stored(access.reader(), key)
     if "value" in changes and old.is_readable:
         new = new._replace(value=_restored(_text(changes["value"]), old.masked().value, old.value))
     elif changes.get("value") not in (None, MASK):
@@ -117,4 +118,4 @@ def delete_variable(variable_key: str) -> None:
     variables.delete(access.db(), access.actor(), variable_key)
 
 
-Bulk(listings.VARIABLES, BODY, "key", _create, _update, delete_variable).serve(routes, "/variables")
+Bulk(secrets.VARIABLES, BODY, "key", _create, _update, delete_variable).serve(routes, "/variables")

@@ -11,9 +11,9 @@ import msgspec
 from flask import Response
 from werkzeug.exceptions import TooManyRequests
 
-from flowctl.actions import runs
-from flowctl.models.database import Conn, Database
-from flowctl.models.queries import listings, searchable
+from flowctl.models.queries import runs, xcoms
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RUNS
 from flowctl.spec.dag import RETURN_KEY
 from flowctl.spec.states import ACTIVE_RUN_STATES
 from flowctl.www import access
@@ -33,35 +33,33 @@ WAIT = fields.schema(
 @routes.get(f"{RUN}/wait", query=WAIT, also="application/x-ndjson")
 def wait_dag_run_until_finished(dag_id: str, dag_run_id: str, query: Args) -> Response:
     """Send the run's state every `interval` until it ends, then the `result` tasks' values."""
-    with access.db().read() as conn:
-        pk = runs.get(conn, dag_id, dag_run_id).id
+    pk = runs.get(access.reader(), dag_id, dag_run_id).id
     if not _waiters.acquire(blocking=False):
         raise TooManyRequests("Too many requests are waiting. Poll the run instead.", retry_after=5)
-    lines = (msgspec.json.encode(each) + b"\n" for each in _watch(access.db(), pk, query))
+    lines = (msgspec.json.encode(each) + b"\n" for each in _watch(access.reader(), pk, query))
     response = Response(lines, mimetype="application/x-ndjson")
     response.call_on_close(_waiters.release)
     return response
 
 
-def _watch(db: Database, pk: int, query: Args) -> Iterator[dict[str, Any]]:
+def _watch(reader: Reader, pk: int, query: Args) -> Iterator[dict[str, Any]]:
     while True:
-        with db.read() as conn:
-            run = listings.RUNS.first(conn, {"id": pk})
-            if run is None:
-                return
-            ended = run.state not in ACTIVE_RUN_STATES
-            results = _results(conn, pk, query["result"]) if ended and query.get("result") else {}
+        run = RUNS.first(reader, {"id": pk})
+        if run is None:
+            return
+        ended = run.state not in ACTIVE_RUN_STATES
+        results = _results(reader, pk, query["result"]) if ended and query.get("result") else {}
         yield {"state": run.state} | ({"results": results} if results else {})
         if ended:
             return
         time.sleep(query["interval"])
 
 
-def _results(conn: Conn, run_pk: int, task_ids: list[str]) -> dict[str, Any]:
+def _results(reader: Reader, run_pk: int, task_ids: list[str]) -> dict[str, Any]:
     """A mapped task gives a list."""
     found: dict[str, Any] = {}
-    lookups, where = Lookups(conn), {"run_pk": run_pk, "task_id": task_ids, "key": RETURN_KEY}
-    for row in searchable.XCOM_VALUES.rows(conn, where, ["map_index"]):
+    lookups, where = Lookups(reader), {"run_pk": run_pk, "task_id": task_ids, "key": RETURN_KEY}
+    for row in xcoms.VALUES.rows(reader, where, ["map_index"]):
         value = lookups.xcom(row)
         if row.map_index < 0:
             found[row.task_id] = value

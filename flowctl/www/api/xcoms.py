@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from datetime import datetime
 from typing import Any
 
 import msgspec
 
 from flowctl.actions import xcoms
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import searchable
-from flowctl.models.transitions.xcoms import MAX_KEY_LENGTH
+from flowctl.models.queries import xcoms as xcom_queries
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.xcoms import Address, XComRecord, XComWithValue
 from flowctl.www import access
 from flowctl.www.api import task_instances
 from flowctl.www.api.lookups import Lookups
@@ -42,7 +41,7 @@ class XComValue(XCom):
     value: Any
 
 
-def _entry(lookups: Lookups, row: Row) -> XCom:
+def _entry(lookups: Lookups, row: XComRecord) -> XCom:
     return XCom(
         key=row.key,
         timestamp=row.created_at,
@@ -57,22 +56,21 @@ def _entry(lookups: Lookups, row: Row) -> XCom:
     )
 
 
-def _show(conn: Conn, rows: list[Row]) -> list[XCom]:
-    lookups = Lookups(conn, rows)
+def _show(reader: Reader, rows: list[XComRecord]) -> list[XCom]:
+    lookups = Lookups(reader, (row.version_pk for row in rows))
     return [_entry(lookups, row) for row in rows]
 
 
-def _with_value(row: Row) -> XComValue:
-    with access.db().read() as conn:
-        lookups = Lookups(conn, [row])
-        value = lookups.xcom(row)
-        return XComValue(**msgspec.structs.asdict(_entry(lookups, row)), value=value)
+def _with_value(row: XComWithValue) -> XComValue:
+    lookups = Lookups(access.reader(), [row.version_pk])
+    value = lookups.xcom(row)
+    return XComValue(**msgspec.structs.asdict(_entry(lookups, row)), value=value)
 
 
 XCOMS = Catalogue(
     "xcom_entries",
     XCom,
-    searchable.XCOMS,
+    xcom_queries.XCOMS,
     _show,
     named(id="ti_pk", timestamp="created_at")
     | named("key", "dag_id", "run_id", "task_id", "map_index", "run_after"),
@@ -90,7 +88,7 @@ _VALUE = {
     "region_id": fields.unsupported(),
     "region_index": fields.unsupported(),
 }
-CREATE = fields.schema("XComCreate", key=fields.new_name(MAX_KEY_LENGTH), **_VALUE)
+CREATE = fields.schema("XComCreate", key=fields.new_name(xcoms.MAX_KEY_LENGTH), **_VALUE)
 UPDATE = fields.schema("XComUpdate", **_VALUE)
 READ = fields.schema(
     "Query",
@@ -100,9 +98,9 @@ READ = fields.schema(
 )
 
 
-def _address(path: Args, given: Args) -> xcoms.Address:
+def _address(path: Args, given: Args) -> Address:
     task = path["dag_id"], path["dag_run_id"], path["task_id"], given["map_index"]
-    return xcoms.Address(*task, path.get("xcom_key") or given["key"])
+    return Address(*task, path.get("xcom_key") or given["key"])
 
 
 @routes.get(ALL, XCOMS.shape, query=XCOMS.query)
@@ -115,8 +113,7 @@ def get_xcom_entries(dag_id: str, dag_run_id: str, task_id: str, query: Args) ->
 @routes.get(ONE, XComValue, query=READ)
 def get_xcom_entry(query: Args, **path: Any) -> XComValue:
     """Get an XCom with its value."""
-    with access.db().read() as conn:
-        row = xcoms.get(conn, _address(path, query))
+    row = xcom_queries.get(access.reader(), _address(path, query))
     shown = _with_value(row)
     if query["stringify"] and shown.value is not None:
         shown.value = str(shown.value)
@@ -134,9 +131,8 @@ def create_xcom_entry(body: Args, **path: Any) -> XComValue:
 def update_xcom_entry(body: Args, **path: Any) -> XComValue:
     """Change an XCom's value. A secret that is sent back masked stays as it is."""
 
-    def change(conn: Conn, row: Row) -> object:
-        shown = Lookups(conn).xcom(row)
-        return patching.restored(body["value"], shown, json.loads(row.value))
+    def change(shown: Any, real: Any) -> object:
+        return patching.restored(body["value"], shown, real)
 
     return _with_value(xcoms.update(access.db(), access.actor(), _address(path, body), change))
 

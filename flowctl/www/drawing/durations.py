@@ -7,8 +7,9 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from flowctl.models.database import Database, Row
-from flowctl.models.queries import overview
+from flowctl.models.queries import charts
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RunRecord
 
 
 class Series(NamedTuple):
@@ -19,10 +20,12 @@ class Series(NamedTuple):
     latest: float
 
 
-def series(db: Database, runs: Sequence[Row]) -> list[Series]:
+def series(reader: Reader, runs: Sequence[RunRecord]) -> list[Series]:
     """The slowest task first. A mapped task lasts from its first start to its last end."""
     columns = [
-        (_of_run if run.end_date else _of_run.__wrapped__)(db, run.id, (run.revision, run.end_date))
+        (_of_run if run.end_date else _of_run.__wrapped__)(
+            reader, run.id, (run.revision, run.end_date)
+        )
         for run in runs
     ]
     found = []
@@ -34,6 +37,5 @@ def series(db: Database, runs: Sequence[Row]) -> list[Series]:
 
 
 @functools.lru_cache(maxsize=256)
-def _of_run(db: Database, run_pk: int, _edition: object) -> Mapping[str, float]:
-    with db.read() as conn:
-        return overview.task_seconds(conn, run_pk)
+def _of_run(reader: Reader, run_pk: int, _edition: object) -> Mapping[str, float]:
+    return charts.task_seconds(reader, run_pk)

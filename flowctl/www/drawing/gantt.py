@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from flowctl.models.database import Row
+from flowctl.models.queries.charts import AttemptTimes, TaskTimes
 from flowctl.spec.dag import DagSpec
 
 
@@ -23,8 +23,8 @@ class Bar(NamedTuple):
     cause: str | None
 
 
-class Lane(NamedTuple):
-    task: Row
+class Track(NamedTuple):
+    task: TaskTimes
     bars: list[Bar]
     is_critical: bool
 
@@ -36,7 +36,7 @@ class Lane(NamedTuple):
 class Chart(NamedTuple):
     start: datetime
     seconds: float
-    lanes: list[Lane]
+    tracks: list[Track]
 
 
 def critical_path(spec: DagSpec, ends: Mapping[str, datetime]) -> set[str]:
@@ -66,8 +66,8 @@ def _axis(seconds: float) -> float:
 
 def chart(
     spec: DagSpec,
-    tasks: Sequence[Row],
-    attempts: Sequence[Row],
+    tasks: Sequence[TaskTimes],
+    attempts: Sequence[AttemptTimes],
     ends: Mapping[str, datetime],
     now: datetime,
 ) -> Chart:
@@ -82,7 +82,9 @@ def chart(
     for task in tasks:
         if task.state == "scheduled" and task.ready_at:
             spans[task.id].append(("wait", task.ready_at, now, task.try_number + 1, task.reason))
-        elif task.state == "success" and task.start_date and task.id not in spans:  # no process
+        elif (
+            task.state == "success" and task.start_date and task.end_date and task.id not in spans
+        ):  # no process
             spans[task.id].append((task.state, task.start_date, task.end_date, 1, None))
     moments = [moment for mine in spans.values() for span in mine for moment in span[1:3]]
     start = min(moments, default=now)
@@ -94,8 +96,8 @@ def chart(
         return Bar._make((state, *place, seconds, *rest))
 
     path = critical_path(spec, ends)
-    lanes = [
-        Lane(
+    tracks = [
+        Track(
             task,
             [bar(*span) for span in spans[task.id]],
             task.task_id in path and (task.end_date or now) == ends[task.task_id],
@@ -103,4 +105,4 @@ def chart(
         for task in tasks
         if task.id in spans
     ]
-    return Chart(start, total, lanes)
+    return Chart(start, total, tracks)

@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from flowctl.models.database import Database
-from flowctl.models.transitions import dags
+from flowctl.models.queries import dags
+from flowctl.models.queries.reader import Reader
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.errors import Invalid
 from flowctl.www.drawing.outline import Item, outline, shown
@@ -49,10 +49,8 @@ class Layout(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def of_version(db: Database, version_pk: int, toggled: frozenset[str]) -> Layout:
-    with db.read() as conn:
-        spec = dags.spec(conn, version_pk)
-    return lay_out(spec, toggled)
+def of_version(reader: Reader, version_pk: int, toggled: frozenset[str]) -> Layout:
+    return lay_out(dags.spec_at(reader, version_pk), toggled)
 
 
 def lay_out(spec: DagSpec, toggled: frozenset[str] = frozenset()) -> Layout:

@@ -10,8 +10,9 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from flowctl.models.database import Database, Row
-from flowctl.models.queries import overview
+from flowctl.models.queries import charts
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RunRecord
 from flowctl.spec.dag import DagSpec
 from flowctl.www.drawing import tallies
 from flowctl.www.drawing.outline import Item, leaves, outline, shown
@@ -21,7 +22,7 @@ MOST_INSTANCES = 100  # rows under an unfolded mapped task; its panel lists them
 
 
 class Column(NamedTuple):
-    run: Row
+    run: RunRecord
     url: str
     title: str
 
@@ -33,10 +34,10 @@ class Line(NamedTuple):
 
 class Grid:
     def __init__(
-        self, db: Database, spec: DagSpec, columns: Sequence[Column], toggled: Collection[str]
+        self, reader: Reader, spec: DagSpec, columns: Sequence[Column], toggled: Collection[str]
     ) -> None:
-        self._db, self._columns = db, columns
-        self._counts = [tallies.by_task(db, column.run) for column in columns]
+        self._reader, self._columns = reader, columns
+        self._counts = [tallies.by_task(reader, column.run) for column in columns]
         # Only the newest run's cells are tab stops. The arrow keys reach the others.
         stops = [" tabindex=-1"] * (len(columns) - 1) + [""]
         self._parts = [
@@ -82,10 +83,9 @@ class Grid:
         pks = [column.run.id for column in self._columns]
         found: dict[int, dict[int, Tally]] = defaultdict(dict)
         labels = {}
-        with self._db.read() as conn:
-            for row in overview.first_instances(conn, pks, item.id, MOST_INSTANCES):
-                found[row.map_index][row.run_pk] = ((row.state or tallies.WAITING, 1),)
-                labels[row.map_index] = row.map_label
+        for row in charts.first_instances(self._reader, pks, item.id, MOST_INSTANCES):
+            found[row.map_index][row.run_pk] = ((row.state or tallies.WAITING, 1),)
+            labels[row.map_index] = row.map_label
         for index, by_run in sorted(found.items()):
             label = f"[{index}] {labels[index] or ''}".strip()
             instance = Item(f"{item.id}[{index}]", label, depth=item.depth + 1)

@@ -7,8 +7,9 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from flowctl.models.database import Database, Row
-from flowctl.models.queries import overview
+from flowctl.models.queries import charts
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RunRecord
 
 WAITING = "waiting"  # shown for a task instance that has no state
 # Whatever needs a person most comes first.
@@ -44,16 +45,15 @@ def summary(tally: Tally) -> str:
     return ", ".join(f"{count:,} {in_words(state)}" for state, count in tally)
 
 
-def by_task(db: Database, run: Row) -> Mapping[str, Tally]:
+def by_task(reader: Reader, run: RunRecord) -> Mapping[str, Tally]:
     """A run that has ended changes only with its revision, so it is counted once."""
     count = _count if run.end_date else _count.__wrapped__
-    return count(db, run.id, (run.revision, run.end_date))
+    return count(reader, run.id, (run.revision, run.end_date))
 
 
 @functools.lru_cache(maxsize=512)
-def _count(db: Database, run_pk: int, _edition: object) -> dict[str, Tally]:
+def _count(reader: Reader, run_pk: int, _edition: object) -> dict[str, Tally]:
     parts: dict[str, list[Tally]] = defaultdict(list)
-    with db.read() as conn:
-        for task_id, state, count in overview.state_counts(conn, run_pk):
-            parts[sys.intern(task_id)].append(((state or WAITING, count),))
+    for task_id, state, count in charts.state_counts(reader, run_pk):
+        parts[sys.intern(task_id)].append(((state or WAITING, count),))
     return {task_id: merged(*tallies) for task_id, tallies in parts.items()}

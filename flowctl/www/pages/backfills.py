@@ -6,8 +6,8 @@ from flask import Blueprint, request, url_for
 from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions import backfills
-from flowctl.models.transitions import dags
-from flowctl.models.transitions.backfills import BACKFILLS
+from flowctl.models.queries import dags
+from flowctl.models.queries.backfills import BACKFILLS
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.www import access
 from flowctl.www.pages import forms
@@ -18,11 +18,11 @@ blueprint = Blueprint("backfills", __name__, url_prefix="/dags/<dag_id>/backfill
 
 @blueprint.get("")
 def index(dag_id: str) -> Reply:
-    with access.db().read() as conn:
-        dag = dags.get(conn, dag_id)
-        page = forms.listed(conn, BACKFILLS, {"dag_pk": dag.id})
-        progress = [backfills.progress(conn, row.id) for row in page.rows]
-        return render(conn, "backfills", dag, page=page, backfills=progress)
+    reader = access.reader()
+    dag = dags.get(reader, dag_id)
+    page = forms.listed(reader, BACKFILLS, {"dag_pk": dag.id})
+    progress = [backfills.progress(reader, row.id) for row in page.rows]
+    return render(reader, "backfills", dag, page=page, backfills=progress)
 
 
 def _plan(dag_id: str) -> backfills.Plan | None:
@@ -40,7 +40,7 @@ def _plan(dag_id: str) -> backfills.Plan | None:
         max_active_runs=forms.number("max_active_runs", None),
         conf=forms.text("conf") or "{}",
     )
-    return backfills.plan(access.db(), wanted)
+    return backfills.plan(access.db(), access.actor(), wanted)
 
 
 @blueprint.route("/new", methods=["GET", "POST"])
@@ -56,15 +56,14 @@ def new(dag_id: str) -> Reply:
         message = f"Started a backfill: {plan.sentence}"
         return forms.done(message, url_for(".index", dag_id=dag_id), go=True)
 
-    with access.db().read() as conn:
-        spec = dags.spec(conn, dags.get(conn, dag_id).version_pk)
+    reader = access.reader()
+    spec = dags.spec(reader, dags.get(reader, dag_id))
     return forms.sheet("backfill", submit, lambda: _plan(dag_id), spec=spec)
 
 
 def _must_belong(dag_id: str, pk: int) -> None:
-    with access.db().read() as conn:
-        if not BACKFILLS.first(conn, {"id": pk, "dag_id": dag_id}):
-            raise NotFound(f"DAG {dag_id!r} has no backfill {pk}.")
+    if not BACKFILLS.first(access.reader(), {"id": pk, "dag_id": dag_id}):
+        raise NotFound(f"DAG {dag_id!r} has no backfill {pk}.")
 
 
 @blueprint.post("/<int(max=2147483647):pk>/<any(pause, resume):verb>")

@@ -57,7 +57,7 @@ def _clear(title: str, selection: Selection, options: dict[str, str], ticked: se
         lambda: _changed(
             "Cleared", tasks.clear(access.db(), access.actor(), selection, forms.text("note"))
         ),
-        lambda: tasks.preview_clear(access.db(), selection),
+        lambda: tasks.preview_clear(access.db(), access.actor(), selection),
         title=title,
         intro="Cleared tasks run again. Earlier tries and their logs are kept.",
         effect="will run again",
@@ -94,7 +94,7 @@ def mark_task(dag_id: str, run_id: str, task_id: str, state: str) -> Reply:
         lambda: _changed(
             "Marked", tasks.mark(access.db(), access.actor(), selection, wanted, forms.text("note"))
         ),
-        lambda: tasks.preview_mark(access.db(), selection, wanted),
+        lambda: tasks.preview_mark(access.db(), access.actor(), selection, wanted),
         title=f"Mark {task_name(task_id, map_index())} as {state}",
         intro="A task that is running is stopped first.",
         effect=f"will be marked {state}",
@@ -116,7 +116,9 @@ def mark_run(dag_id: str, run_id: str, state: str) -> Reply:
     return forms.sheet(
         "change",
         submit,
-        lambda: Selected(runs.preview_mark(access.db(), dag_id, run_id, RunState(state))),
+        lambda: Selected(
+            runs.preview_mark(access.db(), access.actor(), dag_id, run_id, RunState(state))
+        ),
         title=f"Mark this run as {state}",
         intro="Tasks that are running are stopped first. A teardown runs if its setup did.",
         effect="will be marked success" if state == RunState.SUCCESS else "will be cut short",
@@ -133,7 +135,9 @@ def cancel(dag_id: str, run_id: str) -> Reply:
     return forms.sheet(
         "change",
         submit,
-        lambda: Selected(runs.preview_mark(access.db(), dag_id, run_id, RunState.FAILED)),
+        lambda: Selected(
+            runs.preview_mark(access.db(), access.actor(), dag_id, run_id, RunState.FAILED)
+        ),
         title="Cancel this run?",
         intro="Running tasks are stopped, the rest are skipped, teardowns run, and the run fails.",
         effect="will be cut short",

@@ -10,9 +10,9 @@ from flask.typing import ResponseReturnValue as Reply
 from flowctl.actions import dags as dag_actions
 from flowctl.actions import wording
 from flowctl.actions.concealing import Concealer
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import listings
-from flowctl.models.transitions import dag_files, dags, runs
+from flowctl.models.queries import dag_files, dags, runs
+from flowctl.models.queries.dags import VERSIONS, DagRecord
+from flowctl.models.queries.reader import Reader
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.www import access
 from flowctl.www.drawing import rich_text
@@ -24,14 +24,14 @@ MOST_RUNS_UNASKED = 10  # that unpausing may create without a confirmation
 _VERSIONS_OFFERED = 50
 
 
-def render(conn: Conn, template: str, dag: Row, **context: Any) -> str:
+def render(reader: Reader, template: str, dag: DagRecord, **context: Any) -> str:
     trouble = dag.is_stale or dag.error or dag.pause_reason
     return render_template(
         f"dag/{template}.html",
         dag=dag,
-        file=listings.FILES.first(conn, {"path": dag.path}),
-        dag_tags=listings.tags(conn, [dag.id])[dag.id],
-        dag_trouble=viewer.why(conn).dag(dag) if trouble else None,
+        file=dag_files.find(reader, dag.path),
+        dag_tags=dags.tags(reader, [dag.id])[dag.id],
+        dag_trouble=viewer.why(reader).dag(dag) if trouble else None,
         **context,
     )
 
@@ -44,32 +44,31 @@ def start(dag_id: str) -> Reply:
 
 @blueprint.get("/code")
 def code(dag_id: str) -> Reply:
-    with access.db().read() as conn:
-        dag, run_id = dags.get(conn, dag_id), forms.text("run_id")
-        run = runs.get(conn, dag.id, run_id) if run_id else None
-        mine, number = {"dag_pk": dag.id}, forms.number("version", None)
-        wanted = {"number": number} if number else {"id": (run or dag).version_pk}
-        shown = listings.VERSIONS.first(conn, mine | wanted)
-        if shown is None:
-            raise NotFound(f"DAG {dag_id!r} has no version {number}.")
-        source = rich_text.python(dags.source(conn, shown.id), dags.spec(conn, shown.id).line)
-        versions = listings.VERSIONS.rows(conn, mine, limit=_VERSIONS_OFFERED)
-        versions += [] if shown in versions else [shown]
-        return render(conn, "code", dag, run=run, source=source, shown=shown, versions=versions)
+    reader = access.reader()
+    dag, run_id = dags.get(reader, dag_id), forms.text("run_id")
+    run = runs.get(reader, dag_id, run_id) if run_id else None
+    mine, number = {"dag_pk": dag.id}, forms.number("version", None)
+    wanted = {"number": number} if number else {"id": (run or dag).version_pk}
+    shown = VERSIONS.first(reader, mine | wanted)
+    if shown is None:
+        raise NotFound(f"DAG {dag_id!r} has no version {number}.")
+    source = rich_text.python(dags.source(reader, shown.id), dags.spec(reader, shown).line)
+    versions = VERSIONS.rows(reader, mine, limit=_VERSIONS_OFFERED)
+    versions += [] if shown in versions else [shown]
+    return render(reader, "code", dag, run=run, source=source, shown=shown, versions=versions)
 
 
 @blueprint.get("/details")
 def details(dag_id: str) -> Reply:
-    with access.db().read() as conn:
-        dag, concealer = dags.get(conn, dag_id), Concealer(conn)
-        spec = dags.spec(conn, dag.version_pk)
-        params = {
-            name: (param, param.default and concealer.json(param.default, name))
-            for name, param in spec.params.items()
-        }
-        known = dag_files.known(conn, dag.path).get(dag.path)
-        sharing, why = known and known.footprint.sharing(), viewer.why(conn).dag(dag)
-        return render(conn, "details", dag, spec=spec, params=params, sharing=sharing, why=why)
+    reader = access.reader()
+    dag, concealer = dags.get(reader, dag_id), Concealer(reader)
+    spec = dags.spec(reader, dag)
+    params = {
+        name: (param, param.default and concealer.json(param.default, name))
+        for name, param in spec.params.items()
+    }
+    sharing, why = dag_files.sharing(reader, dag.path), viewer.why(reader).dag(dag)
+    return render(reader, "details", dag, spec=spec, params=params, sharing=sharing, why=why)
 
 
 @blueprint.post("/switch")
@@ -78,7 +77,7 @@ def switch(dag_id: str) -> Reply:
         raise Invalid("turn must be on or off.", "turn")
     message = f"{dag_id} is paused."
     if wanted == "on":
-        owed = dag_actions.owed(access.db(), dag_id)
+        owed = dag_actions.owed(access.db(), access.actor(), dag_id)
         if owed.runs > MOST_RUNS_UNASKED and "confirmed" not in request.form:
             return render_template("forms/unpause.html", dag_id=dag_id, owed=owed)
         message = f"{dag_id} is active. {owed.sentence(viewer.zone()) if owed.runs else ''}".strip()

@@ -9,8 +9,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from flask import flash, jsonify, redirect, render_template, request
 from flask.typing import ResponseReturnValue as Reply
 
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries.paging import Listing, Where
+from flowctl.models.queries.filters import Where
+from flowctl.models.queries.listing import Listing
+from flowctl.models.queries.reader import R, Reader
 from flowctl.spec.errors import Conflict, Invalid, NotFound
 from flowctl.www.pages import links, live, viewer
 
@@ -83,9 +84,9 @@ def paged(read: Callable[[int, int], Sequence[T]], size: int = PAGE_SIZE) -> Pag
 
 
 def listed(
-    conn: Conn, listing: Listing, where: Where | None = None, order: Sequence[str] = ()
-) -> Page[Row]:
-    return paged(lambda limit, offset: listing.rows(conn, where, order, limit, offset))
+    reader: Reader, listing: Listing[R], where: Where = (), order: Sequence[str] = ()
+) -> Page[R]:
+    return paged(lambda limit, offset: listing.rows(reader, where, order, limit, offset))
 
 
 def done(message: str, otherwise: str, *, go: bool = False) -> Reply:

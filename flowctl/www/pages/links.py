@@ -9,7 +9,8 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from flask import request, url_for
 
-from flowctl.models.database import Row
+from flowctl.models.queries.runs import RunRecord
+from flowctl.models.queries.tasks import TaskRecord
 
 # Browsers read a backslash as a slash and drop control characters, so either could make "//host".
 _LOCAL_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")
@@ -30,9 +31,13 @@ def run_url(dag_id: str, run_id: str) -> str:
 
 
 def task_url(
-    run: Row, task_id: str, map_index: int = -1, view: str = "task.show", **args: Any
+    run: RunRecord | TaskRecord,
+    task_id: str,
+    map_index: int = -1,
+    view: str = "task.show",
+    **args: Any,
 ) -> str:
-    """`run` is any row with a dag_id and a run_id."""
+
     args["map_index"] = map_index if map_index >= 0 else None
     names = {"dag_id": run.dag_id, "run_id": run.run_id, "task_id": task_id}
     return _built(request.script_root, view, **names, **args)
@@ -42,7 +47,7 @@ def here(**changes: Any) -> str:
     """This page with some arguments changed. None removes one."""
     given = request.args.to_dict(flat=False) | changes
     query = urlencode({name: value for name, value in given.items() if value is not None}, True)
-    return quote(request.script_root + request.path, safe="/:+@=") + f"?{query}" * bool(query)
+    return quote(request.script_root + request.path, safe="/:+@=") + (f"?{query}" if query else "")
 
 
 def toggled(name: str) -> str:

@@ -7,11 +7,13 @@ from typing import Any
 from flask import Blueprint, render_template
 from flask.typing import ResponseReturnValue as Reply
 
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import listings
-from flowctl.models.queries.paging import Between, Like, Listing, Where
-from flowctl.models.queries.search import Search
-from flowctl.models.transitions import dags
+from flowctl.models.queries import dags
+from flowctl.models.queries.filters import Between, Like, Where
+from flowctl.models.queries.listing import Listing
+from flowctl.models.queries.pager import Pager
+from flowctl.models.queries.reader import R, Reader
+from flowctl.models.queries.runs import RUNS
+from flowctl.models.queries.tasks import TASKS
 from flowctl.spec.states import RunState, RunType
 from flowctl.www import access
 from flowctl.www.drawing import tallies
@@ -38,9 +40,9 @@ def between() -> Between | None:
     return Between(first, last) if first or last else None
 
 
-def _searched(conn: Conn, listing: Listing, where: Where, order: str) -> forms.Page[Row]:
-    search = Search(conn, listing, [test for test in where.items() if test[1] is not None])
-    return forms.paged(lambda limit, offset: search.rows([order], limit, offset))
+def _searched(reader: Reader, listing: Listing[R], where: Where, order: str) -> forms.Page[R]:
+    pager = Pager(reader, listing, where)
+    return forms.paged(lambda limit, offset: pager.rows([order], limit, offset))
 
 
 def _run_filters() -> dict[str, Any]:
@@ -55,18 +57,17 @@ def _run_filters() -> dict[str, Any]:
 
 @blueprint.get("/runs")
 def runs() -> Reply:
-    with access.db().read() as conn:
-        page = _searched(conn, listings.RUNS, _run_filters() | {"dag_id": containing("dag")}, "-id")
+    page = _searched(access.reader(), RUNS, _run_filters() | {"dag_id": containing("dag")}, "-id")
     return render_template("lists/runs.html", page=page, **_RUN_CHOICES)
 
 
 @blueprint.get("/dags/<dag_id>/runs")
 def runs_of_dag(dag_id: str) -> Reply:
-    with access.db().read() as conn:
-        dag = dags.get(conn, dag_id)
-        where = _run_filters() | {"dag_pk": dag.id}
-        page = forms.listed(conn, listings.RUNS, where, ["-sort_date"])
-        return render(conn, "runs", dag, page=page, **_RUN_CHOICES)
+    reader = access.reader()
+    dag = dags.get(reader, dag_id)
+    where = _run_filters() | {"dag_pk": dag.id}
+    page = forms.listed(reader, RUNS, where, ["-sort_date"])
+    return render(reader, "runs", dag, page=page, **_RUN_CHOICES)
 
 
 @blueprint.get("/tasks")
@@ -78,6 +79,5 @@ def tasks() -> Reply:
         "pool": forms.text("pool"),
         "start_date": between(),
     }
-    with access.db().read() as conn:
-        page = _searched(conn, listings.TASKS, where, "-id")
+    page = _searched(access.reader(), TASKS, where, "-id")
     return render_template("lists/tasks.html", page=page, states=tallies.ORDER)

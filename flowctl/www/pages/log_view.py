@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from markupsafe import Markup
 
 from flowctl.logs.stored import StoredLog
-from flowctl.models.database import Row
+from flowctl.models.queries.attempts import AttemptRecord
 from flowctl.spec.states import TaskState
 from flowctl.www.drawing import log_text
 from flowctl.www.drawing.log_text import MOST_BLOCKS, block_of
@@ -34,7 +34,7 @@ class LogView:
     more_hits: int | None = None
 
 
-def view(log: StoredLog, attempt: Row | None) -> LogView:
+def view(log: StoredLog, attempt: AttemptRecord | None) -> LogView:
     shown = LogView(log.exists, log.size, links.here())
     if text := forms.text("q"):
         after = forms.number("after", 0, most=_LARGEST_OFFSET)

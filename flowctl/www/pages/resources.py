@@ -7,11 +7,11 @@ from collections.abc import Callable
 from flask import Blueprint, render_template, request, url_for
 from flask.typing import ResponseReturnValue as Reply
 
-from flowctl.actions import Actor, connections, pools, variables
+from flowctl.actions import Actor, Database, connections, pools, variables
 from flowctl.actions.users import Role
-from flowctl.models.database import Database
-from flowctl.models.queries import listings
-from flowctl.models.transitions.pools import POOLS, usage
+from flowctl.models.queries import pools as pool_queries
+from flowctl.models.queries.pools import POOLS
+from flowctl.models.queries.secrets import CONNECTIONS, VARIABLES
 from flowctl.rules.connections import from_fields
 from flowctl.rules.masking import MASK
 from flowctl.spec.errors import Invalid
@@ -35,16 +35,16 @@ def _saved(kind: str, name: str) -> Reply:
 
 @blueprint.get("/variables", endpoint="variables")
 def list_variables() -> Reply:
-    with access.db().read() as conn:
-        page = forms.listed(conn, listings.VARIABLES, {"key": containing("q")})
-        shown = [each.masked() for each in variables.opened(conn, page.rows)]
+    reader = access.reader()
+    page = forms.listed(reader, VARIABLES, {"key": containing("q")})
+    shown = [each.masked() for each in variables.opened(reader, page.rows)]
     return render_template("admin/variables.html", page=page, variables=shown)
 
 
 @blueprint.route("/variables/edit", methods=["GET", "POST"])
 def edit_variable() -> Reply:
     name = request.args.get("name")
-    old = variables.stored(access.db(), name) if name else None
+    old = variables.stored(access.reader(), name) if name else None
     is_secret = old is not None and old.masked() != old
 
     def submit() -> Reply:
@@ -64,8 +64,7 @@ def edit_variable() -> Reply:
 
 @blueprint.get("/connections", endpoint="connections")
 def list_connections() -> Reply:
-    with access.db().read() as conn:
-        page = forms.listed(conn, listings.CONNECTIONS, {"conn_id": containing("q")})
+    page = forms.listed(access.reader(), CONNECTIONS, {"conn_id": containing("q")})
     return render_template("admin/connections.html", page=page)
 
 
@@ -84,8 +83,7 @@ def edit_connection() -> Reply:
             connections.save(access.db(), access.actor(), [new], "fail")
         return _saved("connections", name or forms.required("conn_id"))
 
-    with access.db().read() as conn:
-        old, unreadable = connections.stored(conn, name) if name else (None, [])
+    old, unreadable = connections.stored(access.reader(), name) if name else (None, [])
     return forms.sheet(
         "connection", submit, old=old and connections.masked(old), unreadable=unreadable
     )
@@ -94,16 +92,15 @@ def edit_connection() -> Reply:
 @blueprint.get("/pools", endpoint="pools")
 @access.requires(Role.VIEWER)
 def list_pools() -> Reply:
-    with access.db().read() as conn:
-        page = forms.listed(conn, POOLS, {"name": containing("q")})
-        return render_template("admin/pools.html", page=page, usage=usage(conn))
+    reader = access.reader()
+    page = forms.listed(reader, POOLS, {"name": containing("q")})
+    return render_template("admin/pools.html", page=page, usage=pool_queries.usage(reader))
 
 
 @blueprint.route("/pools/edit", methods=["GET", "POST"])
 def edit_pool() -> Reply:
     name = request.args.get("name")
-    with access.db().read() as conn:
-        old = pools.get(conn, name) if name else None
+    old = pool_queries.get(access.reader(), name) if name else None
 
     def submit() -> Reply:
         if (slots := forms.number("slots", None, least=-1)) is None:

@@ -9,9 +9,10 @@ from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions.concealing import Concealer
 from flowctl.actions.relatives import Relatives
-from flowctl.models.queries import listings
-from flowctl.models.queries.paging import MAX_CHOICES
-from flowctl.models.transitions import assets, dags, runs
+from flowctl.models.queries import dags, runs
+from flowctl.models.queries.assets import EVENTS
+from flowctl.models.queries.filters import MAX_CHOICES
+from flowctl.models.queries.tasks import TASKS
 from flowctl.www import access
 from flowctl.www.drawing import tallies
 from flowctl.www.pages import forms, lists, viewer
@@ -24,25 +25,25 @@ _MOST_EVENTS = 20
 
 @blueprint.get("")
 def show(dag_id: str, run_id: str) -> Reply:
-    with access.db().read() as conn:
-        dag = dags.get(conn, dag_id)
-        run = runs.get(conn, dag.id, run_id)
-        counts = tallies.by_task(access.db(), run)
-        spec, members = dags.spec(conn, run.version_pk), None
-        if group := forms.text("group"):
-            members = sorted(Relatives(spec).members(group))[:MAX_CHOICES]
-        where = {"run_pk": run.id, "task_id": members, "state": lists.task_states()}
-        page = forms.listed(conn, listings.TASKS, where, ["id"])
-        place = {task.task_id: number for number, task in enumerate(spec.tasks)}
-        rows = sorted(page.rows, key=lambda row: (place.get(row.task_id, 0), row.map_index))
-        return render(
-            conn,
-            "run",
-            dag,
-            run=run,
-            why=viewer.why(conn).run(run),
-            total=tallies.of(counts if members is None else members, counts),
-            page=page._replace(rows=rows),
-            conf=json.loads(Concealer(conn).json(run.conf)),
-            events=assets.consumed_by(conn, run.id, _MOST_EVENTS),
-        )
+    reader = access.reader()
+    dag = dags.get(reader, dag_id)
+    run = runs.get(reader, dag_id, run_id)
+    counts = tallies.by_task(reader, run)
+    spec, members = dags.spec_at(reader, run.version_pk), None
+    if group := forms.text("group"):
+        members = sorted(Relatives(spec).members(group))[:MAX_CHOICES]
+    where = {"run_pk": run.id, "task_id": members, "state": lists.task_states()}
+    page = forms.listed(reader, TASKS, where, ["id"])
+    place = {task.task_id: number for number, task in enumerate(spec.tasks)}
+    rows = sorted(page.rows, key=lambda row: (place.get(row.task_id, 0), row.map_index))
+    return render(
+        reader,
+        "run",
+        dag,
+        run=run,
+        why=viewer.why(reader).run(run),
+        total=tallies.of(counts if members is None else members, counts),
+        page=page._replace(rows=rows),
+        conf=json.loads(Concealer(reader).conf(run)),
+        events=EVENTS.rows(reader, {"run_pk": run.id}, ["-id"], _MOST_EVENTS)[::-1],
+    )

@@ -10,14 +10,16 @@ from flask import Blueprint, Response, render_template, request
 from flask.typing import ResponseReturnValue as Reply
 from werkzeug.utils import secure_filename
 
-from flowctl.actions import runs as run_actions
-from flowctl.actions import tasks as task_actions
-from flowctl.actions import xcoms
 from flowctl.actions.concealing import Concealer
 from flowctl.logs.stored import StoredLog
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import listings, overview
-from flowctl.models.transitions import dags, runs
+from flowctl.models.queries import attempts as attempt_queries
+from flowctl.models.queries import dags, runs, tasks, xcoms
+from flowctl.models.queries.attempts import ATTEMPTS
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RunRecord
+from flowctl.models.queries.tasks import TASKS, TaskRecord
+from flowctl.models.queries.xcoms import Address
+from flowctl.rules.graph import graph_of
 from flowctl.spec.errors import NotFound
 from flowctl.www import access
 from flowctl.www.drawing import tallies
@@ -38,60 +40,57 @@ def map_index() -> int:
 
 @blueprint.get("")
 def show(dag_id: str, run_id: str, task_id: str) -> Reply:
-    with access.db().read() as conn:
-        run = run_actions.get(conn, dag_id, run_id)
-        mine = {"run_pk": run.id, "task_id": task_id}
-        first = listings.TASKS.first(conn, mine, ["map_index"])
-        if first and first.map_index >= 0 and map_index() < 0:
-            return _instances(conn, run, task_id)
-        task = task_actions.get(conn, dag_id, run_id, task_id, map_index())
-        number = forms.number("try", task.try_number, most=task.try_number)
-        attempts = listings.ATTEMPTS.rows(conn, {"ti_pk": task.id}, ["-id"], _MOST_ATTEMPTS)
-        of_try = {"ti_pk": task.id, "try_number": number}
-        attempt = listings.ATTEMPTS.first(conn, of_try, ["-id"])
-        tab = forms.text("tab") if forms.text("tab") in TABS else "log" if number else "details"
-        more: dict[str, Any] = {}
-        if tab == "log":
-            log = StoredLog(access.db(), runs.task_info(task), number)
-            more["log"] = log_view.view(log, attempt)
-        elif tab == "xcom":
-            more = _xcoms(conn, run, task)
-        return render_template(
-            "task/panel.html",
-            run=run,
-            task=task,
-            spec=dags.tasks(dags.spec(conn, run.version_pk)).get(task_id),
-            why=viewer.why(conn).task(task),
-            number=number,
-            attempt=attempt,
-            attempts=attempts,
-            outcomes={each.try_number: each.state or task.state for each in reversed(attempts)},
-            tab=tab,
-            tabs=TABS,
-            **more,
-        )
+    reader = access.reader()
+    run = runs.get(reader, dag_id, run_id)
+    mine = {"run_pk": run.id, "task_id": task_id}
+    first = TASKS.first(reader, mine, ["map_index"])
+    if first and first.map_index >= 0 and map_index() < 0:
+        return _instances(reader, run, task_id)
+    task = tasks.get(reader, run, task_id, map_index())
+    number = forms.number("try", task.try_number, most=task.try_number)
+    attempts = ATTEMPTS.rows(reader, {"ti_pk": task.id}, ["-id"], _MOST_ATTEMPTS)
+    attempt = attempt_queries.last(reader, task.id, number)
+    tab = forms.text("tab") if forms.text("tab") in TABS else "log" if number else "details"
+    more: dict[str, Any] = {}
+    if tab == "log":
+        log = StoredLog(access.db(), task.info, number)
+        more["log"] = log_view.view(log, attempt)
+    elif tab == "xcom":
+        more = _xcoms(reader, run, task)
+    return render_template(
+        "task/panel.html",
+        run=run,
+        task=task,
+        spec=graph_of(dags.spec_at(reader, run.version_pk)).tasks.get(task_id),
+        why=viewer.why(reader).task(task),
+        number=number,
+        attempt=attempt,
+        attempts=attempts,
+        outcomes={each.try_number: each.state or task.state for each in reversed(attempts)},
+        tab=tab,
+        tabs=TABS,
+        **more,
+    )
 
 
-def _instances(conn: Conn, run: Row, task_id: str) -> str:
-    total = tallies.by_task(access.db(), run)[task_id]
+def _instances(reader: Reader, run: RunRecord, task_id: str) -> str:
+    total = tallies.by_task(reader, run)[task_id]
     mine = {"run_pk": run.id, "task_id": task_id}
     state = None if total[0][0] == tallies.WAITING else total[0][0]
-    telling = listings.TASKS.first(conn, mine | {"state": [state]}, ["map_index"])
+    telling = TASKS.first(reader, mine | {"state": [state]}, ["map_index"])
     return render_template(
         "task/instances.html",
         run=run,
         task_id=task_id,
         total=total,
-        why=telling and viewer.why(conn).task(telling),
-        page=forms.listed(
-            conn, listings.TASKS, mine | {"state": lists.task_states()}, ["map_index"]
-        ),
+        why=telling and viewer.why(reader).task(telling),
+        page=forms.listed(reader, TASKS, mine | {"state": lists.task_states()}, ["map_index"]),
     )
 
 
-def _xcoms(conn: Conn, run: Row, task: Row) -> dict[str, Any]:
-    page = forms.paged(lambda *span: overview.xcoms(conn, task.id, _LONGEST_XCOM, *span))
-    concealer = Concealer(conn)
+def _xcoms(reader: Reader, run: RunRecord, task: TaskRecord) -> dict[str, Any]:
+    page = forms.paged(lambda *span: xcoms.previews(reader, task.id, _LONGEST_XCOM, *span))
+    concealer = Concealer(reader)
     values = {
         row.key: json.loads(concealer.json(row.value, row.key, run.conf, row.secret_spans))
         for row in page.rows
@@ -108,10 +107,9 @@ def _download(body: str | Iterator[bytes], name: str, kind: str) -> Response:
 
 @blueprint.get("/log")
 def log(dag_id: str, run_id: str, task_id: str) -> Reply:
-    with access.db().read() as conn:
-        task = task_actions.get(conn, dag_id, run_id, task_id, map_index())
+    task = tasks.named(access.reader(), dag_id, run_id, task_id, map_index())
     number = forms.number("try", task.try_number, least=1)
-    stored = StoredLog(access.db(), runs.task_info(task), number)
+    stored = StoredLog(access.db(), task.info, number)
     if not stored.exists:
         raise NotFound(f"Try {number} of {task_id!r} has no log.")
     parts = (stored.read(at, _DOWNLOAD_STEP) for at in range(0, stored.size, _DOWNLOAD_STEP))
@@ -121,7 +119,7 @@ def log(dag_id: str, run_id: str, task_id: str) -> Reply:
 @blueprint.get("/xcom")
 def xcom(dag_id: str, run_id: str, task_id: str) -> Reply:
     key = request.args.get("key", "")
-    with access.db().read() as conn:
-        row = xcoms.get(conn, xcoms.Address(dag_id, run_id, task_id, map_index(), key))
-        text = Concealer(conn).json(row.value, key, row.conf, row.secret_spans)
+    reader = access.reader()
+    row = xcoms.get(reader, Address(dag_id, run_id, task_id, map_index(), key))
+    text = Concealer(reader).xcom(row)
     return _download(text, f"{dag_id}.{task_id}.{key}.json", "application/json")

@@ -5,17 +5,16 @@ from __future__ import annotations
 import functools
 import json
 import math
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
 from flask import Flask, g
 
-from flowctl.actions import health, wording
+from flowctl.actions import wording
 from flowctl.actions.users import Role
-from flowctl.models.columns import now
-from flowctl.models.database import Row
-from flowctl.models.transitions import services
+from flowctl.models.queries import services
+from flowctl.models.queries.dags import DagRecord
 from flowctl.rules import timetables
 from flowctl.spec.dag import Schedule
 from flowctl.spec.records import task_name
@@ -35,7 +34,7 @@ def local(moment: datetime, pattern: str = "%F %T") -> str:
 
 
 def relative(moment: datetime) -> str:
-    ahead = (moment - now()).total_seconds()
+    ahead = (moment - datetime.now(UTC)).total_seconds()
     if abs(ahead) < 60:
         return "within a minute" if ahead > 1 else "just now"
     unit, size = next((each for each in _UNITS if abs(ahead) >= each[1]), ("minute", 60))
@@ -44,22 +43,26 @@ def relative(moment: datetime) -> str:
 
 
 def upcoming(moment: datetime) -> str:
-    return relative(moment) if moment > now() + timedelta(seconds=1) else "due now"
+    return relative(moment) if moment > datetime.now(UTC) + timedelta(seconds=1) else "due now"
 
 
 def elapsed(start: datetime | None, end: datetime | None) -> float | None:
     """Whole seconds while it goes on, so that a live page changes at most once a second."""
     if start is None:
         return None
-    return (end - start).total_seconds() if end else math.ceil((now() - start).total_seconds())
+    return (
+        (end - start).total_seconds()
+        if end
+        else math.ceil((datetime.now(UTC) - start).total_seconds())
+    )
 
 
 def duration(seconds: float | None) -> str:
     return "" if seconds is None else wording.duration(seconds)
 
 
-def schedule_in_words(dag: Row) -> str:
-    return _in_words(dag.schedule, viewer.zone().key)
+def schedule_in_words(dag: DagRecord) -> str:
+    return _in_words(dag.schedule_json, viewer.zone().key)
 
 
 @functools.lru_cache(maxsize=2048)
@@ -76,8 +79,7 @@ def may(role: str) -> bool:
 
 
 def scheduler_is_alive() -> bool:
-    with access.db().read() as conn:
-        return health.scheduler_is_alive(services.lease(conn))
+    return services.lease(access.reader()).scheduler_is_alive
 
 
 _FILTERS: dict[str, Any] = {

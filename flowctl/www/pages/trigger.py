@@ -10,7 +10,7 @@ from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions import dags as dag_actions
 from flowctl.actions import runs
-from flowctl.models.transitions import dags
+from flowctl.models.queries import dags
 from flowctl.rules import params
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec.errors import Invalid
@@ -49,9 +49,9 @@ def _conf(fields: list[param_fields.Field]) -> dict[str, Any]:
 
 @blueprint.route("/dags/<dag_id>/trigger", methods=["GET", "POST"])
 def form(dag_id: str) -> Reply:
-    with access.db().read() as conn:
-        dag = dags.get(conn, dag_id)
-        fields = param_fields.fields(dags.spec(conn, dag.version_pk).params, viewer.zone())
+    reader = access.reader()
+    dag = dags.get(reader, dag_id)
+    fields = param_fields.fields(dags.spec(reader, dag).params, viewer.zone())
 
     def submit() -> Reply:
         wanted = ManualRun(
@@ -66,6 +66,6 @@ def form(dag_id: str) -> Reply:
         graph = url_for("charts.graph", dag_id=dag_id, run_id=run.run_id)
         return forms.done(f"Triggered {dag_id}.{waits}", graph, go="show" in request.args)
 
-    owed = dag_actions.owed(access.db(), dag_id) if dag.is_paused else None
+    owed = dag_actions.owed(access.db(), access.actor(), dag_id) if dag.is_paused else None
     offered = owed is not None and owed.runs <= MOST_RUNS_UNASKED
     return forms.sheet("trigger", submit, dag=dag, fields=fields, owed=owed, unpause=offered)

@@ -7,7 +7,7 @@ from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions import users
 from flowctl.actions.users import Role
-from flowctl.models.transitions import accounts
+from flowctl.models.queries.accounts import ACCOUNTS
 from flowctl.spec.errors import Invalid
 from flowctl.www import access
 from flowctl.www.pages import forms
@@ -17,9 +17,7 @@ blueprint = access.requires(Role.ADMIN)(Blueprint("users", __name__, url_prefix=
 
 @blueprint.get("")
 def index() -> Reply:
-    with access.db().read() as conn:
-        every = accounts.every(conn)
-    page = forms.paged(lambda limit, offset: every[offset : offset + limit])
+    page = forms.listed(access.reader(), ACCOUNTS)
     return render_template("admin/users.html", page=page)
 
 
@@ -32,8 +30,7 @@ def _refuse_own(username: str, change: str) -> None:
 @blueprint.route("/edit", methods=["GET", "POST"])
 def edit() -> Reply:
     name = request.args.get("name")
-    with access.db().read() as conn:
-        old = users.get(conn, name) if name else None
+    old = users.get(access.reader(), name) if name else None
 
     def submit() -> Reply:
         db, actor = access.db(), access.actor()

@@ -10,7 +10,7 @@ from flask import Response, g, request
 
 from flowctl.actions.why import Why
 from flowctl.config import settings
-from flowctl.models.database import Conn
+from flowctl.models.queries.reader import Reader
 
 THEMES = ("system", "light", "dark")
 ZONE_COOKIE = "flowctl_zone"
@@ -30,8 +30,8 @@ def zone() -> zoneinfo.ZoneInfo:
     return found
 
 
-def why(conn: Conn) -> Why:
-    return Why(conn, zone())
+def why(reader: Reader) -> Why:
+    return Why(reader, zone())
 
 
 def theme() -> str:

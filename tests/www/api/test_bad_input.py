@@ -141,5 +141,5 @@ def test_a_failure_tells_nothing_of_the_inside(api, monkeypatch, error, status):
     def fail(*args):
         raise error
 
-    monkeypatch.setattr("flowctl.models.transitions.pools.usage", fail)
+    monkeypatch.setattr("flowctl.models.queries.pools.usage", fail)
     assert "SELECT" not in str(api.get("/pools", status))

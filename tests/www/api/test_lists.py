@@ -7,8 +7,10 @@ import re
 import pytest
 from werkzeug.datastructures import Authorization
 
-from flowctl.models.queries import search
+from flowctl.models.queries import index_choice
+from flowctl.models.queries.pager import Pager
 from flowctl.www.api import dags, runs, task_instances
+from tests.support.reading import unlimited
 from tests.support.site import environment
 
 RUNS = "/dags/~/dagRuns"
@@ -146,7 +148,7 @@ def test_a_cursor_serves_only_its_own_order(api):
 )
 def test_every_order_reverses(api, catalogue):
     with api.site.db.read() as conn:
-        found = search.Search(conn, catalogue.listing)
+        found = Pager(unlimited(conn), catalogue.listing)
         for field in catalogue.orders.values():
             up, down = ([row.id for row in found.rows([way + field], 99)] for way in ("", "-"))
             assert up == down[::-1] != []
@@ -159,7 +161,7 @@ def test_the_plan_for_long_lists_finds_the_same_rows(api, monkeypatch):
     ]
     path = "/dags/etl/dagRuns/~/taskInstances"
     expected = [api.get(path, **query) for query in queries]
-    monkeypatch.setattr(search, "_MANY", 1)
+    monkeypatch.setattr(index_choice, "_MANY", 1)
     assert [api.get(path, **query) for query in queries] == expected
 
 

@@ -10,7 +10,7 @@ import msgspec
 from marshmallow import Schema, ValidationError, validates_schema
 from marshmallow.fields import Nested
 
-from flowctl.models.queries.paging import Listing
+from flowctl.models.queries.listing import Listing
 from flowctl.spec.errors import Conflict, FlowctlError, NotFound, Unavailable
 from flowctl.www import access
 from flowctl.www.api.protocol import errors, fields, patching
@@ -52,7 +52,7 @@ class _Action(Schema):
 
 @dataclass(frozen=True)
 class Bulk:
-    listing: Listing
+    listing: Listing[Any]
     body: Schema
     key: str  # the field of the body that names one
     create: Callable[[list[Args]], None]  # all or none
@@ -82,8 +82,7 @@ class Bulk:
     def _carry_out(self, action: Args, done: list[str]) -> None:
         named = [(e if isinstance(e, str) else e[self.key], e) for e in action["entities"]]
         column = self.listing.order[-1]
-        with access.db().read() as conn:
-            rows = self.listing.rows(conn, {column: [name for name, _ in named]})
+        rows = self.listing.rows(access.reader(), {column: [name for name, _ in named]})
         taken = {getattr(row, column) for row in rows}
         old = [(name, entity) for name, entity in named if name in taken]
         new = [(name, entity) for name, entity in named if name not in taken]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import msgspec
 from flask import current_app
@@ -12,18 +12,17 @@ from itsdangerous import BadSignature, Signer
 from marshmallow import Schema
 
 from flowctl.config import settings
-from flowctl.models.columns import batches
-from flowctl.models.database import Conn, Row
-from flowctl.models.queries import search
-from flowctl.models.queries.paging import Between, Like, Listing, StartsWith
-from flowctl.models.queries.search import Search, Test
+from flowctl.models.queries.filters import Between, Like, StartsWith, Test
+from flowctl.models.queries.listing import Listing
+from flowctl.models.queries.pager import Pager, Position
+from flowctl.models.queries.reader import R, Reader
 from flowctl.spec.dag import MAX_ID_LENGTH
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.www import access
 from flowctl.www.api.protocol import fields
 from flowctl.www.api.protocol.routing import ANY, Args
 
-Show = Callable[[Conn, list[Row]], Sequence[Any]]
+Show = Callable[[Reader, list[R]], Sequence[Any]]
 
 MAX_ORDERS = 10
 COUNTED_WITH_A_CURSOR = 50_000
@@ -89,8 +88,8 @@ def ranges(*same: str, **renamed: str) -> dict[str, Filter]:
     }
 
 
-def each(show: Callable[[Row], object]) -> Show:
-    return lambda conn, rows: [show(row) for row in rows]
+def each(show: Callable[[R], object]) -> Show[R]:
+    return lambda reader, rows: [show(row) for row in rows]
 
 
 def collection(name: str, item: Any, *more: tuple[str, Any, Any]) -> Any:
@@ -111,15 +110,15 @@ def cut(items: Sequence[Any], query: Args) -> list[Any]:
     return list(items[query["offset"] :][: page_size(query.get("limit"))])
 
 
-class Catalogue:
+class Catalogue(Generic[R]):
     """A listing as the API serves it. The first of `orders` is the default."""
 
     def __init__(
         self,
         name: str,
         item: type,
-        listing: Listing,
-        show: Show,
+        listing: Listing[R],
+        show: Show[R],
         orders: Mapping[str, str],
         filters: Mapping[str, Filter],
         options: Mapping[str, fields.Field] | None = None,
@@ -162,42 +161,39 @@ class Catalogue:
             if name.removeprefix("-") not in self.orders:
                 known = ", ".join(self.orders)
                 raise Invalid(f"order_by takes {known}, and not {name!r}.", "order_by")
-        return ["-" * (name[0] == "-") + self.orders[name.removeprefix("-")] for name in names]
+        return [
+            f"-{self.orders[name[1:]]}" if name[0] == "-" else self.orders[name] for name in names
+        ]
 
     def page(self, query: Args, *tests: Test) -> object:
         order, limit = self.order(query), page_size(query.get("limit"))
-        with access.db().read() as conn:
-            found = Search(conn, self.listing, [*tests, *self.tests(query)])
-            if "cursor" in query:
-                rows, cursors = _from_cursor(found, order, limit, query["cursor"])
-                total = found.count(COUNTED_WITH_A_CURSOR)
-                return self.shape(self.show(conn, rows), total, COUNTED_WITH_A_CURSOR, *cursors)
-            offset = query["offset"]
-            rows = found.rows(order, limit, offset)
-            is_last = len(rows) < limit and (rows or not offset)
-            total = offset + len(rows) if is_last else found.count()
-            return self.shape(self.show(conn, rows), total)
+        reader = access.reader()
+        found = Pager(reader, self.listing, [*tests, *self.tests(query)])
+        if "cursor" in query:
+            rows, cursors = _from_cursor(found, order, limit, query["cursor"])
+            total = found.count(COUNTED_WITH_A_CURSOR)
+            return self.shape(self.show(reader, rows), total, COUNTED_WITH_A_CURSOR, *cursors)
+        offset = query["offset"]
+        rows = found.rows(order, limit, offset)
+        is_last = len(rows) < limit and (rows or not offset)
+        total = offset + len(rows) if is_last else found.count()
+        return self.shape(self.show(reader, rows), total)
 
-    def again(self, rows: Sequence[Row], total: int | None = None) -> object:
+    def again(self, pks: Sequence[int], total: int) -> object:
         """Rows that an action has changed, as they are now."""
-        with access.db().read() as conn:
-            current = {
-                row.id: row
-                for batch in batches(row.id for row in rows)
-                for row in self.listing.rows(conn, {"id": batch})
-            }
-            shown = self.show(conn, [current[row.id] for row in rows if row.id in current])
-        return self.shape(shown, len(shown) if total is None else total)
+        reader = access.reader()
+        rows: list[Any] = self.listing.having(reader, "id", pks)
+        current = {row.id: row for row in rows}
+        return self.shape(self.show(reader, [current[pk] for pk in pks if pk in current]), total)
 
     def one(self, what: str, **where: object) -> Any:
-        with access.db().read() as conn:
-            if row := self.listing.first(conn, where):
-                return self.show(conn, [row])[0]
+        reader = access.reader()
+        if row := self.listing.first(reader, where):
+            return self.show(reader, [row])[0]
         raise NotFound(f"There is no {what}.")
 
-    def shown(self, row: Row) -> Any:
-        with access.db().read() as conn:
-            return self.show(conn, [row])[0]
+    def shown(self, row: R) -> Any:
+        return self.show(access.reader(), [row])[0]
 
 
 def listed(values: str | Iterable[str] | None) -> list[str]:
@@ -207,14 +203,14 @@ def listed(values: str | Iterable[str] | None) -> list[str]:
 
 
 def _from_cursor(
-    found: Search, order: list[str], limit: int, cursor: str
-) -> tuple[list[Row], list[str | None]]:
+    found: Pager[R], order: list[str], limit: int, cursor: str
+) -> tuple[list[R], list[str | None]]:
     """A page, and the cursors of the next one and the one before."""
     # Signed, so that its values have the types of the columns that they are compared with.
     signer = Signer(current_app.config["SECRET_KEY"], salt=f"cursor {order}")
 
-    def pointing(row: Row, backwards: bool) -> str:
-        packed = msgspec.msgpack.encode([backwards, search.position(row)])
+    def pointing(position: Position, backwards: bool) -> str:
+        packed = msgspec.msgpack.encode([backwards, position])
         return signer.sign(base64.urlsafe_b64encode(packed)).decode()
 
     backwards, after = False, None
@@ -225,10 +221,11 @@ def _from_cursor(
             raise Invalid("The cursor is not from this list in this order.", "cursor") from None
         backwards, after = msgspec.msgpack.decode(packed)
     walked = [f"-{name}".removeprefix("--") for name in order] if backwards else order
-    rows = found.rows(walked, limit + 1, after=after)
-    more, rows = len(rows) > limit, rows[:limit]
-    if not rows:
+    placed = found.placed(walked, limit + 1, after=after)
+    more, placed = len(placed) > limit, placed[:limit]
+    if not placed:
         return [], [None, None]
-    onward = pointing(rows[-1], backwards) if more else None
-    back = pointing(rows[0], not backwards) if cursor else None
+    rows = [row for row, _ in placed]
+    onward = pointing(placed[-1][1], backwards) if more else None
+    back = pointing(placed[0][1], not backwards) if cursor else None
     return (rows[::-1], [back, onward]) if backwards else (rows, [onward, back])
