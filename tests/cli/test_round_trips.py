@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from flowctl.actions import connections, pools, variables
 from flowctl.actions.pools import Pool
 from flowctl.actions.variables import Variable
-from flowctl.models.queries import listings
+from flowctl.models.queries.pools import POOLS
+from flowctl.models.queries.secrets import VARIABLES
 from flowctl.models.schema import tables
 from flowctl.models.secrets import connections as stored_connections
-from flowctl.models.transitions import pools as stored_pools
 from flowctl.spec.records import ConnectionInfo
 from tests.cli.support import ADA
+from tests.support.reading import unlimited
 
 PIECES = [*"\n\r\t \"'#=\\$:%/?@{[aZ0é😀\x85\xa0\u2028\ufeff\x1b", "$'", "null", "1e3", "a://b"]
 DATA = st.recursive(
@@ -58,7 +59,7 @@ def test_variables(db, again, name, found):
     variables.save(db, ADA, wanted)
     again("variables", tables.variable, name)
     with db.read() as conn:
-        assert sorted(variables.opened(conn, listings.VARIABLES.rows(conn))) == wanted
+        assert sorted(variables.opened(unlimited(conn), VARIABLES.rows(unlimited(conn)))) == wanted
 
 
 @each_format
@@ -88,7 +89,7 @@ def test_connections(db, again, name, info):
 def test_pools(db, again, name, pool):
     def every():
         with db.read() as conn:
-            rows = stored_pools.POOLS.rows(conn)
+            rows = POOLS.rows(unlimited(conn))
         return {Pool(row.name, row.slots, row.description, row.include_deferred) for row in rows}
 
     pools.save(db, ADA, [pool])
@@ -110,7 +111,7 @@ def test_a_connection_that_no_uri_holds_is_refused_as_one(flowctl, db):
     line = "connections export - --file-format env"
     assert "'c'" in flowctl(f"{line} --serialization-format uri", status=1).stderr
     flowctl("connections import - --file-format env --overwrite", input=flowctl(line).stdout)
-    assert connections.get(db, "c").host == "Upper"
+    assert connections.get(unlimited(db), "c").host == "Upper"
 
 
 @pytest.mark.parametrize(
@@ -133,4 +134,4 @@ def test_yaml_with_a_false_space_is_refused_by_its_cause(flowctl, tmp_path, text
 def test_such_a_space_may_be_part_of_a_value(flowctl, db, tmp_path):
     (file := tmp_path / "x.yaml").write_text("a: 5\xa0km\nb: |\n  \tindented\n")
     flowctl("variables import", file)
-    assert [variables.get(db, key).value for key in "ab"] == ["5\xa0km", "\tindented\n"]
+    assert [variables.get(unlimited(db), key).value for key in "ab"] == ["5\xa0km", "\tindented\n"]
