@@ -149,7 +149,6 @@ class Host:
             return
         os.environ[hosting.ATTEMPT_VARIABLE] = job.mark
         attempt.run(job, dag, self._report, test_mode=self._test_mode)
-        signal.setitimer(signal.ITIMER_REAL, 0)  # the task's handler for it is gone
         shutdown.end_with(self._leave)  # what its callback has left
 
     def _report(self, message: Message) -> None:

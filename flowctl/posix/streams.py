@@ -52,3 +52,20 @@ def flush_standard() -> None:
         with suppress(Exception):  # user code may have closed or replaced it
             if stream:
                 stream.flush()
+
+
+def restore_standard(stdout: TextIO, stderr: TextIO) -> None:
+    """Go back to these after code that may have replaced, closed or detached them."""
+    flush_standard()
+    sys.stdout, sys.stderr = stdout, stderr  # a wrapper that is dropped here closes what it wrapped
+    if not _is_usable(stdout):
+        sys.stdout = unbuffered(1, "<stdout>")
+    if not _is_usable(stderr):
+        sys.stderr = unbuffered(2, "<stderr>")
+
+
+def _is_usable(stream: TextIO) -> bool:
+    try:
+        return not getattr(stream, "closed", False)
+    except ValueError:  # detached
+        return False

@@ -24,15 +24,23 @@ class Interrupts:
         self._timeout, self._on_kill = timeout, on_kill
         self._pid = os.getpid()
         self._previous: dict[int, Any] = {}
+        self._had_timer = False
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             self._previous = {each: _signal.signal(each, self._handle) for each in _SIGNALS}
+            self._had_timer = any(_signal.getitimer(signal.ITIMER_REAL))
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._previous and self._timer_is_the_tasks():
+            _signal.setitimer(signal.ITIMER_REAL, 0)
         for number, handler in self._previous.items():
             _signal.signal(number, handler)
+
+    def _timer_is_the_tasks(self) -> bool:
+        """If left running, it would outlive its handler and end the process."""
+        return not self._had_timer or _signal.getsignal(signal.SIGALRM) != self._handle
 
     @property
     def in_child(self) -> bool:

@@ -47,8 +47,8 @@ def find() -> list[Any]:
         vars(sys.modules[m]).get(name) for m, name in _FILE_OWNERS.items() if m in sys.modules
     ]
     objects = gc.get_objects()
-    base = io.IOBase.__base__  # quicker to test for than the abstract class
-    kinds = {kind for kind in set(map(type, objects)) if base in kind.__mro__ or kind in owners}
+    base: Any = io.IOBase.__base__  # quicker to test for than the abstract class
+    kinds = {kind for kind in set(map(type, objects)) if issubclass(kind, base) or kind in owners}
     files = [each for each in objects if type(each) in kinds and _is_open(each)] if kinds else []
     return sorted(files, key=lambda f: (type(f) is not io.TextIOWrapper, type(f) in _BUFFERED))
 

@@ -28,7 +28,6 @@ log = logging.getLogger("airflow.task")
 _threading: Any = threading
 _logging: Any = logging
 _finalize: Any = weakref.finalize
-_USUAL_DESCRIPTORS = 5  # the standard three, the runner's socket, and that of the listing
 _REFUSES_NEW_WORK = {
     "concurrent.futures.thread": "_shutdown",
     "concurrent.futures.process": "_global_shutdown",
@@ -61,7 +60,7 @@ def has_work() -> bool:
         or _logging._handlerList != _inherited_handlers
         or any(info.atexit for info in list(_finalize._registry.values()))
         or (workers and (workers._finalizer_registry or workers.process._children))
-        or (len(os.listdir("/dev/fd")) > _USUAL_DESCRIPTORS and open_files.find())
+        or open_files.find()
     )
 
 

@@ -38,13 +38,14 @@ def has_flowctl() -> bool:
 def answer_for_airflow(call: dict[str, Any]) -> None:
     spec = importlib.util.find_spec("airflow")
     has_airflow = bool(spec and spec.origin and spec.origin != "namespace")  # not just providers
-    wanted = ["airflow"] if call["expect_airflow"] and not has_airflow else []
     if has_flowctl():
         lacking = []
-        if wanted:
+        if not has_airflow:
             importlib.import_module("flowctl.compat").install()
+    elif call["expect_airflow"] and not has_airflow:
+        lacking = ["flowctl", "airflow"]
     else:
-        lacking = ["flowctl", *wanted]
+        lacking = ["flowctl"]
     importlib.import_module("_flowctl_isolated_airflow").install(
         importlib.import_module("_flowctl_channel").ask, redirect=has_airflow, stand_in_for=lacking
     )
