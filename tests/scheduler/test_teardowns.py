@@ -10,13 +10,15 @@ from flowctl.actions import runs as run_actions
 from flowctl.actions import tasks as task_actions
 from flowctl.actions.selection import Selection
 from flowctl.actions.why import Why
-from flowctl.models.queries import listings
+from flowctl.models.queries.runs import RUNS
+from flowctl.models.queries.tasks import TASKS
 from flowctl.models.schema.tables import outbox
 from flowctl.models.transitions import changes, dags, services
 from flowctl.models.transitions.audit import Actor
 from flowctl.spec.dag import GroupSpec, Length, Schedule, TaskSpec, TimetableSpec
 from flowctl.spec.errors import Conflict
 from flowctl.spec.states import RunState, TaskState, TriggerRule
+from tests.support.reading import unlimited
 from tests.support.real_tasks import RealTasks
 
 ME = Actor("me", "cli")
@@ -164,7 +166,7 @@ def test_a_cancelled_backfill_tears_down_the_runs_that_had_begun(bench):
     tasks = setup("up"), "work", teardown("down")
     bench.define(*tasks, edges="up>work work>down up>down", schedule=daily, paused_at_creation=True)
     request = backfill_plan.Request(dag_id="d", start=first, end=last, max_active_runs=1)
-    backfill = backfills.create(bench.db, ME, backfills.plan(bench.db, request))
+    backfill = backfills.create(bench.db, ME, backfills.plan(bench.db, ME, request))
     bench.settle()
     bench.end("up")
     backfills.cancel(bench.db, ME, backfill.id, stop_running=True)
@@ -250,13 +252,13 @@ def test_a_retry_revives_a_run_that_is_still_tearing_down(bench):
 def test_the_preview_and_the_reasons_tell_of_the_teardown(bench):
     run = start(bench)
     bench.end("up")
-    changing = run_actions.preview_mark(bench.db, "d", run.run_id, RunState.SUCCESS)
+    changing = run_actions.preview_mark(bench.db, ME, "d", run.run_id, RunState.SUCCESS)
     assert [task.task_id for task in changing] == ["work", "more", "after"]
     bench.do(changes.mark_run, run.id, RunState.FAILED, "cancelled by me")
     with bench.db.write() as conn:
         services.take_lease(conn, services.lease(conn), "leader", 60, False)
-        why, down = Why(conn), listings.TASKS.first(conn, {"task_id": "down"})
+        why, down = Why(unlimited(conn)), TASKS.first(unlimited(conn), {"task_id": "down"})
         assert why.task(down) == "Task down is waiting for upstream task `work` (being stopped)."
-        said = why.run(listings.RUNS.first(conn, {"id": run.id}))
+        said = why.run(RUNS.first(unlimited(conn), {"id": run.id}))
         assert "will end as failed (cancelled by me) after its teardowns, and task down is" in said
         conn.exec_driver_sql("UPDATE leader SET term = 0")
