@@ -27,9 +27,10 @@ from flowctl.actions import Actor, users
 from flowctl.config import settings
 from flowctl.logs import log_files
 from flowctl.models.database import Database
-from flowctl.models.queries import listings
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.tasks import TASKS
 from flowctl.models.schema.migration import open_database
-from flowctl.models.transitions import runs
+from flowctl.spec.scope import ALL_DAGS
 
 REPEATS = 5
 # The page that each starts on, and the link.
@@ -60,9 +61,9 @@ _BYTES = """() => [...performance.getEntriesByType("navigation"),
 def _with_log(db: Database, task_id: str, size: int) -> str:
     """Give a task a log of about this size, and return the address of its panel."""
     with db.read() as conn:
-        task = listings.TASKS.first(conn, {"dag_id": history.BUSY, "task_id": task_id})
+        task = TASKS.first(Reader(conn, ALL_DAGS), {"dag_id": history.BUSY, "task_id": task_id})
     assert task
-    path = Path(log_files.path(runs.task_info(task)))
+    path = Path(log_files.path(task.info))
     path.parent.mkdir(parents=True)
     line = b"[2025-01-01T00:00:00.000+0000] {pipeline.py:9} INFO - Copied a batch of 5,000 rows\n"
     path.write_bytes(line * max(1, size // len(line)))

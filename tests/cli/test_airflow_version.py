@@ -6,8 +6,10 @@ import pytest
 
 from flowctl.code import oneshot
 from flowctl.config import discovery, settings
-from flowctl.models.queries import listings
-from flowctl.models.transitions import audit, dags
+from flowctl.models.queries.audit import ENTRIES
+from flowctl.models.queries.dag_files import FILES
+from flowctl.models.transitions import dags
+from tests.support.reading import unlimited
 
 SILENT = "from airflow import DAG\nd = DAG('d', schedule='@daily', start_date='2024-01-01')\n"
 OLD = SILENT.replace("schedule=", "schedule_interval=")
@@ -38,11 +40,11 @@ class Folder:
 
     def file(self, name="a.py"):
         with self.db.read() as conn:
-            return listings.FILES.first(conn, {"path": name})
+            return FILES.first(unlimited(conn), {"path": name})
 
     def switches(self):
         with self.db.read() as conn:
-            rows = audit.ENTRIES.rows(conn, {"event": "set_airflow_version"})
+            rows = ENTRIES.rows(unlimited(conn), {"event": "set_airflow_version"})
         return [(row.dag_id, json.loads(row.detail)) for row in rows]
 
 

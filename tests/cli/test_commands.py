@@ -7,8 +7,10 @@ import pytest
 import yaml
 
 from flowctl.logs import log_files
-from flowctl.models.queries import listings
-from flowctl.models.transitions import audit, runs
+from flowctl.models.queries.audit import ENTRIES
+from flowctl.models.queries.dags import DAGS
+from flowctl.models.queries.runs import RUNS
+from flowctl.models.queries.tasks import TASKS
 from flowctl.spec.dag import Schedule
 from tests.cli.support import daily, day
 from tests.support.site import environment
@@ -72,7 +74,7 @@ def test_users_text_cannot_drive_the_terminal(flowctl, stored):
 def test_bad_input_gets_a_sentence_and_changes_nothing(flowctl, sales, line, message):
     result = flowctl(line, status=1)
     assert message in result.stderr
-    assert sales.rows(audit.ENTRIES) == []
+    assert sales.rows(ENTRIES) == []
 
 
 def test_runs_are_listed_and_found_by_id_or_date(flowctl, sales):
@@ -97,9 +99,9 @@ def test_a_trigger_says_what_holds_it_and_keeps_secrets(flowctl, sales):
     assert flowctl("dags list-runs sales --limit 1 -o json").data[0]["logical_date"] == ""
     shown = result.output + flowctl("dags state sales mine").stdout + flowctl("audit").stdout
     assert "hunter22" not in shown
-    assert sales.rows(listings.RUNS, run_id="mine")[0].conf == conf
+    assert sales.rows(RUNS, run_id="mine")[0].conf == conf
     assert "time is up" in flowctl("dags trigger sales --unpause --timeout 0", status=1).stderr
-    assert not sales.rows(listings.DAGS)[0].is_paused
+    assert not sales.rows(DAGS)[0].is_paused
 
 
 @pytest.mark.parametrize(
@@ -120,9 +122,9 @@ def test_a_trigger_says_what_holds_it_and_keeps_secrets(flowctl, sales):
 def test_a_destructive_command_asks_first(flowctl, sales, line):
     assert "Pass --yes" in flowctl(line, status=1).stderr
     assert "Nothing was changed" in flowctl(line, input="n\n", status=1).stderr
-    assert sales.rows(audit.ENTRIES) == []
+    assert sales.rows(ENTRIES) == []
     flowctl(line, input="y\n")
-    assert sales.rows(audit.ENTRIES)
+    assert sales.rows(ENTRIES)
 
 
 def test_clear_previews_then_clears(flowctl, sales):
@@ -145,13 +147,13 @@ def test_marking_a_failure_as_a_success_frees_its_downstream(flowctl, sales):
 def test_notes(flowctl, sales):
     flowctl("dags note sales day1", "checked")
     flowctl("dags note sales day1 -t load", "slow")
-    assert sales.rows(listings.RUNS, run_id="day1")[0].note == "checked"
-    assert [t.task_id for t in sales.rows(listings.TASKS, note="slow")] == ["load"]
+    assert sales.rows(RUNS, run_id="day1")[0].note == "checked"
+    assert [t.task_id for t in sales.rows(TASKS, note="slow")] == ["load"]
 
 
 def write_log(stored, run_id, task_id, text):
-    task = stored.rows(listings.TASKS, run_id=run_id, task_id=task_id)[0]
-    path = Path(log_files.path(runs.task_info(task), 1))
+    task = stored.rows(TASKS, run_id=run_id, task_id=task_id)[0]
+    path = Path(log_files.path(task.info, 1))
     path.parent.mkdir(parents=True)
     path.write_text(text)
     return path
@@ -171,7 +173,7 @@ def test_deleting_takes_the_logs_but_waits_for_running_tasks(flowctl, sales):
     assert "is running the task 'extract'" in flowctl("dags delete sales -y", status=1).stderr
     flowctl("dags cancel sales day3 -y")
     assert "its 2 runs" in flowctl("dags delete sales -y").stdout
-    assert (second.exists(), sales.rows(listings.DAGS)) == (False, [])
+    assert (second.exists(), sales.rows(DAGS)) == (False, [])
 
 
 def test_the_next_runs(flowctl, stored):

@@ -6,12 +6,12 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from flowctl.actions import tasks
 from flowctl.config.home import examples_folder
 from flowctl.host.files.loading import load
 from flowctl.logs import log_files
-from flowctl.models.queries import listings
-from flowctl.models.transitions import runs
+from flowctl.models.queries import tasks
+from flowctl.models.queries.runs import RUNS
+from tests.support.reading import unlimited
 from tests.www.dag_files import MARKUP
 from tests.www.visiting import Html, visitor
 
@@ -90,9 +90,9 @@ def test_users_text_is_shown_as_text_and_links_are_only_to_the_web(live):
 def logged(store):
     """A task's address, and where its log belongs."""
     with store.read() as conn:
-        run = listings.RUNS.first(conn, {"dag_id": "busy"})
-        task = tasks.get(conn, "busy", run.run_id, "step_0")
-    path = Path(log_files.path(runs.task_info(task)))
+        run = RUNS.first(unlimited(conn), {"dag_id": "busy"})
+        task = tasks.get(unlimited(conn), run, "step_0")
+    path = Path(log_files.path(task.info))
     path.parent.mkdir(parents=True)
     return f"/dags/busy/runs/{run.run_id}/tasks/step_0", path
 
