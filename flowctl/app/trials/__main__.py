@@ -23,6 +23,7 @@ from flowctl.authoring import file_version, link
 from flowctl.authoring.definition.dag import DAG
 from flowctl.authoring.secrets.connection import Connection
 from flowctl.config import discovery
+from flowctl.host import task_logging
 from flowctl.host.files import loading
 from flowctl.host.tasks import attempt, children, shutdown, spawned
 from flowctl.models.columns import now
@@ -171,7 +172,7 @@ def _carry_out(command: Command) -> tuple[int, str, int]:
 
 def main(order: Order) -> NoReturn:
     os.environ.update(order.env)
-    attempt.set_up_logging()
+    task_logging.set_up_logging()
     loading.prepare()
     spawned.stand_in_for_main()
     children.watch()

@@ -15,11 +15,13 @@ from functools import partial
 from typing import Any, Self
 
 from flowctl.host.tasks import callbacks, failures, shutdown
+from flowctl.posix import streams
 
 
 class TaskExit:
     def __enter__(self) -> Self:
         self._earlier = threading.enumerate()
+        self._streams = sys.stdout, sys.stderr
         self._handlers: list[tuple[Callable[..., Any], Callable[[], Any]]] = []
         self._real: dict[str, Any] = {"register": atexit.register, "unregister": atexit.unregister}
         vars(atexit).update(register=self._register, unregister=self._unregister)
@@ -28,6 +30,7 @@ class TaskExit:
     def __exit__(self, *_: object) -> None:
         vars(atexit).update(self._real)
         self._call_handlers()  # those of its callback
+        streams.restore_standard(*self._streams)
 
     def _register(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         is_ours = vars(atexit)["register"] == self._register  # a module may have kept this function
