@@ -107,8 +107,9 @@ def refresh(
     `settle`, which waits for a file that may still be being written.
     """
     with db.read() as conn:
+        overdue = dag_files.overdue(conn) if retire else []  # or else a scheduler sees to them
         file = _file_of(conn, dag_id)
-        if file and not _has_changed(conn, file):
+        if file and file.path not in overdue and not _has_changed(conn, file):
             return
     if file and discovery.real_path(file.path).exists():
         _read_and_store(db, [ParseJob(file.path)], settle)
@@ -117,8 +118,7 @@ def refresh(
     with db.read() as conn:
         known = dag_files.known(conn)
         changed, gone = _changes(conn, known)
-    if force:
-        changed += sorted(known.keys() - gone)
+    changed += sorted((known.keys() if force else known.keys() & overdue) - gone)
     if not retire:
         gone = {path for path in gone if not discovery.real_path(path).exists()}
     if gone:

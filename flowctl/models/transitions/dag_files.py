@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -17,6 +17,7 @@ from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Row
 from flowctl.models.schema.tables import dag, dag_file, dag_source, dag_tag, dag_version
 from flowctl.models.transitions import assets, audit, dags, inbox, version_choices
+from flowctl.posix import top_level
 from flowctl.rules import handover
 from flowctl.spec.airflow_version import AirflowVersion, Choice, major
 from flowctl.spec.dag import MAX_ID_LENGTH, DagSpec, Schedule
@@ -129,6 +130,21 @@ def forget(conn: Conn, paths: Iterable[str]) -> None:
 def read_again(conn: Conn, path: str) -> None:
     """Have the scheduler, or else the next command, read a file whatever its state."""
     conn.execute(dag_file.delete().where(dag_file.c.path == path))
+
+
+def overdue(conn: Conn) -> list[str]:
+    """The files whose top level may give something else by now, with no change to show it.
+
+    One that was stopped at a limit is left out, since it would hold up every command.
+    """
+    interval = settings.current().seconds("dag_processor", "min_file_process_interval")
+    old = dag_file.c.parsed_at <= now() - timedelta(seconds=interval)
+    return [
+        row.path
+        for row in conn.execute(sa.select(*dag_file.c["path", "error", "footprint"]).where(old))
+        if msgspec.json.decode(row.footprint, type=Footprint).volatile
+        and not top_level.names_a_limit(row.error or "")
+    ]
 
 
 def failing(conn: Conn) -> list[str]:
