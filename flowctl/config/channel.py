@@ -66,13 +66,19 @@ def _names_above() -> list[str]:
     return names
 
 
-def _names() -> list[str]:
-    return [os.environ[VARIABLE]] if os.environ.get(VARIABLE) else _names_above()
+def _names() -> Iterator[str]:
+    name = os.environ.get(VARIABLE)
+    if name:
+        yield name
+        # The environment may be a copy that a top level made, in another process than the task's.
+        yield from (name_for(name, pid) for pid in _ancestors())
+    else:
+        yield from _names_above()
 
 
 def is_open() -> bool:
     """Whether this process was started, directly or not, by user code that flowctl runs."""
-    return bool(_names())
+    return any(_names())
 
 
 def ask(kind: str, **fields: Any) -> Any:
