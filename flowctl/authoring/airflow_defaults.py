@@ -28,17 +28,18 @@ _AIRFLOWS = {
     "cli": "api_client=airflow.api.client.local_client endpoint_url=http://localhost:8080",
     "core": """
         allow_double_dot_in_ids=False allowed_deserialization_classes=airflow.*
-        allowed_deserialization_classes_regexp= check_slas=False compress_serialized_dags=False
+        allowed_deserialization_classes_regexp= check_slas=True compress_serialized_dags=False
         daemon_umask=0o077 dag_file_processor_timeout=50 dagbag_import_error_traceback_depth=2
-        dagbag_import_error_tracebacks=True database_access_isolation=False default_impersonation=
+        dagbag_import_error_tracebacks=True database_access_isolation=False
         donot_pickle=True enable_xcom_pickling=False execute_tasks_new_python_interpreter=False
         hide_sensitive_var_conn_fields=True hostname_callable=airflow.utils.net.getfqdn
         lazy_discover_providers=True lazy_load_plugins=True max_num_rendered_ti_fields_per_task=30
         min_serialized_dag_fetch_interval=10 min_serialized_dag_update_interval=30 multi_team=False
-        num_dag_runs_to_retain_rendered_fields=30 remote_base_log_folder= remote_log_conn_id=
-        remote_logging=False security= strict_dataset_uri_validation=False
+        num_dag_runs_to_retain_rendered_fields=30 security= strict_dataset_uri_validation=False
         task_runner=StandardTaskRunner task_success_overtime=20 test_connection=Disabled
-        unit_test_mode=False xcom_backend=airflow.models.xcom.BaseXCom
+        might_contain_dag_callable=airflow.utils.file.might_contain_dag_via_default_heuristic
+        secure_mode=False store_serialized_dags=False unit_test_mode=False
+        xcom_backend=airflow.models.xcom.BaseXCom
         """,
     "dag_processor": """
         dag_file_processor_timeout=50 disable_bundle_versioning=False
@@ -83,7 +84,7 @@ _AIRFLOWS = {
     "scheduler": """
         allow_trigger_in_future=False allowed_run_id_pattern=^[A-Za-z0-9_.~:+-]+$
         child_process_log_directory={AIRFLOW_HOME}/logs/scheduler dag_dir_list_interval=300
-        enable_health_check=False ignore_first_depends_on_past_by_default=True job_heartbeat_sec=5
+        enable_health_check=False job_heartbeat_sec=5
         max_dagruns_per_loop_to_schedule=20 max_dagruns_to_create_per_loop=10 max_tis_per_query=16
         num_runs=-1 orphaned_tasks_check_interval=300.0 parsing_cleanup_interval=60
         schedule_after_task_execution=True scheduler_health_check_threshold=30
@@ -101,6 +102,7 @@ _AIRFLOWS = {
         triggerer_health_check_threshold=30
         """,
     "webserver": """
+        authenticate=True rbac=True show_trigger_form_if_no_params=False
         auto_refresh_interval=3 cookie_samesite=Lax cookie_secure=False dag_default_view=grid
         dag_orientation=LR default_dag_run_display_number=25 default_ui_timezone=UTC
         default_wrap=False expose_config=False expose_hostname=False expose_stacktrace=False
@@ -111,10 +113,9 @@ _AIRFLOWS = {
     "workers": "secrets_backend= secrets_backend_kwargs= state_store_backend=",
 }
 _WITH_SPACES = {
-    (
-        "logging",
-        "log_format",
-    ): "[%(asctime)s] {%(filename)s:%(lineno)d} %(levelname)s - %(message)s",
+    ("logging", "log_format"): (
+        "[%(asctime)s] {%(filename)s:%(lineno)d} %(levelname)s - %(message)s"
+    ),
     ("logging", "simple_log_format"): "%(asctime)s %(levelname)s - %(message)s",
     ("logging", "log_filename_template"): (
         "dag_id={{ ti.dag_id }}/run_id={{ ti.run_id }}/task_id={{ ti.task_id }}/"
@@ -122,18 +123,27 @@ _WITH_SPACES = {
         "attempt={{ try_number }}.log"
     ),
 }
+# The sections to which later versions moved some of a section's settings.
+_MOVED_ON = {
+    "core": ("logging", "database"),
+    "scheduler": ("metrics", "dag_processor"),
+    "webserver": ("api",),
+}
 # flowctl's settings that are left unset so that each file's Airflow version decides.
 _BY_VERSION = {
     ("scheduler", "catchup_by_default"): "catchup_by_default",
     ("scheduler", "create_cron_data_intervals"): "cron_data_intervals",
     ("scheduler", "create_delta_data_intervals"): "delta_data_intervals",
     ("scheduler", "batch_asset_events"): "batch_asset_events",
+    ("scheduler", "ignore_first_depends_on_past_by_default"): "ignore_first_depends_on_past",
 }
 
 
 def find(name: Key) -> str | None:
     """The default of a setting that flowctl lacks."""
-    value = _airflows()[name] if name in _airflows() else _providers().get(name)
+    places = [name, *((section, name[1]) for section in _MOVED_ON.get(name[0], ()))]
+    own = next((_airflows()[place] for place in places if place in _airflows()), None)
+    value = _providers().get(name) if own is None else own
     return value and value.replace("{AIRFLOW_HOME}", str(settings.current().home))
 
 

@@ -17,7 +17,16 @@ from flowctl.config import discovery, settings
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
 
-# What a plugin may hold that flowctl does not use.
+# What a plugin may hold that flowctl does not use. These decide who may act, when work runs or who
+# is told, and the others only what is shown.
+RELIED_ON = (
+    "deadline_references",
+    "fastapi_root_middlewares",
+    "listeners",
+    "priority_weight_strategies",
+    "team_name",
+    "ti_deps",
+)
 NOT_ACTED_ON = (
     "admin_views",
     "appbuilder_menu_items",
@@ -25,13 +34,14 @@ NOT_ACTED_ON = (
     "executors",
     "external_views",
     "fastapi_apps",
-    "fastapi_root_middlewares",
     "flask_blueprints",
-    "listeners",
+    "hook_lineage_readers",
     "menu_links",
-    "priority_weight_strategies",
+    "partition_mappers",
     "react_apps",
-    "ti_deps",
+    "ui_actions",
+    "ui_translations",
+    "windows",
 )
 
 # Apache's providers plug into Airflow's web server and listeners. Only Hive's has macros.

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from flowctl.authoring.definition.dag import DAG
 
 LOCAL_SETTINGS = "airflow_local_settings"
-_NOT_ACTED_ON = ("task_instance_mutation_hook", "get_airflow_context_vars")
+_NOT_ACTED_ON = (
+    "task_instance_mutation_hook",
+    "get_airflow_context_vars",
+    "get_dagbag_import_timeout",
+)
 
 
 def hookimpl(function: Any = None, **options: Any) -> Any:
@@ -36,12 +40,17 @@ class Policies:
         self._for_tasks = self._named("task_policy") or self._named("policy")  # 1.10's name
         for name in _NOT_ACTED_ON:
             for hook in self._named(name):
-                code = hook.__code__
-                scope.warn(f"{name} is never called.", Site(code.co_filename, code.co_firstlineno))
+                code = getattr(hook, "__code__", None)  # a partial has none
+                site = Site(code.co_filename, code.co_firstlineno) if code else None
+                scope.warn(f"{name} is never called.", site)
 
     def _named(self, name: str) -> list[Callable[..., Any]]:
         found = (getattr(source, name, None) for source in self._sources)
         return [policy for policy in found if callable(policy)]
+
+    def mutate_pod(self, pod: Any) -> None:
+        for hook in self._named("pod_mutation_hook"):
+            hook(pod)
 
     def apply(self, dag: DAG) -> None:
         for policy in self._for_dags:

@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 _PREFIX = "FLOWCTL__"
 _SWITCHES = {**configparser.ConfigParser.BOOLEAN_STATES, "t": True, "f": False}
+WEIGHT_RULES = ("downstream", "upstream", "absolute")
 _MOVED_SECTIONS = {"kubernetes": "kubernetes_executor"}
 
 
@@ -165,14 +166,25 @@ class Settings:
         """Raise on a value of the wrong type; return a sentence for each unknown setting."""
         self.fetch_once()
         readers = {int: self.integer, float: self.seconds, bool: self.switch, str: self.get}
-        unknown = []
-        for name, (value, source) in self.given.items():
-            if option := option_of(name):
-                if value:
-                    readers[option.kind](*name)
-            elif name[0] in OPTIONS:  # other sections belong to providers and to DAG authors
-                unknown.append(f"{source}: {_no_such(*name)}")
+        for name, (value, _) in self.given.items():
+            if value and (option := option_of(name)):
+                readers[option.kind](*name)
         self.ignore_syntax()
+        if not _is_zone(self.get("core", "default_timezone")):
+            raise self._wrong("core", "default_timezone", "a zone such as Europe/Berlin, or system")
+        rule = self.get("core", "default_task_weight_rule")
+        if rule not in WEIGHT_RULES and "." not in rule:
+            raise self._wrong("core", "default_task_weight_rule", " or ".join(WEIGHT_RULES))
+        return self.unknown()
+
+    def unknown(self) -> list[str]:
+        """Sentences that name the settings that were given and that flowctl lacks."""
+        unknown = [
+            f"{source}: {_no_such(*name)}"
+            for name, (_, source) in self.given.items()
+            # Other sections belong to providers and to DAG authors.
+            if name[0] in OPTIONS and not option_of(name)
+        ]
         if idle := self._left_as(Use.NO_EFFECT):
             unknown.append(f"flowctl has no such settings, so these change nothing in it: {idle}.")
         return unknown
@@ -261,6 +273,18 @@ def _indirect_option(name: Key) -> Key | None:
     stem, _, ending = name[1].rpartition("_")
     plain = canonical(name[0], stem)
     return plain if f"_{ending}" in indirect.ENDINGS and option_of(plain) else None
+
+
+def _is_zone(name: str) -> bool:
+    if name.lower() in ("utc", "system"):
+        return True
+    import zoneinfo
+
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        return False
+    return True
 
 
 def _no_such(section: str, key: str) -> str:

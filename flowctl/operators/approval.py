@@ -58,6 +58,7 @@ class HITLOperator(BaseOperator):
     """Asks for one of `options`, and for values of the task's own `params`."""
 
     template_fields: Sequence[str] = ("subject", "body")
+    _refused_arguments = {"assigned_users": _UNCHECKED}
 
     def __init__(
         self,

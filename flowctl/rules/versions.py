@@ -76,6 +76,7 @@ class Dialect:
     conf_overrides_params: bool = True  # unless the setting is given
     absent_conf_is_none: bool = False
     triggers_name_runs: bool = False  # TriggerDagRunOperator calls its run `trig__...`
+    xcoms_keep_types: bool = False  # it pickled them, so a dict's keys need not be text
     backfill_run_prefix: str = "backfill__"
 
 
@@ -170,6 +171,7 @@ _DIALECTS[1] = replace(
     conf_overrides_params=False,
     absent_conf_is_none=True,
     triggers_name_runs=True,
+    xcoms_keep_types=True,
     backfill_run_prefix="backfill_",
 )
 LATEST = max(_DIALECTS)
@@ -178,6 +180,7 @@ _OVERRIDES = {
     "catchup_by_default": "catchup_by_default",
     "create_cron_data_intervals": "cron_data_intervals",
     "create_delta_data_intervals": "delta_data_intervals",
+    "ignore_first_depends_on_past_by_default": "ignore_first_depends_on_past",
 }
 
 

@@ -47,6 +47,8 @@ class BaseOperator(TaskSettings, Templater):
     returns_dag_result = False
 
     _log_config_logger_name = "airflow.task.operators"
+    # Arguments with which the task fails instead of running, each with the reason.
+    _refused_arguments: Mapping[str, str] = {}
     # The ids of strings that came from XComs through an expansion: data, never templates.
     _verbatim: Container[int] = frozenset()
 
@@ -92,6 +94,13 @@ class BaseOperator(TaskSettings, Templater):
     @_Derived
     def task_display_name(self) -> str:
         return self._task_display_name or self.task_id
+
+    @_Derived
+    def priority_weight_total(self) -> int:
+        if self.weight_rule not in ("downstream", "upstream"):
+            return self.priority_weight
+        relatives = self.get_flat_relatives(upstream=self.weight_rule == "upstream")
+        return sum(task.priority_weight for task in (self, *relatives))
 
     @_Derived
     def label(self) -> str:

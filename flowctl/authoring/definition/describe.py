@@ -23,6 +23,7 @@ from flowctl.authoring.definition.task_settings import configured
 from flowctl.authoring.notset import NOTSET
 from flowctl.authoring.scope import warn
 from flowctl.config import settings
+from flowctl.config.settings import WEIGHT_RULES
 from flowctl.spec.dag import (
     AssetRef,
     DagSpec,
@@ -41,7 +42,6 @@ if TYPE_CHECKING:
     from flowctl.authoring.definition.base_operator import BaseOperator
     from flowctl.authoring.definition.dag import DAG
 
-_WEIGHT_RULES = ("downstream", "upstream", "absolute")
 _TASK_EVENTS = ("success", "failure", "retry", "skipped")
 _RUN_TYPES = (*RunType, OPERATOR_TRIGGERED, ASSET_MATERIALIZATION)
 _LEAST_WEIGHT = -(2**31)
@@ -216,10 +216,10 @@ def _retry(me: str, task: BaseOperator) -> RetryPolicy:
 
 def _weight_rule(me: str, task: BaseOperator) -> Any:
     rule = task.weight_rule
-    if rule in _WEIGHT_RULES:
-        return _WEIGHT_RULES[_WEIGHT_RULES.index(rule)]
+    if rule in WEIGHT_RULES:
+        return WEIGHT_RULES[WEIGHT_RULES.index(rule)]
     if isinstance(rule, str) and "." not in rule:
-        hint = suggestion(rule, _WEIGHT_RULES)
+        hint = suggestion(rule, WEIGHT_RULES)
         raise ValueError(f"{me}: there is no weight rule {rule!r}.{hint}")
     warn("A custom weight_rule has no effect: priority_weight is used as it is.", task.defined_at)
     return "absolute"

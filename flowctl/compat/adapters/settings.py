@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
 import logging
 from typing import Any
 
 from flowctl.authoring.configuration import conf
 from flowctl.authoring.datetimes import timezone
+from flowctl.authoring.policies import Policies
 from flowctl.config import settings
 
 AIRFLOW_HOME = str(settings.current().home)
@@ -31,8 +30,5 @@ def get_airflow_home() -> str:
 
 
 def pod_mutation_hook(pod: Any) -> None:
-    """Calls the function of this name in `airflow_local_settings.py`, if there is one."""
-    if importlib.util.find_spec("airflow_local_settings"):
-        local = importlib.import_module("airflow_local_settings")
-        if hook := getattr(local, "pod_mutation_hook", None):
-            hook(pod)
+    """Calls the cluster policies of this name."""
+    Policies().mutate_pod(pod)

@@ -15,7 +15,7 @@ from flowctl.authoring.definition.dag import DAG
 from flowctl.authoring.definition.decorators import functions
 from flowctl.authoring.definition.mapped import MappedOperator
 from flowctl.authoring.sites import Site
-from flowctl.host.files import faults
+from flowctl.host.files import unmet
 from flowctl.host.files.loading import Loaded
 from flowctl.spec.errors import suggestion
 
@@ -99,9 +99,6 @@ def _check_templates(task: BaseOperator) -> None:
 
 
 def _check_plugins(path: str) -> None:
-    for plugin in plugins.registered():
-        if unused := [name for name in plugins.NOT_ACTED_ON if getattr(plugin, name, None)]:
-            text = f"Plugin {plugin.name!r} has {', '.join(unused)}, which flowctl does not use."
-            scope.warn(text, Site(path, 1))
+    unmet.warn_of_plugins(plugins.NOT_ACTED_ON, Site(path, 1))
     for source, error in plugins.failures.items():
-        scope.warn(f"A plugin did not load: {faults.explain(error, source).error}", Site(path, 1))
+        unmet.warn_of_failure(source, error, Site(path, 1))

@@ -13,7 +13,7 @@ from flowctl.authoring.definition.dag import DAG
 from flowctl.authoring.definition.describe import describe
 from flowctl.authoring.version_signs import SignReader
 from flowctl.config import discovery
-from flowctl.host.files import loading
+from flowctl.host.files import loading, unmet
 from flowctl.rules import version_doubts, versions
 from flowctl.spec.jobs import Parsed, ParseJob
 
@@ -43,6 +43,9 @@ def parse(
             with loaded.catching(dag):
                 dag.validate()
                 parsed.dags.append(describe(dag))
+        if defined:
+            with loaded.catching():
+                unmet.warn(str(path), defined)
         if job.check:
             from flowctl.host.files import checks, needs
 
