@@ -69,7 +69,15 @@ def loaded_dialect() -> Dialect | None:
 
 def use_dialect(dialect: Dialect | None) -> None:
     global _dialect
-    _dialect = dialect
+    before, _dialect = _dialect, dialect
+    if _pendulum_of(dialect) != _pendulum_of(before):
+        from flowctl.authoring.datetimes import old_pendulum
+
+        old_pendulum.write_dates_as(_pendulum_of(dialect))
+
+
+def _pendulum_of(dialect: Dialect | None) -> int:
+    return dialect.pendulum if dialect else 3
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The context's dates as pendulum 1 (Airflow 1.10) and 2 (before Airflow 2.8.1) made them.
 
-They are subclasses of today's, whose arithmetic keeps the class.
+They are subclasses of today's, whose arithmetic keeps the class. A date that the file makes itself
+is of today's class, which `write_dates_as` makes print and format as it did.
 """
 
 from __future__ import annotations
@@ -282,3 +283,20 @@ class Pendulum(_Pendulum1, pendulum.DateTime):
 def as_in(release: int, moment: dt.datetime) -> Any:
     """`moment` as that release of pendulum would have it."""
     return _as(Pendulum if release == 1 else DateTime2, moment)
+
+
+_TODAYS_STR, _TODAYS_FORMAT = pendulum.DateTime.__str__, pendulum.Date.format
+
+
+def _format_as_1(self: Any, fmt: str, locale: str | None = None, **options: Any) -> str:
+    """Pendulum's own methods go on passing today's tokens, which have no `%`."""
+    if "%" not in fmt and not options:
+        return _TODAYS_FORMAT(self, fmt, locale)
+    return _Pendulum1.format(self, fmt, locale, **options)
+
+
+def write_dates_as(release: int) -> None:
+    """Make all of this process's pendulum dates turn into text as that release's did."""
+    to_text: Any = _Pendulum2.__str__ if release < 3 else _TODAYS_STR
+    to_format: Any = _format_as_1 if release == 1 else _TODAYS_FORMAT
+    pendulum.DateTime.__str__, pendulum.Date.format = to_text, to_format  # type: ignore[method-assign]

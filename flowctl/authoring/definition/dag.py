@@ -22,6 +22,7 @@ from flowctl.authoring.logging_mixin import LoggingMixin
 from flowctl.authoring.notset import NOTSET
 from flowctl.authoring.runtime import templates
 from flowctl.config import settings
+from flowctl.rules import cron
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -173,6 +174,12 @@ class DAG(TaskGraphMixin, RunHistoryMixin, TrialMixin, LoggingMixin):
         self._schedule, self._calendar = schedule, self.timetable
 
     schedule_interval = schedule
+
+    @property
+    def normalized_schedule_interval(self) -> Any:
+        if not isinstance(self.schedule, str):
+            return self.schedule
+        return None if self.schedule == "@once" else cron.PRESETS.get(self.schedule, self.schedule)
 
     @property
     def catchup(self) -> bool:

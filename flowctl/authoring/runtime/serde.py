@@ -35,9 +35,12 @@ _MOVED = {
 }
 
 
-def dumps(value: object, *, exact: bool = True) -> str:
-    """Unless `exact`, plain lists and dicts follow JSON's rules: a tuple in one is a list."""
-    return json.dumps(_Encoder(exact).encode(value, 0))
+def dumps(value: object, *, exact: bool = True, keeps_types: bool = False) -> str:
+    """Unless `exact`, plain lists and dicts follow JSON's rules: a tuple in one is a list.
+
+    With `keeps_types`, a dict's keys do not become text, nor a plain date pendulum's.
+    """
+    return json.dumps(_Encoder(exact, keeps_types).encode(value, 0))
 
 
 def loads(text: str) -> Any:
@@ -53,8 +56,12 @@ def _path_of(cls: type) -> str:
 
 
 class _Encoder:
-    def __init__(self, exact: bool) -> None:
-        self.exact = exact
+    def __init__(self, exact: bool, keeps_types: bool) -> None:
+        self.exact, self.keeps_types = exact, keeps_types
+
+    @property
+    def _exactly(self) -> _Encoder:
+        return self if self.exact else _Encoder(True, self.keeps_types)
 
     def encode(self, value: Any, depth: int) -> object:
         cls = type(value)
@@ -71,13 +78,15 @@ class _Encoder:
         if isinstance(value, str | int | float):  # and enums of these, which JSON writes by value
             return value
         if (fields := _fields_of(value)) is not None:
-            data = _EXACT.encode(fields, depth + 1)
+            data = self._exactly.encode(fields, depth + 1)
             return _tagged("object", [_path_of(cls), getattr(cls, "__version__", 0), data])
         if isinstance(value, tuple) and (self.exact or not depth):
-            return _tagged("tuple", _EXACT._items(value, depth))
+            return _tagged("tuple", self._exactly._items(value, depth))
         if isinstance(value, set | frozenset):
             name = "set" if isinstance(value, set) else "frozenset"
-            return _tagged(name, _EXACT._items(value, depth))
+            return _tagged(name, self._exactly._items(value, depth))
+        if self.keeps_types and cls is datetime and value.tzinfo:
+            return _tagged("plain_datetime", [value.isoformat(), zones.iana_name(value.tzinfo)])
         if scalar := _scalar(value):
             return scalar
         if isinstance(value, Mapping):
@@ -90,6 +99,8 @@ class _Encoder:
         return [item if type(item) in _PLAIN else self.encode(item, depth + 1) for item in values]
 
     def _mapping(self, value: Mapping[Any, Any], depth: int) -> object:
+        if self.keeps_types and not all(isinstance(key, str) for key in value):
+            return _tagged("dict", [self._items(pair, depth) for pair in value.items()])
         encoded = {
             key if type(key) is str else self._key_text(key): self.encode(item, depth + 1)
             for key, item in value.items()
@@ -118,9 +129,6 @@ class _Encoder:
             f"a value of type {cls.__module__}.{cls.__qualname__} cannot be stored. Use JSON's "
             "types, dates, a dataclass, or a class with serialize() and deserialize()"
         )
-
-
-_EXACT = _Encoder(exact=True)
 
 
 def _scalar(value: object) -> dict[str, object] | None:
@@ -225,6 +233,11 @@ def _datetime(data: list[Any]) -> datetime:
     return aware.in_timezone(zone) if zone else aware
 
 
+def _plain_datetime(data: list[Any]) -> datetime:
+    moment = _datetime(data)
+    return datetime.combine(moment.date(), moment.timetz())
+
+
 def _dataframe(data: str) -> object:
     return import_module("pandas").read_parquet(io.BytesIO(base64.b64decode(data)))
 
@@ -239,6 +252,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "frozenset": frozenset,
     "object": _instance,
     "path": Path,
+    "plain_datetime": _plain_datetime,
     "set": set,
     "time": time.fromisoformat,
     "timedelta": lambda parts: timedelta(*parts),

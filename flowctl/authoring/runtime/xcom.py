@@ -31,7 +31,9 @@ def encode(key: str, value: Any, dialect: Dialect) -> records.XCom:
     if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY_LENGTH:
         raise ValueError(f"An XCom key is text of 1 to {MAX_KEY_LENGTH} characters: {key!r:.60}")
     try:
-        text = serde.dumps(value, exact=dialect.nested_tuples_survive)
+        text = serde.dumps(
+            value, exact=dialect.nested_tuples_survive, keeps_types=dialect.xcoms_keep_types
+        )
     except SerializationError as error:
         raise SerializationError(f"XCom {key!r}: {error}.") from None
     if len(text) > (limit := settings.current().integer("core", "max_xcom_mb")) * _MB:
