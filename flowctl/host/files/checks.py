@@ -8,14 +8,13 @@ from typing import Any
 
 import jinja2
 
-from flowctl.authoring import plugins, scope
+from flowctl.authoring import plugins, scope, unmet
 from flowctl.authoring.definition import defaults, validation
 from flowctl.authoring.definition.base_operator import BaseOperator
 from flowctl.authoring.definition.dag import DAG
 from flowctl.authoring.definition.decorators import functions
 from flowctl.authoring.definition.mapped import MappedOperator
 from flowctl.authoring.sites import Site
-from flowctl.host.files import unmet
 from flowctl.host.files.loading import Loaded
 from flowctl.spec.errors import suggestion
 
@@ -38,7 +37,7 @@ def look_over(loaded: Loaded, reading: scope.Reading) -> None:
     if loaded.error is None and not loaded.dags:
         for site in reading.uncalled.values():
             scope.warn("This @dag function is never called, so it makes no DAG.", site)
-    _check_plugins(reading.path)
+    unmet.warn_of_plugins(plugins.NOT_ACTED_ON, Site(reading.path, 1))
 
 
 def _check_task_arguments(dag: DAG) -> None:
@@ -96,9 +95,3 @@ def _check_templates(task: BaseOperator) -> None:
             )
         except (jinja2.TemplateSyntaxError, UnicodeError) as error:
             scope.warn(f"{me} is not a valid template: {error}", task.defined_at)
-
-
-def _check_plugins(path: str) -> None:
-    unmet.warn_of_plugins(plugins.NOT_ACTED_ON, Site(path, 1))
-    for source, error in plugins.failures.items():
-        unmet.warn_of_failure(source, error, Site(path, 1))

@@ -8,12 +8,13 @@ from datetime import timedelta
 
 from dateutil.relativedelta import relativedelta
 
-from flowctl.authoring import file_version, scope
+from flowctl.authoring import file_version, plugins, scope, unmet
 from flowctl.authoring.definition.dag import DAG
 from flowctl.authoring.definition.describe import describe
+from flowctl.authoring.sites import Site, shown_path
 from flowctl.authoring.version_signs import SignReader
 from flowctl.config import discovery
-from flowctl.host.files import loading, unmet
+from flowctl.host.files import faults, loading
 from flowctl.rules import version_doubts, versions
 from flowctl.spec.jobs import Parsed, ParseJob
 
@@ -43,9 +44,10 @@ def parse(
             with loaded.catching(dag):
                 dag.validate()
                 parsed.dags.append(describe(dag))
-        if defined:
+        if defined or job.check:
             with loaded.catching():
                 unmet.warn(str(path), defined)
+                _warn_of_failed_plugins(Site(str(path), 1), job.check)
         if job.check:
             from flowctl.host.files import checks, needs
 
@@ -63,6 +65,13 @@ def parse(
         else:
             parsed.version_doubt = version_doubts.doubt(choice, parsed.source, _at_stake(defined))
     return parsed
+
+
+def _warn_of_failed_plugins(site: Site, of_all: bool) -> None:
+    for source, error in plugins.failures.items():
+        if of_all or unmet.may_be_relied_on(source, error):
+            cause = faults.explain(error, source).error
+            scope.warn(f"The plugin {shown_path(source)} did not load: {cause}", site)
 
 
 def _at_stake(dags: list[DAG]) -> list[str]:

@@ -1,0 +1,76 @@
+"""Warns of what decides who may act, when work runs or who is told, and that flowctl does not do.
+
+These warnings are not for `check` alone: they also go on the DAG's page and in the service log.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from flowctl.authoring import airflow_defaults, plugins, scope
+from flowctl.authoring.configuration import conf
+from flowctl.authoring.definition.dag import DAG
+from flowctl.authoring.definition.mapped import MappedOperator
+from flowctl.authoring.sites import Site
+
+# Airflow's settings that flowctl lacks, with what happens in spite of each.
+_SETTINGS = {
+    ("core", "check_slas"): "missed SLAs are reported. Remove the tasks' `sla`",
+    ("core", "might_contain_dag_callable"): "use .airflowignore to leave files out",
+    ("core", "multi_team"): "there are no teams, so nothing keeps DAGs apart",
+    ("core", "xcom_backend"): "XComs are stored in the database",
+    ("scheduler", "allowed_run_id_pattern"): "run ids are not held to it",
+    ("scheduler", "allow_trigger_in_future"): "a run waits until it is due",
+    ("scheduler", "use_job_schedule"): "DAGs run on their schedules. Pause them instead",
+    ("workers", "secrets_backend"): "tasks ask only [secrets] backend",
+}
+_SAME = {"t": "true", "1": "true", "f": "false", "0": "false"}
+
+
+def warn(path: str, dags: Iterable[DAG]) -> None:
+    top = Site(path, 1)
+    _of_settings(top)
+    warn_of_plugins(plugins.RELIED_ON, top)
+    for dag in dags:
+        _of_mapped_tasks(dag)
+
+
+def _of_settings(site: Site) -> None:
+    for (section, key), instead in _SETTINGS.items():
+        value = conf.get(section, key, fallback="").lower()
+        usual = airflow_defaults.find((section, key)) or ""
+        if value and _SAME.get(value, value) != usual.lower():
+            scope.warn(f"The setting [{section}] {key} has no effect: {instead}.", site)
+
+
+def warn_of_plugins(attributes: Iterable[str], site: Site) -> None:
+    for plugin in plugins.registered():
+        if unused := [name for name in attributes if getattr(plugin, name, None)]:
+            text = f"Plugin {plugin.name!r} has {', '.join(unused)}, which flowctl does not use."
+            scope.warn(text, site)
+
+
+def may_be_relied_on(source: str, error: Exception) -> bool:
+    """Whether a plugin that failed to load seems to do more than add pages."""
+    text = Path(source).read_text(errors="replace") if os.access(source, os.R_OK) else str(error)
+    return re.search("|".join(plugins.RELIED_ON), text) is not None
+
+
+def _of_mapped_tasks(dag: DAG) -> None:
+    """An operator warns as it is made, and a mapped one is not made until it runs."""
+    for task in dag.tasks:
+        if isinstance(task, MappedOperator):
+            for name, why in task.operator_class._refused_arguments.items():
+                if _is_given(task, name):
+                    scope.warn(f"task {task.task_id!r} will fail: {why}", task.defined_at)
+
+
+def _is_given(task: MappedOperator, name: str) -> bool:
+    """As far as is known before a run."""
+    expanded = task.expand_input.value
+    places = [task.partial_kwargs, task.partial_kwargs["default_args"]]
+    places += expanded if isinstance(expanded, list) else [expanded]
+    return any(isinstance(place, Mapping) and place.get(name) for place in places)
