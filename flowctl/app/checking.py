@@ -35,8 +35,10 @@ class Report:
 
 
 def check(paths: Sequence[str], note: Callable[[str], None]) -> list[Report]:
-    """With no paths, the dags folder. `note` is told what could not be looked up."""
+    """With no paths, the dags folder. `note` is told of what concerns no one file."""
     config = settings.current()
+    for sentence in config.unknown():
+        note(sentence)
     with ExitStack() as stack:
         stack.enter_context(config.overriding(config.airflows_folders()))
         given = paths or [str(folder) for folder in discovery.folders()]
