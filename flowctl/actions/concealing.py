@@ -4,29 +4,37 @@ from __future__ import annotations
 
 import functools
 import json
+from typing import TYPE_CHECKING
 
-from flowctl.models.database import Conn
+from flowctl.models.queries.reader import Reader
 from flowctl.models.secrets import key_check, known
 from flowctl.rules import masking
+
+if TYPE_CHECKING:
+    from flowctl.models.queries.assets import EventRecord
+    from flowctl.models.queries.runs import RunRecord
+    from flowctl.models.queries.xcoms import XComWithValue
 
 
 class Concealer:
     """Knows every secret, present and kept. It reads them when first needed: make one per reply."""
 
-    def __init__(self, conn: Conn) -> None:
-        self._conn = conn
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
 
     @functools.cached_property
     def _known(self) -> masking.Masker:
-        return known.masker(self._conn)
+        with self._reader.unscoped() as conn:
+            return known.masker(conn)
 
     @functools.cached_property
     def _lacks_key(self) -> bool:
         """Then any text may be a stored secret."""
-        try:
-            key_check.verify(self._conn)
-        except key_check.WrongKey:
-            return key_check.protects_anything(self._conn)
+        with self._reader.unscoped() as conn:
+            try:
+                key_check.verify(conn)
+            except key_check.WrongKey:
+                return key_check.protects_anything(conn)
         return False
 
     def json(
@@ -43,6 +51,15 @@ class Concealer:
         masker = masking.Masker(self._known)
         masker.add([*masking.secrets_in([text, conf]), *masking.secrets_at(text, spans)])
         return masker.json(text, hidden=self._lacks_key)
+
+    def conf(self, run: RunRecord) -> str:
+        return self.json(run.conf, spans=run.secret_spans)
+
+    def extra(self, event: EventRecord) -> str:
+        return self.json(event.extra, spans=event.secret_spans)
+
+    def xcom(self, xcom: XComWithValue) -> str:
+        return self.json(xcom.value, xcom.key, xcom.conf, xcom.secret_spans)
 
     def spans(self, text: str, also: list[str]) -> str | None:
         """The `secret_spans` for an XCom's new value."""

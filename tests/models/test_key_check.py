@@ -16,6 +16,7 @@ from flowctl.spec.jobs import Resume
 from flowctl.www.app import create_app
 from tests.cli.support import Stored, day
 from tests.cli.support import run_command as flowctl
+from tests.support.reading import unlimited
 from tests.support.site import environment
 from tests.www.visiting import add_users, visitor
 
@@ -37,7 +38,7 @@ def execute(db, *statements):
 
 def shown(db, value):
     with db.read() as conn:
-        return json.loads(Concealer(conn).json(json.dumps(value)))
+        return json.loads(Concealer(unlimited(conn)).json(json.dumps(value)))
 
 
 @pytest.mark.parametrize("has_check", [True, False])
