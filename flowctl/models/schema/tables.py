@@ -261,7 +261,6 @@ outbox = numbered(
     sa.Column("error", Prose),  # of the latest failure
     sa.Index(None, "run_pk", "consumer", "keeps_place", "id"),
 )
-callback = outbox
 
 # A task's request that started or changed a run, so that a repeat of it does nothing.
 receipt = table(
