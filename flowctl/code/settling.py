@@ -13,6 +13,7 @@ from asyncio import sleep
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from flowctl.code.parser import Read
+from flowctl.config import settings
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.footprint import Footprint, stamp
 from flowctl.spec.jobs import Parsed
@@ -56,8 +57,13 @@ def patience(stored: Sequence[DagSpec], parsed: Parsed) -> float:
 
 
 def still_for(paths: Iterable[str]) -> float:
-    """Seconds since any of them changed. For one that is missing, its folder tells."""
-    stamps = (stamp(path) or stamp(os.path.dirname(path)) for path in paths)
+    """Seconds since any of them changed."""
+    inside = os.path.join(settings.current().dags_folder, "")
+    # A missing file's folder shows when it went. Those above the dags folder are never still.
+    stamps = (
+        stamp(path) or (stamp(os.path.dirname(path)) if path.startswith(inside) else None)
+        for path in paths
+    )
     changed = max((each[0] / 1e9 for each in stamps if each), default=-math.inf)
     return max(0, time.time() - changed)
 

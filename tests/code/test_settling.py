@@ -1,6 +1,7 @@
 """When a reading of a DAG file is taken for the truth. Waiting only moves a clock of the test's."""
 
 import asyncio
+import math
 import time
 from types import SimpleNamespace
 
@@ -96,3 +97,8 @@ def test_an_input_that_is_never_still_does_not_hold_back_a_steady_result(settle)
 
 def test_a_result_that_is_never_steady_is_taken_in_the_end(settle):
     assert settle(lambda t: dag([str(t)]), lambda t: t)[1] == LONGEST_WAIT
+
+
+def test_a_missing_file_counts_as_just_changed_only_in_the_dags_folder(home):
+    assert settling.still_for([str(home / "dags" / "tables.yaml")]) < math.inf
+    assert settling.still_for([str(home / ".airflow-version")]) == math.inf
