@@ -24,7 +24,6 @@ from flowctl.authoring.runtime import context_values, inputs, serde
 from flowctl.authoring.runtime.context import running
 from flowctl.authoring.scope import dialect_for
 from flowctl.authoring.secrets import hiding
-from flowctl.host.task_logging import set_up_logging
 from flowctl.host.tasks import callbacks, failures, outputs
 from flowctl.host.tasks.execution import Execution
 from flowctl.host.tasks.interrupts import Interrupts
@@ -35,8 +34,6 @@ from flowctl.spec.states import TaskState
 
 if TYPE_CHECKING:
     from flowctl.authoring.definition.dag import DAG
-
-__all__ = ["render", "run", "set_up_logging"]
 
 Send = Callable[[Started | Retrying | Result], None]
 

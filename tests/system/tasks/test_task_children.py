@@ -89,7 +89,18 @@ CHILDREN = """
             Variable.set("after_trial", "stored")
             return run.get_task_instance("reads").xcom_pull("reads")
 
-        scrubbed(), sees(), tests_a_dag()
+        @task
+        def copied():
+            stale = os.environ["FLOWCTL_CHANNEL"].partition(".")[0] + ".0"
+            env = {**os.environ, "FLOWCTL_CHANNEL": stale}
+            return subprocess.check_output([sys.executable, "-c", READ], env=env, text=True)
+
+        @task.external_python(python=sys.executable, expect_airflow=False)
+        def unexpected():
+            from airflow.sdk import Variable
+            return Variable.get("size", default="default")
+
+        scrubbed(), sees(), tests_a_dag(), copied(), unexpected()
         commands = {
             "variables": "flowctl variables set new 7 && flowctl variables set gone 8 && "
             "flowctl variables delete gone && echo $(flowctl variables get new) "
@@ -176,3 +187,11 @@ def test_other_commands_are_refused_and_make_nothing(live):
 def test_a_dag_tested_in_a_task_reads_stored_values(live):
     assert live.xcom("children", "tests_a_dag") == "42", live.log("children", "tests_a_dag")
     assert stored(live, "after_trial") == "stored"
+
+
+def test_a_child_with_a_stale_environment_finds_its_task(live):
+    assert live.xcom("children", "copied") == "from the backend 42\n"
+
+
+def test_airflows_names_come_with_flowctl_even_if_they_are_not_expected(live):
+    assert live.xcom("children", "unexpected") == "42"

@@ -51,7 +51,45 @@ STREAMS = """
             logging.warning("still logged")
             raise ValueError("still traced")
 
-        captured(), non_blocking(), ticking(), plain(), replaced()
+        @task
+        def own_stream():
+            global kept
+            kept = open(1, "w", closefd=False)
+            kept.write("never flushed")
+
+        captured(), non_blocking(), ticking(), plain(), replaced(), own_stream()
+"""
+
+UNTIDY = """
+    import io, signal, sys
+    from airflow.sdk import DAG, task
+
+    with DAG("untidy"):
+        @task
+        def ticks():
+            signal.signal(signal.SIGALRM, lambda *_: None)
+            signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+
+        @task
+        def rewraps():
+            sys.stdout = io.TextIOWrapper(sys.stdout.buffer)
+            print("said by rewraps")
+
+        @task
+        def detaches():
+            sys.stdout = io.TextIOWrapper(sys.stdout.detach())
+            print("said by detaches")
+
+        @task
+        def closes():
+            print("said by closes")
+            sys.stdout.close()
+
+        @task
+        def last():
+            print("timer", signal.getitimer(signal.ITIMER_REAL))
+
+        ticks() >> rewraps() >> detaches() >> closes() >> last()
 """
 
 EXITS = """
@@ -224,3 +262,15 @@ def test_a_trial_runs_workers_and_handlers_too(live):
     said = live.cli("tasks", "test", "exits", "workers", "--map-index", 0).stdout
     assert said.index("a worker's record") < said.index("top-level handler")
     assert "ended as success" in said
+
+
+def test_a_stream_of_the_tasks_own_is_flushed(live):
+    assert "never flushed" in live.log("streams", "own_stream")
+
+
+def test_a_trials_task_leaves_no_timer_or_stream_to_the_next(tmp_path):
+    with Site(tmp_path) as site:
+        site.write_dag("untidy", UNTIDY)
+        said = site.cli("dags", "test", "untidy").stdout
+    assert "timer (0.0, 0.0)" in said
+    assert [said.count(f"said by {name}") for name in ("rewraps", "detaches", "closes")] == [1] * 3
