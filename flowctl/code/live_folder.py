@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from flowctl.config import discovery, settings
@@ -34,10 +35,20 @@ class LiveFolder(NamedTuple):
 def look(db: Database) -> LiveFolder:
     with db.read() as conn:
         lease = services.lease(conn)
-        alive = presence.is_alive(lease.holder) if lease.holder else False
-        leads = not lease.expired if alive is None else bool(alive and lease.expires)
+        leads = _leads(lease)
         place = f"{lease.dags_folder} on {lease.hostname}"
         return LiveFolder(leads, _is_ours(conn, lease, leads), _has_files(conn), place)
+
+
+def _leads(lease: Row) -> bool:
+    alive = presence.is_alive(lease.holder) if lease.holder else False
+    return not lease.expired if alive is None else bool(alive and lease.expires)
+
+
+def with_old_defaults(conn: Conn, files: Iterable[KnownFile]) -> list[str]:
+    """Those to read again with this command's settings. A leading scheduler's own prevail."""
+    paths = [file.path for file in files if file.has_other_defaults]
+    return [] if paths and _leads(services.lease(conn)) else paths
 
 
 def _is_ours(conn: Conn, lease: Row, leads: bool) -> bool:

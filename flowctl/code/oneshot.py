@@ -12,7 +12,7 @@ from typing import Any
 
 from flowctl.code.file_reader import FileReader
 from flowctl.code.folder import Folder, with_changed_variables
-from flowctl.code.live_folder import was_read_here
+from flowctl.code.live_folder import was_read_here, with_old_defaults
 from flowctl.code.no_database import NoDatabase
 from flowctl.code.parser import Parser, Read
 from flowctl.code.watcher import store
@@ -80,6 +80,7 @@ def _has_changed(conn: Conn, file: KnownFile) -> bool:
         not was_read_here(file)
         or file.footprint.files_changed()
         or file.footprint.expired(now())
+        or bool(with_old_defaults(conn, [file]))
         or bool(with_changed_variables(conn, {file.path: file}))
     )
 
@@ -87,7 +88,7 @@ def _has_changed(conn: Conn, file: KnownFile) -> bool:
 def _changes(conn: Conn, known: dict[str, KnownFile]) -> tuple[list[str], set[str]]:
     """The files to read, and those that are gone."""
     changed, gone = Folder().scan(known, now())
-    changed += with_changed_variables(conn, known)
+    changed += with_changed_variables(conn, known) + with_old_defaults(conn, known.values())
     changed += [path for path, file in known.items() if not was_read_here(file)]
     return [path for path in changed if path not in gone], gone
 

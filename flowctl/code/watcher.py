@@ -95,6 +95,7 @@ class Watcher:
             changed, gone = self._folder.scan(known, now())
             self._remarks.log_new({*known, *changed} - gone)
             changed += with_changed_variables(conn, known)
+            changed += [path for path, file in known.items() if file.has_other_defaults]
             if dag_files.count(conn) < len(known):  # a row was deleted to have its file read
                 changed += known.keys() - dag_files.known(conn).keys()
             return [path for path in changed if path not in gone], set(filter(_has_left, gone))

@@ -117,7 +117,7 @@ class _Leadership:
         changed = []
         for path, file in known.items():
             self._lease.keep()  # on a network disk, this loop can be long
-            if file.footprint.files_changed():
+            if file.has_other_defaults or file.footprint.files_changed():
                 changed.append(path)
         return changed
 

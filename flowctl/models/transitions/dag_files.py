@@ -5,14 +5,14 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from flowctl.config import settings
+from flowctl.config import dag_defaults, settings
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Row
 from flowctl.models.schema.tables import dag, dag_file, dag_source, dag_tag, dag_version
@@ -24,8 +24,6 @@ from flowctl.spec.dag import MAX_ID_LENGTH, DagSpec, Schedule
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import Parsed
 
-_LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
-_LONGEST_VERSION = 16
 _STATEMENT = audit.Actor("a statement", "file")
 _COUNT = sa.select(sa.func.count()).select_from(dag_file)
 
@@ -34,6 +32,7 @@ class KnownFile(msgspec.Struct):
     path: str
     failed: bool
     footprint: Footprint
+    has_other_defaults: bool = False  # it was read with settings that are not this process's
 
 
 def _json(value: object) -> str:
@@ -45,19 +44,14 @@ def _digest(text: str) -> str:
 
 
 def known(conn: Conn, only: str | None = None) -> dict[str, KnownFile]:
-    query = sa.select(*dag_file.c["path", "configured_version", "error", "footprint"])
+    query = sa.select(*dag_file.c["path", "error", "footprint"])
     rows = conn.execute(query if only is None else query.where(dag_file.c.path == only))
-    found, configured = {}, _configured_version()
+    found, ours = {}, dag_defaults.digest()
     for row in rows:
         footprint = msgspec.json.decode(row.footprint, type=Footprint)
-        if row.configured_version != configured:
-            footprint.expires = _LONG_AGO
-        found[row.path] = KnownFile(row.path, bool(row.error), footprint)
+        differ = footprint.settings != ours
+        found[row.path] = KnownFile(row.path, bool(row.error), footprint, differ)
     return found
-
-
-def _configured_version() -> str:
-    return settings.current().get("core", "airflow_version")[:_LONGEST_VERSION]
 
 
 def replaced_by(conn: Conn, path: str, parsed: Parsed) -> list[DagSpec]:
@@ -106,12 +100,11 @@ def store(conn: Conn, path: str, parsed: Parsed, footprint: Footprint, seconds: 
         choice = settled
     version_choices.store(conn, list(kept), choice)
     values = {
-        "configured_version": _configured_version(),
         "version_reason": ". ".join(filter(None, [parsed.version_reason, parsed.version_doubt])),
         "error": "\n".join(errors) or None,
         "traceback": parsed.traceback,
         "warnings": json.dumps(parsed.warnings),
-        "footprint": _json(footprint),
+        "footprint": _json(replace(footprint, settings=dag_defaults.digest())),
         "parsed_at": now(),
         "parse_seconds": seconds,
     }
