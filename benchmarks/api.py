@@ -19,7 +19,8 @@ import requests
 import sqlalchemy as sa
 
 from benchmarks import history
-from flowctl.actions import Actor, credentials, users, variables
+from flowctl.actions import Actor, credentials, users
+from flowctl.actions.resources import variables
 from flowctl.models.database import Database
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RUNS

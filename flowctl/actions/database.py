@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
-
 from flowctl.models.database import Database, configured
 from flowctl.models.schema import migration
 from flowctl.models.schema.migration import open_database, revision
 
-__all__ = ["configured", "is_current", "migrate", "open_database", "revision", "scratch_copy"]
+__all__ = ["configured", "is_current", "migrate", "open_database", "revision"]
 
 
 def is_current(db: Database) -> bool:
@@ -18,10 +16,3 @@ def is_current(db: Database) -> bool:
 def migrate(db: Database) -> None:
     if not is_current(db):
         migration.migrate(db)
-
-
-def scratch_copy(db: Database) -> AbstractContextManager[Database]:
-    """The DAGs and what their files may ask for, with no history, to read files into."""
-    from flowctl.models import scratch
-
-    return scratch.copy_of(db)

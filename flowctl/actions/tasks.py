@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from flowctl.actions.selection import Selected, Selection, Selector
+from flowctl.logs.stored import StoredLog
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Database
 from flowctl.models.queries import runs
@@ -167,3 +168,8 @@ def set_note(
         audit.record(conn, actor, "note_task", dag_id, run_id, task_id)
 
     db.transact(work)
+
+
+def open_log(db: Database, task: TaskRecord, try_number: int) -> StoredLog:
+    """The log of one try, as it is now."""
+    return StoredLog(db, task.info, try_number)

@@ -6,15 +6,16 @@ import getpass
 import os
 import re
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 from click.shell_completion import CompletionItem
 
-from flowctl.actions import Actor, Database, wording
-from flowctl.actions.database import open_database, scratch_copy
-from flowctl.cli import dag_lookup, dates
+from flowctl.actions import Actor, Database, dag_lookup, wording
+from flowctl.actions.database import open_database
+from flowctl.cli import dates
 from flowctl.cli import output as out
 from flowctl.config import discovery, settings
 from flowctl.models.queries import dags, runs
@@ -24,11 +25,10 @@ from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RUNS, RunRecord
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.errors import FlowctlError, Invalid, NotFound, suggestion
-from flowctl.spec.jobs import Parsed
 from flowctl.spec.scope import ALL_DAGS
 
 if TYPE_CHECKING:
-    from flowctl.code.live_folder import LiveFolder
+    from flowctl.actions.dag_folder import DagFolder
 
 
 def database() -> Database:
@@ -59,10 +59,19 @@ def from_environment(kind: str, name: str) -> str | None:
     return next((os.environ[each] for each in names if each in os.environ), None)
 
 
-def live_folder() -> LiveFolder:
-    from flowctl.code.live_folder import look
+def folder() -> DagFolder:
+    from flowctl.actions.dag_folder import DagFolder
 
-    return look(database())
+    root = click.get_current_context().find_root()
+    if "folder" not in root.meta:
+        root.meta["folder"] = root.with_resource(closing(DagFolder(database(), _note_once)))
+    found: DagFolder = root.meta["folder"]
+    return found
+
+
+def definitions(dag_id: str | None = None) -> Reader:
+    """For a command that only looks at the DAGs, as their files are now."""
+    return reader(folder().definitions(dag_id))
 
 
 def _note_once(text: str) -> None:
@@ -72,75 +81,24 @@ def _note_once(text: str) -> None:
         out.note(text)
 
 
-def refresh(dag_id: str | None = None, *, switching: bool = False) -> None:
-    """For a command that acts: store the DAG files that changed, so that it needs no scheduler.
-
-    A shell with another dags folder stores nothing, and acts on the DAGs as they are stored.
-    """
-    from flowctl.code import oneshot
-
-    live = live_folder()
-    if live.may_store(switching or bool(dag_id and not dags.find(reader(), dag_id))):
-        oneshot.refresh(database(), dag_id, retire=not live.scheduler_leads)
-    else:
-        _note_once(f"{live.why_not()} The DAGs are taken as they are stored.")
-
-
-def definitions(dag_id: str | None = None) -> Database:
-    """For a command that only looks: a database whose DAGs are as their files are now.
-
-    Where a scheduler keeps the real one, files that differ from it are read into a copy.
-    """
-    from flowctl.code import oneshot
-
-    db, live = database(), live_folder()
-    if live.may_store() and not live.scheduler_leads:
-        oneshot.refresh(db, dag_id)
-        return db
-    if not (live.is_ours and live.has_files):
-        _note_once(live.why_not())
-    if not (live.has_files and oneshot.is_behind(db, dag_id)):
-        return db
-    oneshot.refresh(copy := _scratch_copy(), dag_id, settle=False)
-    read = reader(copy)
-    if dag_id and not (
-        live.is_ours or dag_lookup.is_defined(read, dag_id) or dag_lookup.fault_of(read, dag_id)
-    ):
-        return db  # only the scheduler's folder may have it
-    return copy
-
-
-def _scratch_copy() -> Database:
-
-    return click.get_current_context().find_root().with_resource(scratch_copy(database()))
-
-
-def read_elsewhere(subdir: Path) -> dict[Path, Parsed]:
-    """Read files that are not the installation's, storing nothing."""
-    from flowctl.code import oneshot
-
-    paths = discovery.dag_files(subdir) if subdir.is_dir() else [subdir]
-    return oneshot.parse_files(paths, db=_scratch_copy())
-
-
 def dag(dag_id: str, *, fresh: bool = True) -> DagRecord:
     """For a command that acts. One that only reads history needs no `fresh` reading of the file."""
     if not fresh:
-        return dags.find(reader(), dag_id) or dag_lookup.get(reader(definitions(dag_id)), dag_id)
-    refresh(dag_id)
+        return dags.find(reader(), dag_id) or dag_lookup.get(definitions(dag_id), dag_id)
+    folder().refresh(dag_id)
     return dag_lookup.get(reader(), dag_id)
 
 
 def locate(dag_id: str, subdir: Path | None = None) -> tuple[str | None, DagSpec]:
     """What the DAG's file defines now, and that file unless the database has it as it is."""
     if subdir and not inside_dags_folder(subdir):
-        read = read_elsewhere(subdir)
+        read = folder().read_elsewhere(subdir)
         found = {each.dag_id: (str(path), each) for path in read for each in read[path].dags}
         if dag_id not in found:
             errors = "".join(f"\n{parsed.error}" for parsed in read.values() if parsed.error)
             raise NotFound(f"{subdir} has no DAG {dag_id!r}.{suggestion(dag_id, found)}{errors}")
         return found[dag_id]
-    current = reader(db := definitions(dag_id))
+    current = reader(db := folder().definitions(dag_id))
     if not dag_lookup.is_defined(current, dag_id) and (
         fault := dag_lookup.fault_of(current, dag_id)
     ):
@@ -157,7 +115,7 @@ def spec(dag_id: str, subdir: Path | None = None) -> DagSpec:
 
 
 def dag_ids(text: str, is_regex: bool, *, switching: bool = False) -> list[str]:
-    refresh(None if is_regex else text, switching=switching)
+    folder().refresh(None if is_regex else text, switching=switching)
     if not is_regex:
         return [dag_lookup.get(reader(), text).dag_id]
     return matching(text, dags.ids(reader()), "DAG")
@@ -220,8 +178,8 @@ def _complete_dag_id(ctx: click.Context, _: click.Parameter, typed: str) -> list
 
 
 def inside_dags_folder(path: Path | None) -> bool:
-    folder = settings.current().dags_folder.resolve()
-    return path is None or path.resolve().is_relative_to(folder)
+    root = settings.current().dags_folder.resolve()
+    return path is None or path.resolve().is_relative_to(root)
 
 
 def _subdir(ctx: click.Context, param: click.Parameter, text: str | None) -> Path | None:

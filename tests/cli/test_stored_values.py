@@ -5,8 +5,8 @@ import json
 import pytest
 from cryptography.fernet import Fernet
 
-from flowctl.actions import connections, variables
-from flowctl.actions.variables import Variable
+from flowctl.actions.resources import connections, variables
+from flowctl.actions.resources.variables import Variable
 from flowctl.models.queries.audit import ENTRIES
 from flowctl.models.secrets import sealing
 from flowctl.spec.records import ConnectionInfo

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from flowctl.actions import connections, variables
+from flowctl.actions.resources import connections, variables
 from flowctl.models.queries.audit import ENTRIES
 from flowctl.models.queries.runs import RUNS
 from flowctl.models.queries.tasks import TASKS

@@ -9,7 +9,7 @@ from typing import Any
 import click
 import msgspec
 
-from flowctl.actions import connections
+from flowctl.actions.resources import connections
 from flowctl.actions.saving import OnExisting, record_export
 from flowctl.cli import output as out
 from flowctl.cli import session

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from flowctl.actions import pools
-from flowctl.actions.pools import Pool
+from flowctl.actions.resources import pools
+from flowctl.actions.resources.pools import Pool
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.cli.resources import files

@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from flowctl.actions import variables
+from flowctl.actions.resources import variables
+from flowctl.actions.resources.variables import Variable
 from flowctl.actions.saving import OnExisting, record_export
-from flowctl.actions.variables import Variable
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.cli.resources import files

@@ -49,5 +49,5 @@ def set_airflow_version(dag_id: str, version: str, dry_run: bool, yes: bool) -> 
         return
     out.confirm(f"Have {row.path} follow Airflow {wanted}?", yes)
     airflow_versions.switch(db, session.actor(), dag_id, wanted)
-    session.refresh()
+    session.folder().refresh()
     out.say(f"{row.path} now follows Airflow {wanted}.")

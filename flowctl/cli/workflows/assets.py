@@ -65,7 +65,7 @@ def _records(rows: list[AssetRecord]) -> list[dict[str, Any]]:
 @out.option
 def list_assets(alias: bool, columns: str | None, output: str) -> None:
     names = out.columns(columns, _FIELDS) if columns else _FIELDS
-    rows = _every(session.reader(session.definitions()), alias)
+    rows = _every(session.definitions(), alias)
     out.show(({name: each[name] for name in names} for each in _records(rows)), output)
 
 
@@ -73,7 +73,7 @@ def list_assets(alias: bool, columns: str | None, output: str) -> None:
 @_alias_option
 @out.with_options(_NAMING)
 def details(alias: bool, name: str | None, uri: str | None, output: str) -> None:
-    asset = _one(current := session.reader(session.definitions()), name, uri, alias)
+    asset = _one(current := session.definitions(), name, uri, alias)
     last = assets.last_events(session.reader(), [asset.id]).get(asset.id)
     more = {
         "producing_dags": assets.dag_ids(current, asset.id, "outlet"),
@@ -86,7 +86,7 @@ def details(alias: bool, name: str | None, uri: str | None, output: str) -> None
 @click.command()
 @out.with_options(_NAMING)
 def materialize(name: str | None, uri: str | None, output: str) -> None:
-    session.refresh()
+    session.folder().refresh()
     asset = _one(session.reader(), name, uri)
     producers = assets.dag_ids(session.reader(), asset.id, "outlet")
     if not producers:

@@ -75,8 +75,7 @@ def _follow(row: BackfillRecord) -> Progress:
         return progress
     service_log.set_up("WARNING")
     moved, explained = time.monotonic(), ""
-    # A shell with another dags folder would run other files, or none.
-    has_the_files = session.live_folder().may_store(switching=True)
+    has_the_files = session.folder().may_run()
     stand_in = standing_in(session.database()) if has_the_files else nullcontext()
     with stand_in, _meter(progress) as show:
         while progress.running or progress.state == "running":

@@ -11,9 +11,9 @@ from typing import Any
 
 import click
 
-from flowctl.actions import wording
-from flowctl.cli import dag_lookup, session
+from flowctl.actions import dag_lookup, wording
 from flowctl.cli import output as out
+from flowctl.cli import session
 from flowctl.config import discovery
 from flowctl.models.queries import dag_files, dags
 from flowctl.models.queries.dag_files import BROKEN, FILES
@@ -21,7 +21,7 @@ from flowctl.models.queries.dags import BUNDLE, DAGS, DagRecord
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RUNS
 from flowctl.spec.dag import DagSpec, Schedule
-from flowctl.spec.errors import Conflict, Invalid
+from flowctl.spec.errors import Invalid
 from flowctl.spec.footprint import Footprint, Sharing
 
 
@@ -115,7 +115,7 @@ def list_dags(
     if subdir and not session.inside_dags_folder(subdir):
         _list_elsewhere(subdir, names if columns else _LISTED, output)
         return
-    reader = session.reader(session.definitions())
+    reader = session.definitions()
     found = [
         _Dag(reader, r) for r in DAGS.rows(reader, {"is_stale": False}) if _is_below(subdir, r.path)
     ]
@@ -133,7 +133,7 @@ def _list_elsewhere(subdir: Path, names: list[str], output: str) -> None:
     if not set(names) <= set(_LISTED):
         raise Invalid(f"Outside the dags folder, the columns are {wording.some(_LISTED)}.")
     records = []
-    for path, parsed in session.read_elsewhere(subdir).items():
+    for path, parsed in session.folder().read_elsewhere(subdir).items():
         if parsed.error:
             out.note(parsed.error)
         for spec in parsed.dags:
@@ -146,7 +146,7 @@ def _list_elsewhere(subdir: Path, names: list[str], output: str) -> None:
 @session.dag_argument
 @out.option
 def details(dag_id: str, output: str) -> None:
-    reader = session.reader(session.definitions(dag_id))
+    reader = session.definitions(dag_id)
     dag = _Dag(reader, dag_lookup.get(reader, dag_id))
     out.show_one({name: read(dag) for name, read in _FIELDS.items()}, output, as_text=True)
 
@@ -157,9 +157,11 @@ def details(dag_id: str, output: str) -> None:
 def list_import_errors(subdir: Path | None, output: str) -> None:
     """List the files that cannot be read, and exit with 1 if there are any."""
     if subdir and not session.inside_dags_folder(subdir):
-        found = [(str(p), read.error) for p, read in session.read_elsewhere(subdir).items()]
+        found = [
+            (str(p), read.error) for p, read in session.folder().read_elsewhere(subdir).items()
+        ]
     else:
-        rows = FILES.rows(session.reader(session.definitions()), BROKEN)
+        rows = FILES.rows(session.definitions(), BROKEN)
         found = [(row.path, row.error) for row in rows if _is_below(subdir, row.path)]
     roots = [subdir] if subdir else discovery.folders()
     remarks = (each for root in roots if root.is_dir() for each in discovery.remarks(str(root)))
@@ -176,7 +178,7 @@ def list_import_errors(subdir: Path | None, output: str) -> None:
 @out.option
 def report(output: str) -> None:
     specs = defaultdict(list)
-    reader = session.reader(session.definitions())
+    reader = session.definitions()
     for row in DAGS.rows(reader, {"is_stale": False}):
         specs[row.path].append(dags.spec(reader, row))
     files = FILES.rows(reader, order_by=["-parse_seconds"])
@@ -197,12 +199,7 @@ def report(output: str) -> None:
 @session.subdir_hint
 def reserialize() -> None:
     """Read every file again, whether or not it has changed."""
-    from flowctl.code import oneshot
-
-    db, live = session.database(), session.live_folder()
-    if not live.may_store(switching=True):
-        raise Conflict(f"Nothing was read. {live.why_not()}")
-    oneshot.refresh(db, force=True, retire=not live.scheduler_leads)
+    session.folder().read_all()
     reader = session.reader()
     number = DAGS.count(reader, {"is_stale": False})
     out.say(f"Read {wording.count(number, 'DAG')}. {dag_lookup.broken_files(reader)}".strip())

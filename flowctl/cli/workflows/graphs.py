@@ -133,7 +133,7 @@ def show(dag_id: str, save: Path | None, imgcat: bool, subdir: Path | None) -> N
 def show_dependencies(save: Path | None, imgcat: bool) -> None:
     """Draw each asset between the DAGs that update it and those that are scheduled on it."""
     graph = _new_graph("DAG dependencies")
-    reader = session.reader(session.definitions())
+    reader = session.definitions()
     for asset in ASSETS.rows(reader, {"is_whole": True, "is_active": True}):
         node = f"asset {asset.id}"
         graph.add_node(node, label=_label(asset.name), shape="ellipse")

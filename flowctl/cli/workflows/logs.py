@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import click
 
+from flowctl.actions.tasks import open_log
 from flowctl.actions.why import Why
 from flowctl.cli import output as out
 from flowctl.cli import session
@@ -26,11 +27,11 @@ class _Printer:
     """Prints one try's log, going on from where it last stopped."""
 
     def __init__(self, task: TaskRecord, try_number: int) -> None:
-        self._ti, self.try_number, self._offset = task.info, try_number, 0
+        self._task, self.try_number, self._offset = task, try_number, 0
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
 
     def _log(self) -> StoredLog:
-        return StoredLog(session.database(), self._ti, self.try_number)
+        return open_log(session.database(), self._task, self.try_number)
 
     def skip_to_last(self, lines: int) -> None:
         log = self._log()

@@ -6,10 +6,10 @@ from operator import attrgetter
 
 import click
 
-from flowctl.actions import backlog, wording
+from flowctl.actions import backlog, dag_lookup, wording
 from flowctl.actions import dags as actions
-from flowctl.cli import dag_lookup, session
 from flowctl.cli import output as out
+from flowctl.cli import session
 
 _SWITCHING = (
     session.dag_argument,
@@ -81,7 +81,7 @@ def next_execution(dag_id: str, number: int, field: str | None, table: bool, out
     """Print the logical dates of the next scheduled runs, or None once there are no more."""
     if table and field:
         raise click.UsageError("Give --table or --field, not both.")
-    db = session.definitions(dag_id)
+    db = session.folder().definitions(dag_id)
     dag = dag_lookup.get(session.reader(db), dag_id)
     ticks = actions.coming(db, dag, number)
     if dag.is_paused:

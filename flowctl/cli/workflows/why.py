@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import click
 
+from flowctl.actions import dag_lookup
 from flowctl.actions.relatives import must_have
 from flowctl.actions.why import Why
-from flowctl.cli import dag_lookup, session
 from flowctl.cli import output as out
+from flowctl.cli import session
 from flowctl.config import discovery
 from flowctl.models.queries import dags, runs, tasks
 from flowctl.models.queries.dags import DagRecord
@@ -56,7 +57,7 @@ def why(
 
 def _dag_or_sentence(dag_id: str) -> DagRecord | str:
     """The DAG as the scheduler has it, since that decides what runs."""
-    db = session.definitions(dag_id)
+    db = session.folder().definitions(dag_id)
     found = dag_lookup.get_or_fault(session.reader(db), dag_id)
     if db is session.database():
         return found

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Row
-from flowctl.models.schema.tables import dag, dag_source, dag_version
+from flowctl.models.schema.tables import dag, dag_version
 from flowctl.models.transitions import inbox
 from flowctl.spec.dag import DagSpec, Schedule, TaskSpec
 from flowctl.spec.errors import NotFound, suggestion
@@ -80,12 +80,6 @@ def tasks(spec: DagSpec) -> dict[str, TaskSpec]:
     if indexed[0] is not spec:
         _indexed = indexed = spec, {task.task_id: task for task in spec.tasks}
     return indexed[1]
-
-
-def source(conn: Conn, version_pk: int) -> str:
-    joined = dag_version.join(dag_source, dag_source.c.digest == dag_version.c.source_digest)
-    query = sa.select(dag_source.c.text).select_from(joined).where(dag_version.c.id == version_pk)
-    return str(conn.execute(query).scalar_one())
 
 
 def schedule(row: Row) -> Schedule:

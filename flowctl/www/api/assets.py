@@ -22,15 +22,15 @@ from flowctl.www.api.asset_shapes import (
     show_events,
 )
 from flowctl.www.api.lookups import Lookups
-from flowctl.www.api.protocol import fields, listing
-from flowctl.www.api.protocol.listing import Catalogue, Filter, among, named, patterns, ranges
+from flowctl.www.api.protocol import fields, lists
+from flowctl.www.api.protocol.lists import ApiList, Filter, among, named, patterns, ranges
 from flowctl.www.api.protocol.routing import DAG, RUN, Args, Routes
 
 routes = Routes("assets")
 ONE = "/assets/<asset_id>"
 
 
-ASSETS = Catalogue(
+ASSETS = ApiList(
     "assets",
     Asset,
     assets.ASSETS,
@@ -39,20 +39,20 @@ ASSETS = Catalogue(
     {
         **patterns("name", "uri"),
         "uri": among("uri", fields.text(allow_none=False)),
-        "dag_ids": among("dag_id")._replace(wanted=lambda ids: listing.listed(ids) or None),
+        "dag_ids": among("dag_id")._replace(wanted=lambda ids: lists.listed(ids) or None),
         "only_active": Filter("is_active", fields.flag(True), lambda on: on or None),
     },
 )
-ALIASES = Catalogue(
+ALIASES = ApiList(
     "asset_aliases",
     AssetAlias,
     assets.ASSETS,
-    listing.each(alias),
+    lists.each(alias),
     named("id", "name"),
     patterns("name"),
 )
 _SOURCES = ("source_dag_id", "source_run_id", "source_task_id")
-EVENTS = Catalogue(
+EVENTS = ApiList(
     "asset_events",
     AssetEvent,
     assets.EVENTS,
@@ -67,7 +67,7 @@ EVENTS = Catalogue(
     },
     {"extra": fields.many(fields.text(), metadata={"description": "Each is `key=value`."})},
 )
-QUEUED = listing.collection("queued_events", QueuedEvent)
+QUEUED = lists.collection("queued_events", QueuedEvent)
 EVENT = fields.schema(
     "AssetEventBody",
     asset_id=fields.key(required=True),

@@ -10,8 +10,8 @@ import msgspec
 from flowctl.actions.users import Role
 from flowctl.models.queries.audit import ENTRIES, AuditRecord
 from flowctl.models.queries.filters import NoneOf
-from flowctl.www.api.protocol import fields, listing
-from flowctl.www.api.protocol.listing import Catalogue, Filter, among, bound, named, patterns
+from flowctl.www.api.protocol import fields, lists
+from flowctl.www.api.protocol.lists import ApiList, Filter, among, bound, named, patterns
 from flowctl.www.api.protocol.routing import Args, Routes
 
 routes = Routes("audit", role=Role.OP)
@@ -47,11 +47,11 @@ def _entry(row: AuditRecord) -> EventLog:
 
 
 _NAMES = named("dag_id", "run_id", "task_id", "event", owner="actor", owner_display_name="actor")
-EVENT_LOGS = Catalogue(
+EVENT_LOGS = ApiList(
     "event_logs",
     EventLog,
     ENTRIES,
-    listing.each(_entry),
+    lists.each(_entry),
     named("id", event_log_id="id", when="created_at", dttm="created_at", extra="detail") | _NAMES,
     {
         **patterns(**_NAMES),

@@ -18,8 +18,8 @@ from flowctl.spec.states import RunState
 from flowctl.www import access
 from flowctl.www.api import task_changes
 from flowctl.www.api.lookups import Lookups
-from flowctl.www.api.protocol import fields, listing
-from flowctl.www.api.protocol.listing import Catalogue, Filter, named
+from flowctl.www.api.protocol import fields, lists
+from flowctl.www.api.protocol.lists import ApiList, Filter, named
 from flowctl.www.api.protocol.routing import Args, Routes
 
 routes = Routes("backfills")
@@ -93,7 +93,7 @@ def _run(row: RunRecord) -> BackfillRun:
     )
 
 
-BACKFILLS = Catalogue(
+BACKFILLS = ApiList(
     "backfills",
     Backfill,
     backfill_queries.BACKFILLS,
@@ -101,15 +101,15 @@ BACKFILLS = Catalogue(
     named("id"),
     {"dag_id": Filter("dag_id", fields.name())},
 )
-RUNS = Catalogue(
+RUNS = ApiList(
     "backfill_dag_runs",
     BackfillRun,
     runs.RUNS,
-    listing.each(_run),
+    lists.each(_run),
     named(sort_ordinal="backfill_order", id="id"),
     {},
 )
-PLAN = listing.collection("backfills", PlannedRun)
+PLAN = lists.collection("backfills", PlannedRun)
 BODY = fields.schema(
     "BackfillBody",
     dag_id=fields.name(required=True),

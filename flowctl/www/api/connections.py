@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from flowctl.actions import connections
+from flowctl.actions.resources import connections
 from flowctl.actions.users import Role
 from flowctl.models.queries import secrets
 from flowctl.models.queries.reader import Reader
@@ -13,7 +13,7 @@ from flowctl.rules.connections import from_fields
 from flowctl.www import access
 from flowctl.www.api.protocol import fields, patching
 from flowctl.www.api.protocol.bulk import Bulk
-from flowctl.www.api.protocol.listing import Catalogue, named, patterns
+from flowctl.www.api.protocol.lists import ApiList, named, patterns
 from flowctl.www.api.protocol.routing import Args, Routes
 
 routes = Routes("connections", role=Role.OP)
@@ -53,7 +53,7 @@ def _show(reader: Reader, rows: list[ConnectionRecord]) -> list[Connection]:
     ]
 
 
-CONNECTIONS = Catalogue(
+CONNECTIONS = ApiList(
     "connections",
     Connection,
     secrets.CONNECTIONS,

@@ -27,15 +27,15 @@ from flowctl.www.api.dag_shapes import (
     summary,
 )
 from flowctl.www.api.lookups import DagVersion, Lookups, dag_version
-from flowctl.www.api.protocol import fields, listing, patching
-from flowctl.www.api.protocol.listing import Catalogue, Filter, among, named, patterns, ranges
+from flowctl.www.api.protocol import fields, lists, patching
+from flowctl.www.api.protocol.lists import ApiList, Filter, among, named, patterns, ranges
 from flowctl.www.api.protocol.routing import ANY, DAG, Args, Routes
 
 routes = Routes("dags")
 
 
 TAG_OPTIONS = {"tags": fields.many(fields.name()), "tags_match_mode": fields.choice(("any", "all"))}
-DAGS = Catalogue(
+DAGS = ApiList(
     "dags",
     Dag,
     dags.DAGS,
@@ -64,21 +64,19 @@ DAGS = Catalogue(
     },
     TAG_OPTIONS,
 )
-VERSIONS = Catalogue(
+VERSIONS = ApiList(
     "dag_versions",
     DagVersion,
     dags.VERSIONS,
-    listing.each(dag_version),
+    lists.each(dag_version),
     named("id", "bundle_name", version_number="number"),
     {
         "version_number": Filter("number", fields.count()),
         "bundle_name": Filter("bundle_name", fields.name()),
     },
 )
-TAGS = Catalogue(
-    "tags", str, dags.TAGS, listing.each(str), named("name"), patterns(tag_name="name")
-)
-STATS = listing.collection("dags", DagStats)
+TAGS = ApiList("tags", str, dags.TAGS, lists.each(str), named("name"), patterns(tag_name="name"))
+STATS = lists.collection("dags", DagStats)
 PATCH = fields.schema(
     "DagPatch", is_paused=fields.flag(), scheduling_state=fields.choice(("active", "paused"))
 )
@@ -133,7 +131,7 @@ def patch_dags(query: Args, body: Args) -> object:
 
     tests = [*tagged(query), *DAGS.tests(query)]
     rows = dag_actions.set_all_paused(access.db(), access.actor(), tests, order, paused)
-    return DAGS.again([row.id for row in listing.cut(rows, query)], len(rows))
+    return DAGS.again([row.id for row in lists.cut(rows, query)], len(rows))
 
 
 @routes.get(DAG, Dag)
@@ -218,7 +216,7 @@ def get_dag_tags(query: Args) -> object:
     """List the tags that DAGs have."""
     backwards = TAGS.order(query) == ["-name"]
     names = [name for (name,) in TAGS.listing.tally(access.reader(), TAGS.tests(query), "name")]
-    return TAGS.shape(listing.cut(sorted(names, reverse=backwards), query), len(names))
+    return TAGS.shape(lists.cut(sorted(names, reverse=backwards), query), len(names))
 
 
 @routes.get("/dagStats", STATS, query=fields.schema("Query", dag_ids=fields.many(fields.name())))

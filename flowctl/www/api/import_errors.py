@@ -11,8 +11,8 @@ from flowctl.models.queries.dags import BUNDLE
 from flowctl.spec.errors import NotFound
 from flowctl.www import access
 from flowctl.www.api.dag_shapes import file_token
-from flowctl.www.api.protocol import fields, listing
-from flowctl.www.api.protocol.listing import Catalogue, Filter, named, patterns
+from flowctl.www.api.protocol import fields, lists
+from flowctl.www.api.protocol.lists import ApiList, Filter, named, patterns
 from flowctl.www.api.protocol.routing import Args, Routes
 
 routes = Routes("import_errors")
@@ -35,11 +35,11 @@ def _file_error(row: FileRecord) -> FileError:
     return FileError(int(token[:12], 16), row.parsed_at, row.path, trace, token)
 
 
-FILE_ERRORS = Catalogue(
+FILE_ERRORS = ApiList(
     "import_errors",
     FileError,
     FILES,
-    listing.each(_file_error),
+    lists.each(_file_error),
     dict.fromkeys(("filename", "id", "import_error_id"), "path")
     | named("bundle_name", timestamp="parsed_at", stacktrace="error"),
     {

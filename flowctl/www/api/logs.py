@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from flask import Response, request
 
+from flowctl.actions.tasks import open_log
 from flowctl.logs.stored import StoredLog
 from flowctl.models.queries import attempts, tasks
 from flowctl.spec.errors import Invalid, NotFound
@@ -109,7 +110,7 @@ def get_log(try_number: int, query: Args, **path: Any) -> object:
         raise NotFound(f"The task {row.task_id!r} has no try {number}.")
     # Judged before the log is opened, so that its last lines cannot be missed.
     growing = live or (number == row.try_number and (row.state in _RESUMING or row.is_resuming))
-    log = StoredLog(access.db(), row.info, number)
+    log = open_log(access.db(), row, number)
     end = _end_of_whole_lines(log, int(token)) if growing else log.size
     if request.accept_mimetypes.best_match(("application/json", NDJSON)) == NDJSON:
         more = {"Airflow-Continuation-Token": str(end)} if growing else {}

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import msgspec
 
-from flowctl.actions import pools
+from flowctl.actions.resources import pools
 from flowctl.models.queries import pools as pool_queries
 from flowctl.models.queries.pools import PoolRecord, Usage
 from flowctl.models.queries.reader import Reader
 from flowctl.www import access
 from flowctl.www.api.protocol import fields, patching
 from flowctl.www.api.protocol.bulk import Bulk
-from flowctl.www.api.protocol.listing import Catalogue, named, patterns
+from flowctl.www.api.protocol.lists import ApiList, named, patterns
 from flowctl.www.api.protocol.routing import Args, Routes
 
 routes = Routes("pools")
@@ -53,7 +53,7 @@ def _show(reader: Reader, rows: list[PoolRecord]) -> list[Pool]:
     return [_pool(row, usage[row.name]) for row in rows]
 
 
-POOLS = Catalogue(
+POOLS = ApiList(
     "pools",
     Pool,
     pool_queries.POOLS,

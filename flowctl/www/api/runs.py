@@ -24,7 +24,7 @@ from flowctl.www import access
 from flowctl.www.api import dags, task_changes
 from flowctl.www.api.lookups import DagVersion, Lookups, seconds
 from flowctl.www.api.protocol import fields, patching
-from flowctl.www.api.protocol.listing import Catalogue, among, named, pattern, patterns, ranges
+from flowctl.www.api.protocol.lists import ApiList, among, named, pattern, patterns, ranges
 from flowctl.www.api.protocol.routing import DAG, RUN, Args, Routes
 from flowctl.www.api.task_instances import TASK_INSTANCES
 
@@ -90,7 +90,7 @@ def _show(reader: Reader, rows: list[RunRecord]) -> list[DagRun]:
 
 
 _SPANS = ("run_after", "logical_date", "start_date", "end_date", "duration", "updated_at")
-RUNS = Catalogue(
+RUNS = ApiList(
     "dag_runs",
     DagRun,
     run_queries.RUNS,

@@ -18,8 +18,8 @@ from flowctl.spec.states import FINISHED_STATES, TaskState
 from flowctl.www import access
 from flowctl.www.api import dags
 from flowctl.www.api.lookups import Lookups
-from flowctl.www.api.protocol import fields, listing
-from flowctl.www.api.protocol.listing import Catalogue, Filter, among, named, patterns, ranges
+from flowctl.www.api.protocol import fields, lists
+from flowctl.www.api.protocol.lists import ApiList, Filter, among, named, patterns, ranges
 from flowctl.www.api.protocol.routing import ANY, RUN, TASK, Args, Routes
 from flowctl.www.api.task_instance_shapes import (
     Dependencies,
@@ -44,7 +44,7 @@ def _states(values: list[str | None]) -> list[str | None] | None:
 
 
 _SPANS = ("run_after", "logical_date", "start_date", "end_date", "updated_at", "duration")
-TASK_INSTANCES = Catalogue(
+TASK_INSTANCES = ApiList(
     "task_instances",
     TaskInstance,
     TASKS,
@@ -76,7 +76,7 @@ BATCH = TASK_INSTANCES.batch_body(
     **{name: fields.many(fields.name()) for name in ("dag_ids", "dag_run_ids", "task_ids")},
     executor=fields.unsupported([]),
 )
-TRIES = listing.collection("task_instances", TaskTry)
+TRIES = lists.collection("task_instances", TaskTry)
 
 
 def within(dag_id: str, run_id: str) -> list[Test]:

@@ -15,7 +15,7 @@ from flowctl.spec.dag import DagSpec, ParamSpec, TaskSpec
 from flowctl.spec.errors import Invalid
 from flowctl.www import access
 from flowctl.www.api.lookups import Lookups
-from flowctl.www.api.protocol import fields, listing
+from flowctl.www.api.protocol import fields, lists
 from flowctl.www.api.protocol.routing import DAG, Args, Routes
 
 routes = Routes("tasks")
@@ -59,7 +59,7 @@ class Task(msgspec.Struct, kw_only=True):
     ui_fgcolor: None = None
 
 
-TASKS = listing.collection("tasks", Task)
+TASKS = lists.collection("tasks", Task)
 _ORDERS = (
     *("task_id", "task_display_name", "owner", "operator_name", "start_date", "end_date"),
     *("trigger_rule", "retries", "queue", "pool", "pool_slots", "priority_weight", "weight_rule"),

@@ -6,7 +6,7 @@ import json
 
 import msgspec
 
-from flowctl.actions import variables
+from flowctl.actions.resources import variables
 from flowctl.actions.users import Role
 from flowctl.models.queries import secrets
 from flowctl.models.queries.reader import Reader
@@ -15,7 +15,7 @@ from flowctl.rules.masking import MASK
 from flowctl.www import access
 from flowctl.www.api.protocol import fields, patching
 from flowctl.www.api.protocol.bulk import Bulk
-from flowctl.www.api.protocol.listing import Catalogue, named, patterns
+from flowctl.www.api.protocol.lists import ApiList, named, patterns
 from flowctl.www.api.protocol.routing import Args, Routes
 
 routes = Routes("variables", role=Role.OP)
@@ -38,7 +38,7 @@ def _show(reader: Reader, rows: list[VariableRecord]) -> list[Variable]:
     ]
 
 
-VARIABLES = Catalogue(
+VARIABLES = ApiList(
     "variables",
     Variable,
     secrets.VARIABLES,

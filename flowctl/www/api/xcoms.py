@@ -15,7 +15,7 @@ from flowctl.www import access
 from flowctl.www.api import task_instances
 from flowctl.www.api.lookups import Lookups
 from flowctl.www.api.protocol import fields, patching
-from flowctl.www.api.protocol.listing import Catalogue, Filter, named, patterns, ranges
+from flowctl.www.api.protocol.lists import ApiList, Filter, named, patterns, ranges
 from flowctl.www.api.protocol.routing import ANY, TASK, Args, Routes
 from flowctl.www.api.task_instances import AT_INDEX
 
@@ -67,7 +67,7 @@ def _with_value(row: XComWithValue) -> XComValue:
     return XComValue(**msgspec.structs.asdict(_entry(lookups, row)), value=value)
 
 
-XCOMS = Catalogue(
+XCOMS = ApiList(
     "xcom_entries",
     XCom,
     xcom_queries.XCOMS,

@@ -64,7 +64,7 @@ class Field:
         if self.widget == "choices":
             return [json.dumps(each) for each in self._choices if each in (value or ())]
         if self.widget == "checkbox":
-            return ["on"] * bool(value)
+            return ["on"] if value else []
         if value is None or self.is_secret:
             return [""]
         if self.widget == "lines":

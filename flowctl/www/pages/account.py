@@ -11,7 +11,7 @@ from flowctl.actions.credentials import Kind
 from flowctl.actions.users import Role
 from flowctl.spec.errors import Invalid, suggestion
 from flowctl.www import access
-from flowctl.www.pages import forms, links, viewer
+from flowctl.www.pages import addresses, forms, viewer
 
 blueprint = access.requires(Role.VIEWER)(Blueprint("account", __name__))
 
@@ -26,7 +26,7 @@ def login() -> Reply:
     except (Unauthorized, TooManyRequests) as refusal:
         page = render_template("login.html", error=refusal.description)
         return page, refusal.code or 401, refusal.get_headers()
-    target = links.local(request.values.get("next")) or url_for("home.dags")
+    target = addresses.local(request.values.get("next")) or url_for("home.dags")
     response = make_response(redirect(target))
     if viewer.ZONE_COOKIE not in request.cookies and forms.text("zone") in viewer.zones():
         viewer.remember(response, viewer.ZONE_COOKIE, forms.required("zone"))
@@ -47,7 +47,9 @@ def preferences() -> Reply:
             raise Invalid(f"There is no such zone.{suggestion(zone[:60], viewer.zones())}", "zone")
         if theme not in viewer.THEMES:
             raise Invalid(f"The themes are {', '.join(viewer.THEMES)}.", "theme")
-        response = make_response(forms.done("", links.way_back() or url_for("home.dags"), go=True))
+        response = make_response(
+            forms.done("", addresses.way_back() or url_for("home.dags"), go=True)
+        )
         viewer.remember(response, viewer.ZONE_COOKIE, zone)
         viewer.remember(response, viewer.THEME_COOKIE, theme)
         return response

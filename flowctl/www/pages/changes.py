@@ -10,7 +10,7 @@ from flowctl.actions.selection import Selected, Selection
 from flowctl.spec.records import task_name
 from flowctl.spec.states import RunState, TaskState
 from flowctl.www import access
-from flowctl.www.pages import forms, links
+from flowctl.www.pages import addresses, forms
 from flowctl.www.pages.task import map_index
 
 blueprint = access.operating(
@@ -48,7 +48,7 @@ def _selection(dag_id: str, run_id: str, task_id: str | None, ticked: set[str]) 
 def _changed(verb: str, selected: Selected) -> Reply:
     named = request.view_args or {}
     message = " ".join([f"{verb} {wording.count(len(selected.tasks), 'task')}.", *selected.notes])
-    return forms.done(message, links.run_url(named["dag_id"], named["run_id"]))
+    return forms.done(message, addresses.run_url(named["dag_id"], named["run_id"]))
 
 
 def _clear(title: str, selection: Selection, options: dict[str, str], ticked: set[str]) -> Reply:
@@ -110,7 +110,7 @@ def mark_run(dag_id: str, run_id: str, state: str) -> Reply:
         note = forms.text("note")
         run = runs.mark(access.db(), access.actor(), dag_id, run_id, RunState(state), note)
         return forms.done(
-            runs.report(run, f"Marked the run {state}."), links.run_url(dag_id, run_id)
+            runs.report(run, f"Marked the run {state}."), addresses.run_url(dag_id, run_id)
         )
 
     return forms.sheet(
@@ -130,7 +130,7 @@ def mark_run(dag_id: str, run_id: str, state: str) -> Reply:
 def cancel(dag_id: str, run_id: str) -> Reply:
     def submit() -> Reply:
         run = runs.cancel(access.db(), access.actor(), dag_id, run_id)
-        return forms.done(runs.report(run, "Cancelled the run."), links.run_url(dag_id, run_id))
+        return forms.done(runs.report(run, "Cancelled the run."), addresses.run_url(dag_id, run_id))
 
     return forms.sheet(
         "change",
@@ -150,7 +150,7 @@ def cancel(dag_id: str, run_id: str) -> Reply:
 def delete(dag_id: str, run_id: str) -> Reply:
     def submit() -> Reply:
         runs.delete(access.db(), access.actor(), dag_id, run_id)
-        return forms.done(f"Deleted {run_id}.", links.dag_url(dag_id), go=True)
+        return forms.done(f"Deleted {run_id}.", addresses.dag_url(dag_id), go=True)
 
     warning = f"{run_id} is deleted for good, with its tasks and their logs."
     return forms.confirm("Delete this run?", warning, "Delete run", submit)

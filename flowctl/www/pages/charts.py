@@ -16,7 +16,7 @@ from flowctl.models.queries.runs import RunRecord
 from flowctl.www import access
 from flowctl.www.drawing import durations, gantt, graph, tallies
 from flowctl.www.drawing.grid import Column, Grid
-from flowctl.www.pages import forms, links, viewer
+from flowctl.www.pages import addresses, forms, viewer
 from flowctl.www.pages.dag import render
 from flowctl.www.pages.templating import local
 
@@ -73,7 +73,8 @@ def tree(dag_id: str) -> Reply:
     dag = dags.get(reader, dag_id)
     window = _window(reader, dag)
     columns = [
-        Column(run, links.run_url(dag_id, run.run_id), local(run.sort_date)) for run in window.runs
+        Column(run, addresses.run_url(dag_id, run.run_id), local(run.sort_date))
+        for run in window.runs
     ]
     grid = Grid(reader, dags.spec(reader, dag), columns, _toggled())
     if forms.text("q") or forms.text("state"):

@@ -16,7 +16,7 @@ from flowctl.models.queries.reader import Reader
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.www import access
 from flowctl.www.drawing import rich_text
-from flowctl.www.pages import forms, links, viewer
+from flowctl.www.pages import addresses, forms, viewer
 
 blueprint = Blueprint("dag", __name__, url_prefix="/dags/<dag_id>")
 
@@ -39,7 +39,7 @@ def render(reader: Reader, template: str, dag: DagRecord, **context: Any) -> str
 @blueprint.get("", strict_slashes=False)
 @blueprint.get("/grid")
 def start(dag_id: str) -> Reply:
-    return redirect(links.dag_url(dag_id))
+    return redirect(addresses.dag_url(dag_id))
 
 
 @blueprint.get("/code")
@@ -82,7 +82,7 @@ def switch(dag_id: str) -> Reply:
             return render_template("forms/unpause.html", dag_id=dag_id, owed=owed)
         message = f"{dag_id} is active. {owed.sentence(viewer.zone()) if owed.runs else ''}".strip()
     dag_actions.set_paused(access.db(), access.actor(), dag_id, wanted == "off")
-    return forms.done(message, links.dag_url(dag_id))
+    return forms.done(message, addresses.dag_url(dag_id))
 
 
 @blueprint.route("/delete", methods=["GET", "POST"])

@@ -12,7 +12,7 @@ from werkzeug.http import HTTP_STATUS_CODES
 from flowctl.spec.errors import FlowctlError, Unavailable
 from flowctl.www import access
 from flowctl.www.api.protocol import errors as api_errors
-from flowctl.www.pages import links, live
+from flowctl.www.pages import addresses, live
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ def reply(error: Exception) -> Reply:
     if access.is_api():
         return api_errors.reply(error)
     if isinstance(error, Unauthorized):
-        back = links.here() if request.method == "GET" and request.path != "/" else None
+        back = addresses.here() if request.method == "GET" and request.path != "/" else None
         return redirect(url_for("account.login", next=back))
     status, message = _explained(error)
     if live.is_scripted() and request.method == "POST":

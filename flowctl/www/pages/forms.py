@@ -13,7 +13,7 @@ from flowctl.models.queries.filters import Where
 from flowctl.models.queries.listing import Listing
 from flowctl.models.queries.reader import R, Reader
 from flowctl.spec.errors import Conflict, Invalid, NotFound
-from flowctl.www.pages import links, live, viewer
+from flowctl.www.pages import addresses, live, viewer
 
 T = TypeVar("T")
 
@@ -97,7 +97,7 @@ def done(message: str, otherwise: str, *, go: bool = False) -> Reply:
         flash(message)
     if live.is_scripted():
         return jsonify(location=otherwise)
-    return redirect(otherwise if go else links.way_back() or otherwise, 303)
+    return redirect(otherwise if go else addresses.way_back() or otherwise, 303)
 
 
 def sheet(

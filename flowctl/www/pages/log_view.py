@@ -15,7 +15,7 @@ from flowctl.models.queries.attempts import AttemptRecord
 from flowctl.spec.states import TaskState
 from flowctl.www.drawing import log_text
 from flowctl.www.drawing.log_text import MOST_BLOCKS, block_of
-from flowctl.www.pages import forms, links, viewer
+from flowctl.www.pages import addresses, forms, viewer
 
 _STEP = 4  # blocks that "earlier" and "later" add
 _LARGEST_OFFSET = 2**50
@@ -35,7 +35,7 @@ class LogView:
 
 
 def view(log: StoredLog, attempt: AttemptRecord | None) -> LogView:
-    shown = LogView(log.exists, log.size, links.here())
+    shown = LogView(log.exists, log.size, addresses.here())
     if text := forms.text("q"):
         after = forms.number("after", 0, most=_LARGEST_OFFSET)
         shown.hits, shown.more_hits = log_text.search(log, text, after, viewer.zone())
@@ -56,13 +56,13 @@ def view(log: StoredLog, attempt: AttemptRecord | None) -> LogView:
         number: log_text.block(log, number, focus, at is None, viewer.zone())
         for number in range(first, stop + 1)
     }
-    shown.address = links.here(first=first, last=last)
+    shown.address = addresses.here(first=first, last=last)
     if first:
         sooner = max(0, first - _STEP)
         too_long = stop - sooner >= MOST_BLOCKS
-        shown.earlier = links.here(
+        shown.earlier = addresses.here(
             first=sooner, last=sooner + MOST_BLOCKS - 1 if too_long else last
         )
     if stop < end:
-        shown.later = links.here(first=first, last=stop + _STEP if stop + _STEP < end else None)
+        shown.later = addresses.here(first=first, last=stop + _STEP if stop + _STEP < end else None)
     return shown

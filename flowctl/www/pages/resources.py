@@ -7,7 +7,8 @@ from collections.abc import Callable
 from flask import Blueprint, render_template, request, url_for
 from flask.typing import ResponseReturnValue as Reply
 
-from flowctl.actions import Actor, Database, connections, pools, variables
+from flowctl.actions import Actor, Database
+from flowctl.actions.resources import connections, pools, variables
 from flowctl.actions.users import Role
 from flowctl.models.queries import pools as pool_queries
 from flowctl.models.queries.pools import POOLS

@@ -11,7 +11,7 @@ from flask.typing import ResponseReturnValue as Reply
 from werkzeug.utils import secure_filename
 
 from flowctl.actions.concealing import Concealer
-from flowctl.logs.stored import StoredLog
+from flowctl.actions.tasks import open_log
 from flowctl.models.queries import attempts as attempt_queries
 from flowctl.models.queries import dags, runs, tasks, xcoms
 from flowctl.models.queries.attempts import ATTEMPTS
@@ -53,7 +53,7 @@ def show(dag_id: str, run_id: str, task_id: str) -> Reply:
     tab = forms.text("tab") if forms.text("tab") in TABS else "log" if number else "details"
     more: dict[str, Any] = {}
     if tab == "log":
-        log = StoredLog(access.db(), task.info, number)
+        log = open_log(access.db(), task, number)
         more["log"] = log_view.view(log, attempt)
     elif tab == "xcom":
         more = _xcoms(reader, run, task)
@@ -109,7 +109,7 @@ def _download(body: str | Iterator[bytes], name: str, kind: str) -> Response:
 def log(dag_id: str, run_id: str, task_id: str) -> Reply:
     task = tasks.named(access.reader(), dag_id, run_id, task_id, map_index())
     number = forms.number("try", task.try_number, least=1)
-    stored = StoredLog(access.db(), task.info, number)
+    stored = open_log(access.db(), task, number)
     if not stored.exists:
         raise NotFound(f"Try {number} of {task_id!r} has no log.")
     parts = (stored.read(at, _DOWNLOAD_STEP) for at in range(0, stored.size, _DOWNLOAD_STEP))

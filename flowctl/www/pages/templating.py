@@ -21,7 +21,7 @@ from flowctl.spec.records import task_name
 from flowctl.spec.version import __version__
 from flowctl.www import access
 from flowctl.www.drawing import icons, rich_text, tallies
-from flowctl.www.pages import links, live, static_files, viewer
+from flowctl.www.pages import addresses, live, static_files, viewer
 
 _UNITS = (("year", 365 * 86400), ("month", 30 * 86400), ("day", 86400), ("hour", 3600))
 
@@ -99,7 +99,14 @@ _FILTERS: dict[str, Any] = {
     "sentence": rich_text.sentence,
 }
 _FUNCTIONS = (
-    *(links.here, links.toggled, links.way_back, links.dag_url, links.run_url, links.task_url),
+    *(
+        addresses.here,
+        addresses.toggled,
+        addresses.way_back,
+        addresses.dag_url,
+        addresses.run_url,
+        addresses.task_url,
+    ),
     *(viewer.zone, viewer.theme, live.versioned, access.csrf_token, task_name),
     *(elapsed, may, scheduler_is_alive),
 )

@@ -142,14 +142,14 @@ def test_a_cursor_serves_only_its_own_order(api):
 
 
 @pytest.mark.parametrize(
-    "catalogue",
+    "served",
     [dags.DAGS, runs.RUNS, task_instances.TASK_INSTANCES],
     ids=["dags", "runs", "tasks"],
 )
-def test_every_order_reverses(api, catalogue):
+def test_every_order_reverses(api, served):
     with api.site.db.read() as conn:
-        found = Pager(unlimited(conn), catalogue.listing)
-        for field in catalogue.orders.values():
+        found = Pager(unlimited(conn), served.listing)
+        for field in served.orders.values():
             up, down = ([row.id for row in found.rows([way + field], 99)] for way in ("", "-"))
             assert up == down[::-1] != []
 

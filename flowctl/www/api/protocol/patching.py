@@ -10,7 +10,7 @@ from marshmallow import Schema
 from flowctl.rules.masking import MASK
 from flowctl.spec.errors import Invalid, suggestion
 from flowctl.www.api.protocol import fields
-from flowctl.www.api.protocol.listing import listed
+from flowctl.www.api.protocol.lists import listed
 from flowctl.www.api.protocol.routing import Args
 
 UPDATE_MASK = {"update_mask": fields.many(fields.name())}

@@ -110,7 +110,7 @@ def cut(items: Sequence[Any], query: Args) -> list[Any]:
     return list(items[query["offset"] :][: page_size(query.get("limit"))])
 
 
-class Catalogue(Generic[R]):
+class ApiList(Generic[R]):
     """A listing as the API serves it. The first of `orders` is the default."""
 
     def __init__(

@@ -1,0 +1,178 @@
+"""A reader who may see one DAG gets, from every query, what anyone gets once the other is gone."""
+
+import functools
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Iterator
+
+import pytest
+import sqlalchemy as sa
+
+from flowctl.models import queries
+from flowctl.models.columns import now
+from flowctl.models.queries import dags, pools, runs, xcoms
+from flowctl.models.queries.filters import Like, Passes
+from flowctl.models.queries.listing import Listing
+from flowctl.models.queries.pager import Pager
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.visibility import restricted
+from flowctl.models.schema import account_tables, tables
+from flowctl.models.transitions import assets, audit, backfills, changes, outbox
+from flowctl.spec.dag import AssetCondition, AssetRef, TaskSpec
+from flowctl.spec.errors import NotFound
+from flowctl.spec.events import Event
+from flowctl.spec.records import AssetUpdate, TaskInfo, Tick
+from flowctl.spec.scope import Scope
+from tests.cli.support import ADA, daily, day
+from tests.support.reading import unlimited
+
+MINE = Scope(frozenset({"mine"}))
+MODULES = [
+    importlib.import_module(f"{queries.__name__}.{found.name}")
+    for found in pkgutil.iter_modules(queries.__path__)
+]
+LISTINGS = {
+    value: name
+    for module in MODULES
+    for name, value in vars(module).items()
+    if type(value) is Listing
+}
+FUNCTIONS = [
+    function
+    for module in MODULES
+    for name, function in inspect.getmembers(module, inspect.isfunction)
+    if function.__module__ == module.__name__
+    and not name.startswith("_")
+    and "reader" in inspect.signature(function).parameters
+]
+# These are the same for everyone, or take the record of a DAG that the reader has been given.
+UNSCOPED = {
+    *("ACCOUNTS", "CONNECTIONS", "POOLS", "VARIABLES", "accounts.tokens", "assets.get"),
+    *("pools.find", "pools.get", "pools.names", "dags.spec", "runs.standing_for"),
+}
+ON_THE_CLOCK = {"services.lease", "services.runners", "services.workers"}
+
+
+def fill(stored, name):
+    """A DAG with a row in every table that can be tied to one. Returns arguments that name them."""
+    ref = AssetRef(name=name, uri=f"s3://{name}")
+    schedule = daily(assets=AssetCondition(op="asset", asset=ref))
+    specs = [TaskSpec(task_id="a", outlets=[ref])]
+    dag = stored.dag(name, f"a>b>{name}", specs, tags=[name], owners=[name], schedule=schedule)
+    stored.run(name, day(1), "failed", a="failed")
+    run = stored.run(name, day(2), "running", a="running", b=["failed", "scheduled"])
+    task = stored.change_task(run, "a", start_date=day(2), try_number=1)
+    stored.change_task(run, "b", start_date=day(2), try_number=1)
+    with stored.db.write() as conn:
+        conn.execute(tables.dag.update().values(is_paused=False))
+        conn.execute(tables.dag_file.update().values(error="broken"))
+        times = {"ready_at": day(2), "queued_at": day(2)}
+        live = {"id": task.id, "ti_pk": task.id, "try_number": 1, "is_live": True}
+        conn.execute(tables.attempt.insert(), live | times)
+        xcom = {"ti_pk": task.id, "key": "k", "value": "1", "created_at": day(2)}
+        conn.execute(tables.xcom.insert(), xcom)
+        source = TaskInfo(dag_id=name, run_id=run.run_id, task_id="a")
+        update = AssetUpdate(asset=ref, aliases=["both"])
+        events = [assets.add_event(conn, update, source) for _ in range(2)]
+        assets.consume(conn, dag.id, events[:1], run.id)
+        asset_pk = assets.ensure(conn, ref)
+        audit.record(conn, ADA, "pause_dag", name)
+        outbox.publish(conn, Event("failure", "why", run.id), {"callback": []}, failures=1)
+        span = {"from_date": day(1), "to_date": day(2), "max_active_runs": 1, "reprocess": "none"}
+        backfill = backfills.create(
+            conn, dag.id, **span, conf="{}", backwards=False, is_paused=False
+        )
+    stored.change_run(run, backfill_pk=backfill)
+    reader = unlimited(stored.db)
+    keys = {"dag_pk": dag.id, "run_pk": run.id, "ti_pk": task.id, "asset_pk": asset_pk}
+    return {
+        **keys,
+        **{f"{key}s": [pk] for key, pk in keys.items()},
+        **{"dag_id": name, "run_id": run.run_id, "task_id": "a", "key": "k", "map_index": -1},
+        **{"path": dag.path, "version_pk": dag.version_pk, "pk": backfill, "event_pks": events},
+        **{"run": runs.get(reader, name, run.run_id), "of": dags.get(reader, name)},
+        **{"at": xcoms.Address(name, run.run_id, "a", -1, "k"), "role": "outlet"},
+        **{"name": "default_pool", "kinds": ["token"], "account_pk": None, "also": []},
+        **{"limit": 9, "each": 9, "longest": 9, "offset": 0, "since": None, "before": None},
+        **{"now": day(9), "after": day(1), "until": now(), "ticks": [Tick(day(1), day(1), day(1))]},
+        "for": {
+            "pools.holders": {"of": pools.get(reader, "default_pool")},
+            "metrics.attempts_since": {"after": 0},
+            "charts.first_instances": {"task_id": "b"},
+            "assets.get": {"pk": asset_pk},
+        },
+        "filters": {
+            **dict.fromkeys(("dag_id", "tags", "search"), name),
+            **dict.fromkeys(("asset_dependency", "consumed_asset"), Like(name)),
+            **{"owners": [name], "version_number": 1, "run_id": run.run_id},
+            **{"run_pk": run.id, "waiting_for": dag.id, "alias_pk": range(1, 9)},
+        },
+    }
+
+
+def calls(given):
+    """Every query there is, by name. One whose arguments are not in `given` fails the test."""
+    for function in FUNCTIONS:
+        name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+        values = given | given["for"].get(name, {})
+        wanted = list(inspect.signature(function).parameters.values())[1:]
+        arguments = {p.name: values[p.name] for p in wanted if p.default is p.empty}
+        if name not in ON_THE_CLOCK:
+            yield name, functools.partial(function, **arguments)
+    for listing, name in LISTINGS.items():
+        key = listing.key[0].name
+        yield name, listing.rows
+        yield name, listing.count
+        yield name, lambda reader, of=listing, key=key: of.tally(reader, (), key)
+        yield name, lambda reader, of=listing: Pager(reader, of).rows(of.order, 99)
+        for test in listing._filters:
+            where = {test: given["filters"][test]}
+            yield name, lambda reader, of=listing, where=where: Pager(reader, of, where).count()
+            yield name, functools.partial(listing.rows, where=where)
+        for field, column in listing._fields.items():
+            if not isinstance(column, sa.Column) and column.type._type_affinity is sa.Boolean:
+                yield name, functools.partial(listing.rows, where={field: True})
+        if len(listing.key) == 1:
+            yield name, functools.partial(listing.rows, where={key: Passes(bool)})
+
+
+def answer(call, reader):
+    try:
+        found = call(reader)
+    except NotFound as error:
+        return str(error)
+    return list(found) if isinstance(found, Iterator) else found
+
+
+def test_every_query_keeps_to_its_scope(anywhere):
+    db = anywhere.db
+    mine, theirs = fill(anywhere, "mine"), fill(anywhere, "theirs")
+    walk = [(name, call, given) for given in (mine, theirs) for name, call in calls(given)]
+    limited = [answer(call, Reader(db, MINE)) for _, call, _ in walk]
+    whole = [answer(call, unlimited(db)) for _, call, _ in walk]
+
+    with db.write() as conn:
+        changes.delete_dag(conn, theirs["dag_pk"])
+        conn.execute(tables.audit.delete().where(tables.audit.c.dag_id == "theirs"))
+        conn.execute(
+            tables.asset_event.delete().where(tables.asset_event.c.source_dag_id == "theirs")
+        )
+
+    narrowed = set()
+    for (name, call, given), seen, everything in zip(walk, limited, whole, strict=True):
+        if not (name in UNSCOPED and given is theirs):
+            assert seen == answer(call, unlimited(db)), (name, given["dag_id"])
+        if seen != everything:
+            narrowed.add(name)
+    # So the other DAG had something to hide from each of them.
+    assert {name for name, _, _ in walk} - narrowed == UNSCOPED
+
+
+@pytest.mark.parametrize("table", account_tables.account.metadata.tables.values(), ids=str)
+def test_a_table_is_scoped_unless_it_is_known_to_belong_to_no_dag(table):
+    shared = {
+        *("account", "credential", "login_failure", "pool", "variable", "connection", "asset"),
+        *("key_check", "kept_secret", "inbox", "leader", "runner"),
+    }
+    assert ("dag_id" in str(restricted(sa.select(table), MINE))) == (table.name not in shared)
