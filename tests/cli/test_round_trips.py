@@ -6,9 +6,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from flowctl.actions import connections, pools, variables
-from flowctl.actions.pools import Pool
-from flowctl.actions.variables import Variable
+from flowctl.actions.resources import connections, pools, variables
+from flowctl.actions.resources.pools import Pool
+from flowctl.actions.resources.variables import Variable
 from flowctl.models.queries.pools import POOLS
 from flowctl.models.queries.secrets import VARIABLES
 from flowctl.models.schema import tables
