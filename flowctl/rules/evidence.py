@@ -126,7 +126,8 @@ def in_code(tree: ast.Module) -> Evidence:
     calls = [node for node in nodes if isinstance(node, ast.Call) and id(node) not in guarded]
     found.removed = first(_REMOVED_IMPORTS, _removed_in(nodes, found.supplied))
     if not first(NOT_IN_AIRFLOW_1):  # or it ran on a 2 that was set to allow illegal arguments
-        found.refused_by_2 = first(_REFUSED_IMPORTS, _refused_arguments(calls, from_airflow))
+        refused = [*_refused_arguments(calls, from_airflow), *_shifts_of_dags(nodes, from_airflow)]
+        found.refused_by_2 = first(_REFUSED_IMPORTS, refused)
     if sdk := first(_SDK_IMPORT):
         found.sdk = Sign(sdk.line, "airflow.sdk")
     # An Airflow file may borrow an operator or a function from flowctl, and is Airflow's still.
@@ -156,6 +157,23 @@ def _refused_arguments(calls: list[ast.Call], from_airflow: dict[str, str]) -> I
             }.get(keyword.arg or "")
             if is_refused:
                 yield Sign(keyword.lineno, f"{keyword.arg} on {name}")
+
+
+def _shifts_of_dags(nodes: list[ast.AST], from_airflow: dict[str, str]) -> Iterator[Sign]:
+    """`dag >> task`, where that name is never given anything but one of Airflow's DAGs."""
+    bindings = [(node.targets[0], node.value) for node in nodes if isinstance(node, ast.Assign)]
+    bindings += [(n.optional_vars, n.context_expr) for n in nodes if isinstance(n, ast.withitem)]
+    to_dags = {
+        target
+        for target, value in bindings
+        if isinstance(value, ast.Call) and from_airflow.get(_last_name(value.func)) == "DAG"
+    }
+    stored = [n for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+    names = {n.id for n in stored if n in to_dags} - {n.id for n in stored if n not in to_dags}
+    for node in nodes if names else ():
+        match node:
+            case ast.BinOp(ast.Name(name), ast.RShift()) if name in names:
+                yield Sign(node.lineno, "`>>` on a DAG")
 
 
 def imported_names(node: ast.Import | ast.ImportFrom) -> list[str]:

@@ -10,7 +10,12 @@ from flowctl.rules import evidence
 from flowctl.spec.airflow_version import Choice, major
 
 _DATE = r"(?:(?:next_|prev_)?execution_date|logical_date|data_interval_(?:start|end))"
-_PRINTED_DATE = re.compile(rf"\{{\{{-?\s*{_DATE}\s*(?:[-+][^|}}]*)?\}}\}}|str\({_DATE}\)")
+_DATE_IN_CODE = rf"""(?:{_DATE}|\w+\[['"]{_DATE}['"]\])"""
+_PRINTED_DATE = re.compile(
+    rf"""\{{\{{-?\s*{_DATE}\s*(?:[-+][^|}}]*)?\}}\}}
+    | (?:str|\.format)\({_DATE_IN_CODE}\) | \{{{_DATE_IN_CODE}\}}""",
+    re.VERBOSE,
+)
 _CHANGED_IN_2 = {
     "how a date prints": _PRINTED_DATE,
     "what a date's format() takes": re.compile(r"_date\b.*\.format\(\s*\\?['\"][^'\"]*%"),

@@ -48,3 +48,13 @@ def test_the_total_weight_and_the_plain_schedule(files):
     dag = files.dag("with DAG('a', schedule='@daily'): E('x') >> E('y', priority_weight=4)", "1.10")
     assert dag.get_task("x").priority_weight_total == 5
     assert dag.normalized_schedule_interval == "0 0 * * *"
+    assert str(dag.following_schedule(pendulum.datetime(2024, 1, 7))) == "2024-01-08 00:00:00+00:00"
+
+
+@pytest.mark.parametrize("use", ["f'{c[\"execution_date\"]}'", "'{}'.format(execution_date)"])
+def test_a_date_that_code_prints_puts_a_guess_in_doubt(files, use):
+    parsed = files.parse(
+        "from airflow import DAG\nimport airflow.operators.python_operator\n"
+        f"dag = DAG('a')\ndef name(c, execution_date): return {use}"
+    )
+    assert "1.10, which changes how a date prints" in parsed.version_doubt

@@ -75,6 +75,7 @@ def test_a_mere_mention_is_no_evidence(version, text):
         "from airflow.operators.empty import EmptyOperator; EmptyOperator(xcom_push=True)",
         "from mine import BashOperator; BashOperator(xcom_push=True)",
         "DAG('d', default_args={'xcom_push': True})",
+        "from airflow import DAG; x = DAG('d', concurrency=1); x = first(); x >> second",
         "try:\n from airflow.operators import BashOperator\nexcept ImportError:\n pass",
     ],
 )
@@ -88,6 +89,7 @@ def test_what_airflow_2_takes_proves_no_other_version(version, text):
         "from airflow.operators import BashOperator",
         "from airflow.operators.sensors import TimeSensor",
         "from airflow.contrib.kubernetes import secret",
+        "from airflow import DAG; flow = DAG('d'); flow >> first >> second",
         "from airflow.operators.bash_operator import BashOperator as B; B(xcom_push=True)",
         "from airflow.operators import bash_operator as b; b.BashOperator(provide_context=True)",
         "from airflow.operators.python import PythonOperator as P; P(provide_context=False)",

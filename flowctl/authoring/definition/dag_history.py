@@ -75,13 +75,19 @@ class RunHistoryMixin:
 
     def following_schedule(self, dttm: datetime) -> datetime | None:
         """The first tick after `dttm`."""
-        return self.date_after(dttm, dttm)
+        return self._as_tick(self.date_after(dttm, dttm))
 
     def previous_schedule(self, dttm: datetime) -> datetime | None:
         """The last tick before `dttm`, for a schedule of intervals."""
         if isinstance(self._calendar, _INTERVALS):
-            return self._calendar._get_prev(coerce_datetime(dttm))
+            return self._as_tick(self._calendar._get_prev(coerce_datetime(dttm)))
         return None
+
+    def _as_tick(self, moment: datetime | None) -> datetime | None:
+        """Airflow 1.10 worked a cron's ticks out as plain dates."""
+        dag = cast("DAG", self)
+        is_plain = dag.dialect.original_context and isinstance(dag.schedule, str)
+        return plain_utc(moment) if moment and is_plain else moment
 
     def date_after(self, start: datetime, end: datetime) -> datetime | None:
         """The logical date of the scheduled run after the one with that interval."""
