@@ -26,6 +26,7 @@ WEIGHT_RULES = ("downstream", "upstream", "absolute")
 _MOVED_SECTIONS = {"kubernetes": "kubernetes_executor"}
 
 
+@functools.lru_cache(maxsize=1024)  # it is asked several times for each task
 def canonical(section: str, key: str) -> Key:
     """Today's name of a setting. A variable has to spell a dot in a section as an underscore."""
     section, key = section.lower().replace(".", "_"), key.lower()
