@@ -21,7 +21,6 @@ _NEW_COLUMNS: dict[str, dict[str, Any]] = {
     "asset_event": {"secret_spans": Prose},
     "attempt": {"kept_xcoms": Prose},
     "dag": {"version_choice": Prose},
-    "dag_file": {"configured_version": Name(32)},
     "dag_run": {"stop": Name(32), "stop_reason": Prose, "secret_spans": Prose},
     "leader": {"dags_folder": Prose},
     "task_instance": {"item": Prose, "cleared_in": sa.Integer, "postponed_since": Moment},

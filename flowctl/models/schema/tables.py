@@ -36,7 +36,6 @@ def owner(name: str, of: str, **options: Any) -> sa.Column[Any]:
 dag_file = table(
     "dag_file",
     sa.Column("path", Name(760), primary_key=True),  # as in config.discovery.stored_path
-    sa.Column("configured_version", Word),  # [core] airflow_version when it was read
     required("version_reason", Prose),
     sa.Column("error", Prose),
     sa.Column("traceback", Prose),
