@@ -101,7 +101,9 @@ def renew_lease(conn: Conn, term: int, holder: str, seconds: float) -> bool:
 
 
 def before_each_statement(db: Database, call: Callable[[Conn], None]) -> None:
-    sa.event.listen(db.engine, "before_execute", lambda conn, *_: call(conn))
+    # The dialect's events. Any one of the connection's would slow every statement.
+    for event in "do_execute", "do_executemany":
+        sa.event.listen(db.engine, event, lambda *args: call(args[-1].root_connection))
 
 
 def may_write(conn: Conn) -> bool:
