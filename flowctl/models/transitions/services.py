@@ -6,7 +6,6 @@ import json
 import os
 import socket
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -49,10 +48,6 @@ def lease(conn: Conn) -> Row:
     return conn.execute(
         sa.select(leader, silence, (leader.c.expires < Clock()).label("expired"))
     ).one()
-
-
-def last_progress(lease: Row) -> datetime | None:
-    return datetime.fromtimestamp(lease.renewed, UTC) if lease.renewed else None
 
 
 def lock_lease(conn: Conn) -> bool:
@@ -141,11 +136,6 @@ def stand_by(conn: Conn, name: str) -> None:
 def heartbeat(conn: Conn, runner_id: str) -> bool:
     """False if the runner has been given up for lost. If not, it cannot be until the commit."""
     return bool(conn.execute(_HEARTBEAT, {"runner": runner_id}).rowcount)
-
-
-def is_responsive(row: Row) -> bool:
-    """Whether a row of `runners` has missed fewer than three heartbeats."""
-    return bool(row.silence < lease_seconds("runner_lease") / 3)
 
 
 def is_still_silent(conn: Conn, seen: Row) -> bool:
