@@ -20,13 +20,18 @@ class LiveFolder(NamedTuple):
     is_ours: bool  # the scheduler, or the last one, reads this process's dags folder
     has_files: bool  # ours has some; or it has lost them, and no other folder's are stored
     place: str  # the scheduler's, in words
+    has_other_defaults: bool  # the leading scheduler would make other DAGs of the same files
 
     def may_store(self, switching: bool = False) -> bool:
         """Only while no scheduler leads can a command be `switching` to another folder."""
-        return self.has_files and (self.is_ours or (switching and not self.scheduler_leads))
+        if self.has_other_defaults or not self.has_files:
+            return False
+        return self.is_ours or (switching and not self.scheduler_leads)
 
     def why_not(self) -> str:
         ours = settings.current().dags_folder
+        if self.is_ours and self.has_files:
+            return "The scheduler's settings give DAGs other defaults than this shell's do."
         if self.is_ours:
             return f"The stored DAGs are not in this shell's dags folder, {ours}."
         return f"The scheduler's dags folder is {self.place}, but this shell's is {ours}."
@@ -37,7 +42,9 @@ def look(db: Database) -> LiveFolder:
         lease = services.lease(conn)
         leads = _leads(lease)
         place = f"{lease.dags_folder} on {lease.hostname}"
-        return LiveFolder(leads, _is_ours(conn, lease, leads), _has_files(conn), place)
+        stored = dag_files.known(conn).values() if leads else ()
+        differs = bool(stored) and all(file.has_other_defaults for file in stored)
+        return LiveFolder(leads, _is_ours(conn, lease, leads), _has_files(conn), place, differs)
 
 
 def _leads(lease: Row) -> bool:
