@@ -2,52 +2,24 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from flowctl.code.file_reader import FileReader
 from flowctl.code.folder import Folder, with_changed_variables
 from flowctl.code.live_folder import was_read_here, with_old_defaults
-from flowctl.code.no_database import NoDatabase
-from flowctl.code.parser import Parser, Read
-from flowctl.code.watcher import store
-from flowctl.config import discovery, settings
-from flowctl.models.async_database import AsyncDatabase
+from flowctl.config import discovery
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database, Row
-from flowctl.models.store.sql_store import SqlStore
 from flowctl.models.transitions import dag_files, dags
 from flowctl.models.transitions.dag_files import KnownFile
 from flowctl.rules.jobs import dag_file
-from flowctl.runner.hosts import conversation
-from flowctl.runner.hosts.pool import Hosts
 from flowctl.spec.airflow_version import Choice
 from flowctl.spec.errors import Invalid
 from flowctl.spec.jobs import Parsed, ParseJob, TicksJob
 from flowctl.spec.records import Tick
-
-_TICKS_LIMIT = 120.0
-
-
-@asynccontextmanager
-async def _hosts(db: Database | None) -> AsyncIterator[tuple[Hosts, AsyncDatabase | None]]:
-    with suppress(Invalid):  # a file that needs the setting will say so
-        settings.current().fetch_once()
-    with ExitStack() as stack:
-        threaded = stack.enter_context(closing(AsyncDatabase(db, patient=False))) if db else None
-        hosts = Hosts(SqlStore(threaded) if threaded else NoDatabase())
-        yield stack.enter_context(closing(hosts)), threaded
-
-
-async def _read(db: Database | None, jobs: Iterable[ParseJob]) -> list[Read]:
-    async with _hosts(db) as (hosts, threaded):
-        files = FileReader(Parser(hosts), threaded)
-        return await asyncio.gather(*[await files.start(job) for job in jobs])
 
 
 def parse_files(
@@ -57,8 +29,10 @@ def parse_files(
     version: Choice | None = None,
 ) -> dict[Path, Parsed]:
     """Read files and store nothing. With `db`, their top levels can read its Variables."""
+    from flowctl.code import command_hosts
+
     jobs = [ParseJob(discovery.stored_path(path), check=check, stored=version) for path in paths]
-    reads = asyncio.run(_read(db, jobs)) if jobs else []
+    reads = command_hosts.read(db, jobs) if jobs else []
     return {path: read.parsed for path, read in zip(paths, reads, strict=True)}
 
 
@@ -144,20 +118,10 @@ def _is_current(db: Database, dag_id: str | None) -> bool:
 
 
 def _read_and_store(db: Database, jobs: Sequence[ParseJob], settle: bool) -> None:
-    async def work() -> None:
-        async with _hosts(db) as (hosts, threaded):
-            assert threaded
-            files = FileReader(Parser(hosts), threaded)
-            reads = await asyncio.gather(*[await files.start(job) for job in jobs])
-            if settle:
-                reads = await asyncio.gather(*map(files.settle, reads))
-            rivals = await asyncio.gather(*(store(threaded, read) for read in reads))
-            for read, others in zip(reads, rivals, strict=True):
-                if others:  # the DAG may have moved from a file that was stored later
-                    await store(threaded, read)
-
     if jobs:
-        asyncio.run(work())
+        from flowctl.code import command_hosts
+
+        command_hosts.read_and_store(db, jobs, settle)
 
 
 def custom_ticks(
@@ -175,16 +139,11 @@ def next_ticks(db: Database, dag: Row, limit: int) -> list[Tick]:
 
 
 def _ticks(db: Database, dag: Row, last: Tick | None, **window: Any) -> list[Tick]:
+    from flowctl.code import command_hosts
+
     with db.read() as conn:
         file = dag_file(dag.path, dags.spec(conn, dag.version_pk))
     job = TicksJob(file, dag.dag_id, last, **window)
-
-    async def ask() -> list[Tick]:
-        async with _hosts(db) as (hosts, _):
-            seconds = _TICKS_LIMIT + settings.current().seconds("core", "dagbag_import_timeout")
-            done = await conversation.run_job(hosts.store, hosts.blank(), job, seconds)
-        if done.error:
-            raise Invalid(f"The timetable of DAG {dag.dag_id!r} failed: {done.error}")
-        return done.ticks
-
-    return asyncio.run(ask())
+    if (done := command_hosts.ask_timetable(db, job)).error:
+        raise Invalid(f"The timetable of DAG {dag.dag_id!r} failed: {done.error}")
+    return done.ticks

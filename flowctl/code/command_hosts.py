@@ -1,0 +1,69 @@
+"""Starts hosts for the length of one step of a command, and gives them its jobs.
+
+Importing this takes a sixth of a command's time, so `oneshot` does that only when there is a job.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
+
+from flowctl.code.file_reader import FileReader
+from flowctl.code.no_database import NoDatabase
+from flowctl.code.parser import Parser, Read
+from flowctl.code.watcher import store
+from flowctl.config import settings
+from flowctl.models.async_database import AsyncDatabase
+from flowctl.models.database import Database
+from flowctl.models.store.sql_store import SqlStore
+from flowctl.runner.hosts import conversation
+from flowctl.runner.hosts.pool import Hosts
+from flowctl.spec.errors import Invalid
+from flowctl.spec.jobs import Done, ParseJob, TicksJob
+
+_TICKS_LIMIT = 120.0
+
+
+@asynccontextmanager
+async def _hosts(db: Database | None) -> AsyncIterator[tuple[Hosts, AsyncDatabase | None]]:
+    with suppress(Invalid):  # a file that needs the setting will say so
+        settings.current().fetch_once()
+    with ExitStack() as stack:
+        threaded = stack.enter_context(closing(AsyncDatabase(db, patient=False))) if db else None
+        hosts = Hosts(SqlStore(threaded) if threaded else NoDatabase())
+        yield stack.enter_context(closing(hosts)), threaded
+
+
+def read(db: Database | None, jobs: Sequence[ParseJob]) -> list[Read]:
+    async def work() -> list[Read]:
+        async with _hosts(db) as (hosts, threaded):
+            files = FileReader(Parser(hosts), threaded)
+            return await asyncio.gather(*[await files.start(job) for job in jobs])
+
+    return asyncio.run(work())
+
+
+def read_and_store(db: Database, jobs: Sequence[ParseJob], settle: bool) -> None:
+    async def work() -> None:
+        async with _hosts(db) as (hosts, threaded):
+            assert threaded
+            files = FileReader(Parser(hosts), threaded)
+            reads = await asyncio.gather(*[await files.start(job) for job in jobs])
+            if settle:
+                reads = await asyncio.gather(*map(files.settle, reads))
+            rivals = await asyncio.gather(*(store(threaded, each) for each in reads))
+            for each, others in zip(reads, rivals, strict=True):
+                if others:  # the DAG may have moved from a file that was stored later
+                    await store(threaded, each)
+
+    asyncio.run(work())
+
+
+def ask_timetable(db: Database, job: TicksJob) -> Done:
+    async def work() -> Done:
+        async with _hosts(db) as (hosts, _):
+            seconds = _TICKS_LIMIT + settings.current().seconds("core", "dagbag_import_timeout")
+            return await conversation.run_job(hosts.store, hosts.blank(), job, seconds)
+
+    return asyncio.run(work())
