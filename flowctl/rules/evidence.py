@@ -161,7 +161,9 @@ def _refused_arguments(calls: list[ast.Call], from_airflow: dict[str, str]) -> I
 
 def _shifts_of_dags(nodes: list[ast.AST], from_airflow: dict[str, str]) -> Iterator[Sign]:
     """`dag >> task`, where that name is never given anything but one of Airflow's DAGs."""
-    bindings = [(node.targets[0], node.value) for node in nodes if isinstance(node, ast.Assign)]
+    bindings: list[tuple[ast.expr | None, ast.expr]] = [
+        (node.targets[0], node.value) for node in nodes if isinstance(node, ast.Assign)
+    ]
     bindings += [(n.optional_vars, n.context_expr) for n in nodes if isinstance(n, ast.withitem)]
     to_dags = {
         target

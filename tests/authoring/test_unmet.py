@@ -89,3 +89,12 @@ def test_conf_has_defaults_where_older_versions_kept_them(home):
     assert conf.getboolean("core", "remote_logging") is False
     assert conf.getint("scheduler", "statsd_port") == 8125
     assert conf.getboolean("webserver", "rbac") is True
+
+
+def test_a_pod_goes_through_the_policies(files):
+    from flowctl.compat.adapters.settings import pod_mutation_hook
+
+    files.write("config/airflow_local_settings.py", "def pod_mutation_hook(pod): pod.append(1)")
+    assert files.brief(DAG).warnings == []
+    pod_mutation_hook(pod := [])
+    assert pod == [1]
