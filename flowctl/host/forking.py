@@ -14,7 +14,7 @@ from flowctl.posix import prctl
 from flowctl.posix.wire import Wire
 from flowctl.spec.hosting import Exited, Forked
 
-_HEEDED = (int(signal.SIGCHLD), int(signal.SIGTERM), int(signal.SIGHUP))
+_HANDLED = (int(signal.SIGCHLD), int(signal.SIGTERM), int(signal.SIGHUP))
 
 
 def usage(*parts: resource.struct_rusage) -> tuple[float, int]:
@@ -24,27 +24,29 @@ def usage(*parts: resource.struct_rusage) -> tuple[float, int]:
 
 
 class Forker:
+    """The parent's side of each fork: makes the child, and reaps it."""
+
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
         self._children: set[int] = set()
-        self._bell, self._ringer = os.pipe()
-        os.set_blocking(self._ringer, False)
+        self._wake_read, self._wake_write = os.pipe()
+        os.set_blocking(self._wake_write, False)
         self._poll = select.poll()
-        self._poll.register(self._bell, select.POLLIN)
+        self._poll.register(self._wake_read, select.POLLIN)
         self._poll.register(wire.socket, select.POLLIN)
         # A SIGTERM to a whole service is for the tasks: their endings must still be reported.
-        self._handlers = [_signal.signal(number, lambda *_: None) for number in _HEEDED]
-        signal.set_wakeup_fd(self._ringer, warn_on_full_buffer=False)
+        self._handlers = [_signal.signal(number, lambda *_: None) for number in _HANDLED]
+        signal.set_wakeup_fd(self._wake_write, warn_on_full_buffer=False)
         gc.freeze()  # a collection in a child would copy every page
 
     def wait(self) -> None:
         """Report children's ends until the runner sends something."""
         while True:
             ready = [descriptor for descriptor, _ in self._poll.poll()]
-            if self._bell in ready:
-                os.read(self._bell, 4096)
+            if self._wake_read in ready:
+                os.read(self._wake_read, 4096)
                 self._reap()
-            if ready != [self._bell]:
+            if ready != [self._wake_read]:
                 return
 
     def _reap(self) -> None:
@@ -55,7 +57,7 @@ class Forker:
                 self._wire.send(Exited(pid, os.waitstatus_to_exitcode(status), *usage(used)))
 
     def fork(self) -> Wire | None:
-        """In the child, its own wire."""
+        """Fork on the descriptors that the runner sent. Only the child gets a wire back."""
         link, output = self._wire.descriptors.popleft(), self._wire.descriptors.popleft()
         parent = os.getpid()
         try:
@@ -78,11 +80,16 @@ class Forker:
         if os.getppid() != parent:
             os._exit(1)
         _signal.set_wakeup_fd(-1)
-        for number, handler in zip(_HEEDED, self._handlers, strict=True):
+        for number, handler in zip(_HANDLED, self._handlers, strict=True):
             _signal.signal(number, handler)
         os.dup2(output, 1)
         os.dup2(output, 2)
-        for descriptor in (output, self._bell, self._ringer, *self._wire.descriptors):
+        for descriptor in (
+            output,
+            self._wake_read,
+            self._wake_write,
+            *self._wire.descriptors,
+        ):
             os.close(descriptor)
         self._wire.descriptors.clear()
         self._wire.frames.data.clear()
@@ -95,6 +102,6 @@ class Forker:
 
     def abandon(self) -> None:
         if self._children:
-            from flowctl.posix import family
+            from flowctl.posix import process_tree
 
-            family.stop(self._children)
+            process_tree.stop(self._children)

@@ -67,7 +67,7 @@ def keepable(names: Iterable[str]) -> list[str]:
 
 
 def preload(names: Iterable[str]) -> bool:
-    """Returns whether this process can still be forked."""
+    """Import the modules, and return whether this process can still be forked."""
     for name in names:
         with suppress(Exception):  # the file that needs it will show the error
             importlib.import_module(name)

@@ -38,6 +38,8 @@ class NotLoaded(Exception):
 
 
 class Host:
+    """Obeys the runner's messages on one socket."""
+
     def __init__(
         self,
         wire: Wire,
@@ -79,7 +81,7 @@ class Host:
         return found[0]
 
     def _prepare(self, message: Message) -> bool:
-        """False if the message is a job."""
+        """Fork, load or preload, as the message says. False if it is a job instead."""
         if isinstance(message, hosting.Fork):
             self._forker = self._forker or Forker(self._wire)
             if self._forker.fork():
@@ -108,13 +110,13 @@ class Host:
         elif isinstance(job, hosting.ServeTriggers):
             self._triggers()
         elif not isinstance(job, hosting.Retire):
-            done = self._errand(job)
+            done = self._other_job(job)
             shutdown.end_with(lambda: self._leave(done))
 
-    def _leave(self, last_words: Message | None = None) -> NoReturn:
+    def _leave(self, reply: Message | None = None) -> NoReturn:
         streams.flush_standard()
-        if last_words:
-            self._link.send(last_words)
+        if reply:
+            self._link.send(reply)
         _exit(0)
 
     def _load(self, file: DagFile, dag_id: str | None, task_id: str | None) -> loading.Loaded:
@@ -170,7 +172,7 @@ class Host:
             return  # to call it
         _exit(0)
 
-    def _errand(self, job: Message) -> Done:
+    def _other_job(self, job: Message) -> Done:
         try:
             if isinstance(job, jobs.CallbackJob):
                 task_id = job.ti.task_id if job.ti and job.event != "sla_miss" else None
@@ -197,7 +199,7 @@ class Host:
         self._link.send(hosting.Reading(parsed, recording.finish(failed=bool(parsed.error))))
 
     def _triggers(self) -> None:
-        """Orders and answers share the socket here, so a thread sorts them."""
+        """Serve triggers. Orders and answers share the socket here, so a thread sorts them."""
         from flowctl.host.triggers import server
 
         orders: queue.SimpleQueue[jobs.Watch | jobs.Unwatch | None] = queue.SimpleQueue()

@@ -21,6 +21,8 @@ _REPLIES = {kind: msgspec.msgpack.Decoder(reply_type(kind)) for kind in Request.
 
 
 class RunnerLink:
+    """Lets a job's threads and forks share one socket to the runner."""
+
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
         self.receive: Callable[[], tuple[Message, int] | None] = wire.receive
@@ -52,7 +54,7 @@ class RunnerLink:
                 self._lock_out_forks(fcntl.LOCK_UN)
 
     def _lock_out_forks(self, operation: int) -> None:
-        """A task's `multiprocessing` children share its socket."""
+        """Lock or unlock the socket, which a task's `multiprocessing` children share."""
         if sys.platform == "linux":
             fcntl.lockf(self._wire.socket, operation)
 

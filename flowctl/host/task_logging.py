@@ -31,7 +31,7 @@ class _ToLog(logging.StreamHandler[TextIO]):
 
 
 def set_up_logging() -> None:
-    """Records have a stream of their own, which a task cannot capture or close by accident."""
+    """Send records to a stream of their own, which a task cannot capture or close by accident."""
     streams.replace_standard()
     log_stream.use(streams.unbuffered(2, "<log>"))
     handler = _ToLog()

@@ -44,7 +44,7 @@ def warm() -> None:
 
 
 def _rehearse_reading() -> None:
-    """Short of describing the DAG, which would load the user's plugins."""
+    """Watch a small top level. Describing its DAG would load the user's plugins, so stop there."""
     code = compile(_TOP_LEVEL, _NAME, "exec", dont_inherit=True)
     watch = calls.Calls(lambda *_: None, float("inf"))
     with scope.read(scope.Reading(_NAME, locating=True)):
@@ -70,7 +70,7 @@ def _rehearse_attempts() -> None:
 
 
 def _plain_attempt() -> tuple[AttemptJob, DAG]:
-    """One that takes the usual path, and asks for nothing and prints nothing."""
+    """An attempt that takes the usual path, and asks for nothing and prints nothing."""
     dag = DAG(_NAME, schedule=None, auto_register=False)
     PythonOperator(task_id=_NAME, python_callable=lambda _: None, op_args=["{{ ds }}"], dag=dag)
     run = RunInfo(

@@ -14,10 +14,10 @@ def die_with_parent() -> None:
 
 
 def adopt_orphans() -> None:
-    """A descendant that detaches can then still be found."""
+    """Become the parent of descendants that detach, so that they can still be found."""
     _prctl(_SET_CHILD_SUBREAPER, 1)
 
 
 def own_proc_files() -> None:
-    """After a change of user, `/proc/self` belongs to root until this is called."""
+    """Take `/proc/self` back from root, to which a change of user gives it."""
     _prctl(_SET_DUMPABLE, 1)

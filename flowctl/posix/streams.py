@@ -41,7 +41,7 @@ def unbuffered(descriptor: int, name: str) -> TextIO:
 
 
 def replace_standard() -> None:
-    """From now on a kill loses no output, and a child's output stays in its place."""
+    """Make stdout and stderr unbuffered, so that a kill loses nothing and the order is kept."""
     flush_standard()
     stdout, stderr = unbuffered(1, "<stdout>"), unbuffered(2, "<stderr>")
     vars(sys).update(stdout=stdout, __stdout__=stdout, stderr=stderr, __stderr__=stderr)

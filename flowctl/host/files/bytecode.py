@@ -19,7 +19,7 @@ _roots: list[str] = []
 
 
 def compiled(path: str, source: bytes) -> CodeType:
-    """A path has one entry, so the cache does not grow as a file is edited."""
+    """A file's code, from the cache if it is there. A path has one entry, however it is edited."""
     name = hashlib.blake2b(os.fsencode(path), digest_size=16).hexdigest()
     entry = f"{settings.current().home}/cache/{sys.implementation.cache_tag}/{name}"
     key = util.source_hash(source)  # it covers the bytecode's version too

@@ -32,6 +32,8 @@ _NOT_IN_A_NAME = re.compile(r"\W")
 
 @dataclass
 class Loaded:
+    """What running a file gave: its DAGs, and its first error."""
+
     path: str
     dags: dict[str, DAG] = field(default_factory=dict)
     error: str | None = None
@@ -62,7 +64,7 @@ def prepare() -> None:
 
 @contextmanager
 def building() -> Iterator[None]:
-    """A graph is many objects and little garbage, so collecting as usual doubles its cost."""
+    """Collect garbage rarely in the block. A graph is many objects and little garbage."""
     usual = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *usual[1:])
     try:
@@ -74,7 +76,7 @@ def building() -> Iterator[None]:
 def load(
     path: Path, airflow_version: AirflowVersion, reading: scope.Reading | None = None
 ) -> Loaded:
-    """Never raises for a fault of the user's. The DAGs have not been validated."""
+    """Run a file, and return its DAGs, not yet validated, or the user's error."""
     loaded, reading = Loaded(str(path)), reading or scope.Reading(str(path))
     with building(), scope.read(reading), loaded.catching():
         prepare()

@@ -44,7 +44,7 @@ log = logging.getLogger("airflow.task")
 
 
 def run(job: AttemptJob, dag: DAG, send: Send, *, test_mode: bool = False) -> None:
-    """Sends exactly one `Result`, and leaves this process and the DAG as it found them."""
+    """Run the task and send exactly one `Result`. The process and the DAG are left as they were."""
     if job.ti.task_id not in dag.task_dict:
         send(Result(state=TaskState.FAILED, reason=_vanished(job), may_retry=False))
     else:
@@ -105,7 +105,7 @@ class _Attempt:
         return None
 
     def _early_label(self) -> str | None:
-        """The template may need a value that the task has yet to put in the context."""
+        """The map label so far. Its template may need a value that the task has yet to set."""
         with contextlib.suppress(Exception):
             self.ti.rendered_map_index = self.execution.map_label()
         return self.ti.rendered_map_index

@@ -114,7 +114,7 @@ def _open() -> None:
 def _accept(listener: socket.socket) -> None:
     with suppress(OSError):
         while True:
-            _thread.start_new_thread(_converse, (listener.accept()[0],))
+            _thread.start_new_thread(_answer_peer, (listener.accept()[0],))
 
 
 def _is_ours(peer: socket.socket) -> bool:
@@ -124,7 +124,7 @@ def _is_ours(peer: socket.socket) -> bool:
     return _CREDENTIALS.unpack(credentials)[1] in (0, os.geteuid())
 
 
-def _converse(peer: socket.socket) -> None:
+def _answer_peer(peer: socket.socket) -> None:
     peer.settimeout(None)
     with peer, peer.makefile("rb") as file, suppress(OSError):
         if not _is_ours(peer):

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 
 class Execution:
+    """Builds an attempt's context, renders its operator, and calls it."""
+
     def __init__(self, job: AttemptJob, dag: DAG, test_mode: bool = False) -> None:
         self.job, self.dag = job, dag
         run = DagRun.of(job.run, dag)

@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 
 def user_of(task: object) -> str | None:
-    """None if the task runs as flowctl's own user."""
+    """The user that the task must run as, or None for flowctl's own."""
     default = settings.current().get("core", "default_impersonation")
     return str(getattr(task, "run_as_user", None) or default) or None
 
 
 def become_user_of(dag: DAG, task_id: str) -> None:
-    """Raises `Invalid` if that cannot be done, and none of the task's code may run then."""
+    """Change to the task's user, if it has one. After an `Invalid`, none of its code may run."""
     task = dag.task_dict.get(task_id)
     if task is None or (name := user_of(task)) is None:
         return
@@ -71,7 +71,7 @@ def _become(user: pwd.struct_passwd, dag: DAG) -> None:
 
 
 def _keep_sources(dag: DAG) -> None:
-    """Tracebacks and `@task.virtualenv` read the source of the DAG's modules."""
+    """Cache the source of the DAG's modules, for tracebacks and `@task.virtualenv`."""
     folders = f"{dag.folder}{os.sep}", f"{settings.current().dags_folder}{os.sep}"
     for module in list(sys.modules.values()):
         path = getattr(module, "__dict__", {}).get("__file__")
@@ -81,7 +81,7 @@ def _keep_sources(dag: DAG) -> None:
 
 
 def _leave_private_folders() -> None:
-    """flowctl's working and temporary folders may be closed to this user."""
+    """Stop using the working and temporary folders, where they are closed to this user."""
     for name in "TMPDIR", "TEMP", "TMP":
         if name in os.environ and not os.access(os.environ[name], os.W_OK | os.X_OK):
             del os.environ[name]

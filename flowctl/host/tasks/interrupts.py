@@ -16,7 +16,7 @@ _SIGNALS = (int(signal.SIGALRM), int(signal.SIGTERM))
 
 
 class Interrupts:
-    """A signal raises only while `armed`, so none can cut short the sending of a result."""
+    """Handles the signals in a block. One raises only while `armed`, so a result is sent whole."""
 
     def __init__(self, timeout: float | None, on_kill: Callable[[], None]) -> None:
         self.armed = False
@@ -39,7 +39,7 @@ class Interrupts:
             _signal.signal(number, handler)
 
     def _timer_is_the_tasks(self) -> bool:
-        """If left running, it would outlive its handler and end the process."""
+        """Whether a running timer would outlive its handler, and so end the process."""
         return not self._had_timer or _signal.getsignal(signal.SIGALRM) != self._handle
 
     @property

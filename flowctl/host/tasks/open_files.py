@@ -42,7 +42,7 @@ def _descriptor_table() -> set[tuple[str, int]]:
 
 
 def find() -> list[Any]:
-    """Each comes before the one that it wraps. Those that `gc.freeze` has hidden are left out."""
+    """All open files that `gc.freeze` has not hidden, each before the one that it wraps."""
     owners = [
         vars(sys.modules[m]).get(name) for m, name in _FILE_OWNERS.items() if m in sys.modules
     ]

@@ -42,7 +42,7 @@ def limit() -> float:
 
 
 def disown() -> None:
-    """What exists by now is shared by every fork, so none of them may clean it up."""
+    """Leave all that exists by now out of the clean-up, since every fork shares it."""
     atexit._clear()
     for info in _finalize._registry.values():
         info.atexit = False
@@ -52,7 +52,7 @@ def disown() -> None:
 
 
 def has_work() -> bool:
-    """Most tasks leave nothing, and pay only for this question."""
+    """Whether there is anything to wait for, call or close. Most tasks leave nothing."""
     workers = sys.modules.get("multiprocessing.util")
     return bool(
         atexit._ncallbacks()
@@ -130,7 +130,7 @@ def end_with(leave: Callable[[], NoReturn]) -> NoReturn:
 
 
 def threads_of_open_executors() -> list[threading.Thread]:
-    """They never end by themselves."""
+    """The threads of pools that have not been shut down, which never end by themselves."""
     found = list(getattr(sys.modules.get("concurrent.futures.process"), "_threads_wakeups", ()))
     for thread in list(
         getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", ())

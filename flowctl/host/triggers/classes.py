@@ -17,6 +17,8 @@ from flowctl.spec.jobs import DagFile
 
 
 class TriggerClasses:
+    """Imports trigger classes, and again when their files change."""
+
     def __init__(self) -> None:
         self._stamps: dict[str, Stamp] = {}  # of each trigger module's file, when it was imported
         self._importing = asyncio.Lock()

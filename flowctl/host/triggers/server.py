@@ -20,7 +20,7 @@ from flowctl.authoring.runtime.triggers import (
 )
 from flowctl.config import settings
 from flowctl.host.tasks import failures
-from flowctl.host.triggers import output
+from flowctl.host.triggers import log_routing
 from flowctl.host.triggers.blocking import Watchdog
 from flowctl.host.triggers.classes import TriggerClasses
 from flowctl.spec.hosting import Responsive, TriggerNotLoaded
@@ -35,14 +35,14 @@ Report = Fired | TriggerLog | TriggerNotLoaded | Responsive
 
 
 def serve(receive: Callable[[], Watch | Unwatch | None], send: Callable[[Report], None]) -> None:
-    """Runs until `receive`, which may block, returns None. `send` is never called twice at once."""
+    """Run triggers until the blocking `receive` returns None. `send` is called one at a time."""
     lock = threading.Lock()
 
     def send_alone(message: Report) -> None:
         with lock:
             send(message)
 
-    with output.captured(send_alone):
+    with log_routing.captured(send_alone):
         asyncio.run(_Server(send_alone).serve(receive))
 
 
@@ -102,7 +102,7 @@ class _Server:
             self.send(TriggerLog(key=self.keys[task], text=text))
 
     async def _watch(self, watch: Watch) -> None:
-        output.owner.set(watch.key)
+        log_routing.owner.set(watch.key)
         report = await self._run(watch)
         if self.watched.get(watch.key) is asyncio.current_task():
             del self.watched[watch.key]

@@ -16,7 +16,7 @@ from pendulum import DateTime
 
 from flowctl.authoring import link, parsing_context
 from flowctl.host import libraries
-from flowctl.host.watching import harmless, inputs, values
+from flowctl.host.watching import file_stamps, harmless, values
 from flowctl.host.watching.names import Namespace
 
 _EVENTS_BETWEEN_CLOCKS = 50_000
@@ -28,6 +28,8 @@ _NAMESPACES = globals, locals, vars  # the search for names sees what is done wi
 
 
 class _Kind(enum.Enum):
+    """How the calls of a piece of Python code are judged. `harmless` explains each."""
+
     USERS = enum.auto()
     TRANSPARENT = enum.auto()
     SELF_CONTAINED = enum.auto()
@@ -43,6 +45,8 @@ _SHIELDING = _Kind.SELF_CONTAINED, _Kind.FOLLOWS_LINKS, _Kind.GIVES_TODAY
 
 
 class Calls:
+    """Sees the calls of one load, and lists the user's code that ran."""
+
     def __init__(self, unknown: Callable[[str, FrameType | None], None], seconds: float) -> None:
         """`unknown` is told what was used, and by which frame. Watching ends after `seconds`."""
         self.ran: list[tuple[CodeType, Namespace]] = []  # the user's code
@@ -72,7 +76,7 @@ class Calls:
             self._count()
 
     def _count(self) -> None:
-        """Watching slows a top level, which must not make it pass its time limit."""
+        """Give up when time is short, since watching must not make a top level pass its limit."""
         self._countdown -= 1
         if not self._countdown:
             self._countdown = _EVENTS_BETWEEN_CLOCKS
@@ -86,7 +90,7 @@ class Calls:
         elif kind is _Kind.FOLLOWS_LINKS and self.users_frame(frame.f_back):
             path = frame.f_locals[frame.f_code.co_varnames[0]]
             if isinstance(path, str | bytes | os.PathLike):
-                self.followed.add(inputs.absolute(path))
+                self.followed.add(file_stamps.absolute(path))
         elif kind is _Kind.PARSING_CONTEXT and not self.context_read_at:
             caller = self.users_frame(frame) or frame
             self.context_read_at = caller.f_code.co_filename, caller.f_lineno
@@ -105,7 +109,7 @@ class Calls:
             self._blame(frame, _spelled(function.__module__, function.__qualname__))
 
     def _returned(self, frame: FrameType, value: Any) -> None:
-        """A library may hand over what the user's code never named, as `import_string` does."""
+        """Judge what a library hands over, which the user may never name, as by `import_string`."""
         caller = frame.f_back
         if not caller or not self.is_users(caller) or self.is_users(frame) or is_importing(frame):
             return

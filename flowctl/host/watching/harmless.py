@@ -9,6 +9,8 @@ from __future__ import annotations
 
 
 class Listing:
+    """A set of modules, and of names in modules."""
+
     def __init__(self, text: str) -> None:
         self._modules: set[str] = set()
         self._names: dict[str, set[str]] = {}

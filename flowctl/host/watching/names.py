@@ -33,7 +33,7 @@ class _Imports:
 
 
 def first_unknown(ran: Iterable[tuple[CodeType, Namespace]]) -> tuple[str, Reference] | None:
-    """`ran` is each piece of the user's code that ran, with its globals. Gives the file too."""
+    """The first unknown name and its file. `ran` is the user's code that ran, with its globals."""
     resolver = _Resolver()
     scans = [(code, namespace, resolver.add(code, namespace)) for code, namespace in ran]
     judged = set()
@@ -47,6 +47,8 @@ def first_unknown(ran: Iterable[tuple[CodeType, Namespace]]) -> tuple[str, Refer
 
 
 class _Resolver:
+    """Traces names through the imports of the user's modules to the objects behind them."""
+
     def __init__(self) -> None:
         self._imports: dict[int, _Imports] = defaultdict(_Imports)
         self._following: set[tuple[int, Variable]] = set()  # modules may import from each other
@@ -67,7 +69,7 @@ class _Resolver:
         return self._are_harmless(found, attributes)
 
     def _are_harmless(self, found: list[Any], attributes: tuple[str, ...]) -> bool:
-        """`found` is all that it may be, or nothing for a value that the user's code made."""
+        """Judge the attributes of all that a name may be. Nothing is `found` for the user's own."""
         modules = [each for each in found if _is_module(each)]
         others = [each for each in found if not _is_module(each)]
         if not all(map(values.is_harmless, others)):

@@ -20,7 +20,7 @@ from typing import Any
 from flowctl.authoring import link, plugins
 from flowctl.config import discovery, settings
 from flowctl.host import libraries
-from flowctl.host.watching import calls, harmless, inputs, names
+from flowctl.host.watching import calls, file_stamps, harmless, names
 from flowctl.spec.footprint import Footprint, digest
 from flowctl.spec.requests import GetConnection, GetVariable, Mask, Request
 
@@ -29,12 +29,14 @@ _WATCHED_SHARE = 1 / 3  # of a top level's time limit
 
 
 class Recording:
+    """Makes the footprint of one load: use `watching` around it, and then `finish`."""
+
     def __init__(self, path: str) -> None:
         self.footprint = Footprint()
         config = settings.current()
         limit = config.seconds("core", "dagbag_import_timeout") or float("inf")
         self._calls = calls.Calls(self._unknown, limit * _WATCHED_SHARE)
-        self._inputs = inputs.Inputs(path)
+        self._files = file_stamps.FileStamps(path)
         self._plugins = os.path.join(config.plugins_folder, "")
         self._active = self._paused = False
         self._reached_users_code = False  # the slow profile hook is not needed until then
@@ -70,7 +72,7 @@ class Recording:
         footprint, fresh = self.footprint, self._fresh_modules()
         if failed:
             footprint.volatile = "an error"
-            self._inputs.add_packages()  # installing one may mend it
+            self._files.add_packages()  # installing one may mend it
         if not footprint.volatile and (found := names.first_unknown(self._calls.ran)):
             filename, reference = found
             self._volatile(_unknown_use(str(reference), _place(filename, reference.line)))
@@ -81,9 +83,9 @@ class Recording:
         for name in fresh:
             source = vars(sys.modules[name]).get("__file__")
             if source and not libraries.is_library(source):
-                self._inputs.add_source(source)
-        self._inputs.add_followed(self._calls.followed)
-        footprint.files, footprint.expires = self._inputs.stamps(), link.expiry
+                self._files.add_source(source)
+        self._files.add_followed(self._calls.followed)
+        footprint.files, footprint.expires = self._files.stamps(), link.expiry
         footprint.libraries = libraries.keepable(
             fresh if self._keepable is None else set(fresh).intersection(self._keepable)
         )
@@ -103,7 +105,7 @@ class Recording:
     def _import_unwatched(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> ModuleType:
-        """Importing a well-known library is harmless, and the hook would slow it several times."""
+        """Import a well-known library without the profile hook, which would slow it many times."""
         if level or not (self._active and libraries.is_well_known(name) and self._is_hooked()):
             return self._import(name, globals, locals, fromlist, level)
         self._paused = True
@@ -111,7 +113,7 @@ class Recording:
         try:
             return self._import(name, globals, locals, fromlist, level)
         except ModuleNotFoundError:
-            self._inputs.add_packages()
+            self._files.add_packages()
             raise
         finally:
             self._resume()
@@ -152,12 +154,12 @@ class Recording:
             if isinstance(args[0], CodeType) and calls.is_users_file(args[0].co_filename):
                 self._running(args[0], frame)
         elif event == "os.scandir" and str(args[0]).startswith(self._plugins):
-            self._inputs.add(str(args[0]))
+            self._files.add(str(args[0]))
         elif event == "import" and not self._paused:
             while frame and calls.is_importing(frame):
                 frame = frame.f_back
             if frame and self._calls.is_users(frame):
-                self._inputs.add_import(args[0])
+                self._files.add_import(args[0])
         elif user := self._users_frame(frame):
             if event not in ("os.putenv", "os.unsetenv"):
                 self._unknown(event, user)
@@ -165,7 +167,7 @@ class Recording:
                 self._keepable = self._fresh_modules()
 
     def _running(self, code: CodeType, frame: FrameType | None) -> None:
-        """A module of the user's is about to run."""
+        """Turn the profile hook on, as a module of the user's is about to run."""
         if not self._reached_users_code:
             self._reached_users_code = True
             sys.setprofile(self._calls.hook)
@@ -181,15 +183,15 @@ class Recording:
             if user:
                 self._unknown(f"file descriptor {target}", user)
             return
-        path = inputs.absolute(target)
+        path = file_stamps.absolute(target)
         if path.endswith(".py") and not libraries.is_library(path):
-            self._inputs.add_source(path)
+            self._files.add_source(path)
         if not user:
             return
         if flags & _WRITES:
             self._volatile(f"a write to a file at {_place_of(user)}")
-        elif inputs.can_be_stamped(path):
-            self._inputs.add(path)
+        elif file_stamps.can_be_stamped(path):
+            self._files.add(path)
         else:
             self._volatile(f"a read of a device or a pipe at {_place_of(user)}")
 
@@ -220,7 +222,7 @@ def _open_descriptors() -> int:
 
 
 def _forget_missing_folders() -> None:
-    """A folder on `sys.path` may have been made by the time that a fork imports from it."""
+    """Have forks look again for folders on `sys.path`, which may have been made since."""
     for folder, finder in list(sys.path_importer_cache.items()):
         if finder is None:
             del sys.path_importer_cache[folder]

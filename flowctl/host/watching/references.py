@@ -55,7 +55,7 @@ class _Step(NamedTuple):
 
 
 def scan(code: CodeType) -> Scan:
-    """Functions and classes inside it are pieces of their own."""
+    """What one piece of code names. Functions and classes inside it are pieces of their own."""
     found, steps = Scan(), list(_steps(code))
     position = 0
     while position < len(steps):

@@ -42,7 +42,7 @@ def is_harmless_attribute(name: str) -> bool:
 
 
 def is_listed(function: Any, listing: Listing) -> bool:
-    """`function` is a compiled function, or a compiled method that is bound."""
+    """Whether the listing has this compiled function, or bound compiled method."""
     owner, name = function.__self__, function.__name__
     if isinstance(owner, ModuleType):
         return listing.has(function.__module__ or owner.__name__, name)

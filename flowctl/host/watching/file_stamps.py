@@ -17,7 +17,7 @@ _CLOCK_GRAIN = 20_000_000  # file times lag the clock by up to a tick of the ker
 
 
 def absolute(path: str | bytes | os.PathLike[str]) -> str:
-    """`abspath` would take `link/..` away, and so name another file."""
+    """The path from the root. `abspath` would take `link/..` away, and so name another file."""
     return str(Path(os.fsdecode(path)).absolute())
 
 
@@ -28,7 +28,9 @@ def can_be_stamped(path: str) -> bool:
     return os.path.isfile(path) or not os.path.exists(path)
 
 
-class Inputs:
+class FileStamps:
+    """Collects the stamps by which a change to any of those files is noticed later."""
+
     def __init__(self, dag_file: str) -> None:
         config = settings.current()
         self._dag_file, self._began = dag_file, time.time_ns()
@@ -38,7 +40,7 @@ class Inputs:
         self.add(str(config.dags_folder / f"{LOCAL_SETTINGS}.py"))
 
     def add(self, *paths: str) -> None:
-        """Call it before reading. A file that has only just changed never counts as unchanged."""
+        """Stamp files before they are read. One that has only just changed counts as changed."""
         for path in paths:
             if path not in self._stamps:
                 seen = stamp(path)
@@ -58,7 +60,7 @@ class Inputs:
         self._sought.add(module)
 
     def add_followed(self, paths: Iterable[str]) -> None:
-        """A folder above the DAG file changes often, and the file's stamp shows where it leads."""
+        """Stamp links that were followed. The DAG file's own stamp covers the folders above it."""
         above = (path for path in paths if self._dag_file.startswith(os.path.join(path, "")))
         self.add(*set(paths).difference(above))
 
@@ -68,7 +70,7 @@ class Inputs:
         return self._stamps
 
     def _add_places_for(self, module: str) -> None:
-        """A module that appears in one of these would be imported in place of what was, if any."""
+        """Stamp each place where a new file would be imported as this module."""
         if module not in sys.modules:
             self.add_packages()
         elif libraries.is_well_known(module):
