@@ -179,6 +179,8 @@ def _spelled(module: str | None, name: str) -> str:
     name = name.removesuffix(".__init__")
     if not module or module.partition(".")[0] in ("builtins", "flowctl"):
         return name
+    if module.startswith("unusual_prefix_"):  # code that was generated for the DAG file
+        return name
     return f"{_PUBLIC_MODULES.get(module, module.lstrip('_'))}.{name}"
 
 
@@ -193,8 +195,8 @@ def _classify(filename: str, module: str, function: str) -> _Kind:
     for listing, kind in (
         (harmless.LINK_FOLLOWERS, _Kind.FOLLOWS_LINKS),
         (harmless.TODAY, _Kind.GIVES_TODAY),
-        (harmless.SELF_CONTAINED, _Kind.SELF_CONTAINED),
         (harmless.FOR_LIBRARIES, _Kind.FOR_LIBRARIES),
+        (harmless.SELF_CONTAINED, _Kind.SELF_CONTAINED),
         (harmless.TRANSPARENT, _Kind.TRANSPARENT),
     ):
         if listing.has(module, function):

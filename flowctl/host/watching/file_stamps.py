@@ -82,5 +82,5 @@ class FileStamps:
             if not (libraries.is_installed(place) or libraries.is_library(place)):
                 package = os.path.join(place, "__init__.py") if os.path.isdir(place) else place
                 self.add(package, f"{place}.py")
-            if os.path.isfile(folder):  # a zip archive
+            if not os.path.isdir(folder):  # a zip archive, or where one may be put
                 self.add(absolute(folder))

@@ -136,6 +136,7 @@ FOR_LIBRARIES = Listing(
     builtins: __import__ compile delattr dir eval exec getattr globals hash id locals vars code
     importlib: import_module
     pkgutil: resolve_name
+    dateutil.tz.tz: tzfile.__init__ tzical.__init__
     weakref: ReferenceType
     _thread: RLock lock allocate_lock get_ident
     sys: _getframe _getframemodulename exc_info exception getfilesystemencoding getrecursionlimit

@@ -123,6 +123,9 @@ UNKNOWN = {
     ),
     "today": "import datetime; VALUE = datetime.date.today().year > 2000",
     "strftime": "import time; VALUE = len(time.strftime('%Y'))",
+    "zone_file": (
+        "import dateutil.tz, tzdata; dateutil.tz.tzfile(tzdata.__file__[:-11] + 'zoneinfo/UTC')"
+    ),
     "exists": "VALUE = os.path.exists('/nowhere')",
     "glob": "import pathlib; VALUE = list(pathlib.Path(HOME).glob('*.x'))",
     "database": "import sqlite3; sqlite3.connect(':memory:').close()",
@@ -230,6 +233,12 @@ CHANGED = {
     "missing_module": (
         "try:\n    from late import VALUE\nexcept ImportError:\n    VALUE = 'old'",
         "open(HOME + '/dags/late.py', 'w').write('VALUE = \"new\"')",
+    ),
+    "missing_archive": (
+        "import sys; sys.path.append(HOME + '/late.zip')\n"
+        "try:\n    from zipped import VALUE\nexcept ImportError:\n    VALUE = 'old'",
+        "from zipfile import ZipFile\n    with ZipFile(HOME + '/late.zip', 'w') as archive:\n"
+        "        archive.writestr('zipped.py', 'VALUE = \"new\"')",
     ),
     "missing_submodule": (
         "try:\n    from tools import late\n    VALUE = late.VALUE\n"
