@@ -59,7 +59,6 @@ class Why:
         self._tasks = functools.cache(lambda pk: task_queries.of_run(reader, pk))
         self._relatives = functools.cache(lambda pk: Relatives(dags.spec_at(reader, pk)))
         self._waits = functools.cache(self._read_waits)
-
         self._pool_wait = functools.cache(self._read_pool)
 
     def dag(self, dag: DagRecord) -> str:

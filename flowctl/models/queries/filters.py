@@ -80,7 +80,8 @@ class NoneOf:
 class Passes:
     """Judged in Python, on the rows that pass the other tests."""
 
-    holds: Callable[[Any], bool]
+    holds: Callable[..., bool]  # gets the field's value, and then those of `also`
+    also: tuple[str, ...] = ()
 
 
 def condition(column: Column, wanted: Any) -> Condition:

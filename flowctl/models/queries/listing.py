@@ -119,9 +119,10 @@ class Listing(Generic[R]):
         self, reader: Reader, column: Column, test: Passes, others: Collection[Criterion]
     ) -> Condition:
         [key], judge = self.key, functools.lru_cache(1000)(test.holds)
-        candidates = self.narrow_select([key, column], [each.condition for each in others])
+        columns = [key, column, *(self._column(name, name) for name in test.also)]
+        candidates = self.narrow_select(columns, [each.condition for each in others])
         with reader.result(candidates) as rows:
-            passed = [pk for pk, value in map(tuple, rows) if judge(value)]
+            passed = [row[0] for row in rows if judge(*row[1:])]
         # Written into the statement, since there may be more than it can bind.
         return key.in_(sa.bindparam(None, passed, literal_execute=True))
 

@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from flowctl.actions import asset_events
+from flowctl.actions.concealing import Concealer
 from flowctl.models.queries import assets, dags
 from flowctl.models.queries import runs as run_queries
 from flowctl.models.queries.filters import Passes
@@ -21,7 +22,6 @@ from flowctl.www.api.asset_shapes import (
     show_assets,
     show_events,
 )
-from flowctl.www.api.lookups import Lookups
 from flowctl.www.api.protocol import fields, lists
 from flowctl.www.api.protocol.lists import ApiList, Filter, among, named, patterns, ranges
 from flowctl.www.api.protocol.routing import DAG, RUN, Args, Routes
@@ -110,16 +110,16 @@ def get_asset_events(query: Args) -> object:
         return EVENTS.page(query)
     if not all(sign for _, sign, _ in pairs):
         raise Invalid("Each extra must be written key=value.", "extra")
-    lookups = Lookups(access.reader())
+    shown = Concealer(access.reader()).json
 
-    def fits(text: str) -> bool:
-        extra = lookups.value(text)
+    def fits(text: str, spans: str | None) -> bool:
+        extra = json.loads(shown(text, spans=spans))
         return all(
             key in extra and value in (extra[key], json.dumps(extra[key]))
             for key, _, value in pairs
         )
 
-    return EVENTS.page(query, ("extra", Passes(fits)))
+    return EVENTS.page(query, ("extra", Passes(fits, also=("secret_spans",))))
 
 
 @routes.post("/assets/events", AssetEvent, body=EVENT)

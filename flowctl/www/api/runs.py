@@ -145,8 +145,11 @@ def _page(query: Args, *tests: Test) -> object:
         return RUNS.page(query, *tests)
     # Searched as it is shown, or a search could spell out a secret letter by letter.
     shown = Concealer(access.reader()).json
-    found = Passes(lambda conf: (text in conf or "\\u" in conf) and text in _plain(shown(conf)))
-    return RUNS.page(query, *tests, ("conf", found))
+
+    def fits(conf: str, spans: str | None) -> bool:
+        return (text in conf or "\\u" in conf) and text in _plain(shown(conf, spans=spans))
+
+    return RUNS.page(query, *tests, ("conf", Passes(fits, also=("secret_spans",))))
 
 
 def _plain(text: str) -> str:

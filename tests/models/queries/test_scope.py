@@ -142,7 +142,7 @@ def answer(call, reader):
         found = call(reader)
     except NotFound as error:
         return str(error)
-    return list(found) if isinstance(found, Iterator) else found
+    return sorted(found, key=repr) if isinstance(found, Iterator | list) else found
 
 
 def test_every_query_keeps_to_its_scope(anywhere):
