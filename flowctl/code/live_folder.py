@@ -42,8 +42,8 @@ def look(db: Database) -> LiveFolder:
         lease = services.lease(conn)
         leads = _leads(lease)
         place = f"{lease.dags_folder} on {lease.hostname}"
-        stored = dag_files.known(conn).values() if leads else ()
-        differs = bool(stored) and all(file.has_other_defaults for file in stored)
+        latest = dag_files.last_read(conn) if leads else None
+        differs = bool(latest and latest.has_other_defaults)
         return LiveFolder(leads, _is_ours(conn, lease, leads), _has_files(conn), place, differs)
 
 

@@ -54,6 +54,11 @@ def known(conn: Conn, only: str | None = None) -> dict[str, KnownFile]:
     return found
 
 
+def last_read(conn: Conn) -> KnownFile | None:
+    path = conn.scalar(sa.select(dag_file.c.path).order_by(dag_file.c.parsed_at.desc()).limit(1))
+    return known(conn, path).get(path) if path else None
+
+
 def replaced_by(conn: Conn, path: str, parsed: Parsed) -> list[DagSpec]:
     """The newest version of the file's DAGs, and of those that this reading brings back or in."""
     pks = set(conn.scalars(_live_in([path]).with_only_columns(dag.c.version_pk)))
