@@ -8,7 +8,7 @@ import time
 from typing import NamedTuple
 
 from flowctl.config import discovery, settings
-from flowctl.posix import family
+from flowctl.posix import process_tree
 from flowctl.runner.hosts import conversation, launching, turns
 from flowctl.runner.hosts.load_limits import LoadLimits
 from flowctl.runner.hosts.pool import Hosts
@@ -69,7 +69,7 @@ class Parser:
             parsed, footprint = reply.parsed, reply.footprint
             self._hosts.learn(job.path, footprint, any_library=True)
             if limits.cause and (pid := process.pid):  # it may have been waiting for a program
-                await launching.in_thread(lambda: family.stop([pid]))
+                await launching.in_thread(lambda: process_tree.stop([pid]))
         else:
             process.drain()
             place = _last_place(process.output.decode(errors="replace"), real)

@@ -9,7 +9,7 @@ from functools import partial
 import psutil
 
 from flowctl.config import settings
-from flowctl.posix import family
+from flowctl.posix import process_tree
 from flowctl.runner.hosts import launching
 from flowctl.runner.hosts.process import Process
 
@@ -32,7 +32,7 @@ class Stopper:
         grace = min(within, cleanup_time())
         self._kill_at = time.monotonic() + grace
         if pid := process.pid:
-            self._relatives = await launching.in_thread(lambda: family.members([pid]))
+            self._relatives = await launching.in_thread(lambda: process_tree.members([pid]))
         process.signal(number)
         await asyncio.sleep(grace)
         await process.kill()
@@ -42,7 +42,7 @@ class Stopper:
         if self._enforcing:
             self._enforcing.cancel()
         stop = partial(
-            family.stop,
+            process_tree.stop,
             [pid],
             [mark],
             kill_at=self._kill_at or time.monotonic() + cleanup_time(),

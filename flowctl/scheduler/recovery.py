@@ -8,7 +8,7 @@ import time
 from flowctl.logs import losses
 from flowctl.models.database import Conn, Database, Row
 from flowctl.models.transitions import attempts, inbox, services
-from flowctl.posix import family, presence
+from flowctl.posix import presence, process_tree
 from flowctl.runner import starts
 from flowctl.spec.hosting import mark
 from flowctl.spec.jobs import lost_result
@@ -62,7 +62,7 @@ class Recovery:
         with self._db.read() as conn:
             held = list(attempts.held_by(conn, runner_id))
         if held and not silent:
-            family.stop((), {runner_id, *(mark(runner_id, pk) for pk in held)})
+            process_tree.stop((), {runner_id, *(mark(runner_id, pk) for pk in held)})
         unstarted = set() if silent else starts.never_begun(runner_id, held)
 
         def settle(conn: Conn) -> list[TaskInfo]:

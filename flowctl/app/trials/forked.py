@@ -19,7 +19,7 @@ from flowctl.authoring.definition.dag import DAG
 from flowctl.host.files import loading
 from flowctl.host.process import Host
 from flowctl.host.tasks import children, shutdown
-from flowctl.posix import family, prctl, streams, wire
+from flowctl.posix import prctl, process_tree, streams, wire
 from flowctl.runner import dispatch
 from flowctl.spec import hosting
 from flowctl.spec.jobs import AttemptJob, CallbackJob, Done, Result
@@ -45,7 +45,7 @@ def run(
         with mine:
             _Supervisor(pid, wire.Wire(mine), on_result).see_through(job)
     except BaseException:
-        family.stop([pid])
+        process_tree.stop([pid])
         raise
     finally:
         os.waitpid(pid, 0)
@@ -83,7 +83,7 @@ class _Supervisor:
                 self._result = None
                 self._allow(None)
                 if message.state is TaskState.FAILED:
-                    family.stop([self._pid], sparing=self._pid)
+                    process_tree.stop([self._pid], sparing=self._pid)
                 waits = message.callback == "next"
                 self._on_result(message)
                 if waits:
@@ -106,7 +106,7 @@ class _Supervisor:
                 return self._wire.receive()
             except TimeoutError:
                 if not self._may_interrupt:
-                    family.stop([self._pid])
+                    process_tree.stop([self._pid])
                     return None
                 os.kill(self._pid, signal.SIGALRM)
                 self._allow(shutdown.limit())

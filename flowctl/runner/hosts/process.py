@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from flowctl.config import withheld
-from flowctl.posix import family, shortage
+from flowctl.posix import process_tree, shortage
 from flowctl.rules.masking import Masker
 from flowctl.runner.hosts import launching
 from flowctl.runner.hosts.message_socket import MessageSocket
@@ -261,7 +261,7 @@ class Process:
             self.dismiss()
         await self.born.wait()
         if (pid := self.pid) and not self.exit:
-            await launching.in_thread(lambda: family.stop([pid]))
+            await launching.in_thread(lambda: process_tree.stop([pid]))
 
     def close(self) -> None:
         """A host that loses its socket stops its descendants and exits."""
