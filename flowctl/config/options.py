@@ -101,7 +101,9 @@ OPTIONS: dict[str, dict[str, Option]] = {
     "dag_processor": {
         "parsing_processes": _count(2, "DAG files that are read at once."),
         "min_file_process_interval": _seconds(
-            30, "Seconds between readings of a file that uses the clock or the outside world."
+            30,
+            "Seconds between readings of a file that uses the clock or the outside world. With no "
+            "scheduler, the next command reads it.",
         ),
         "refresh_interval": _seconds(3600, "Seconds between readings of any other file."),
     },

@@ -90,7 +90,7 @@ class Decider:
         self._deferrals, self._endings, self._runs = deferrals, endings, runs
         self._loader, self._planner = loader, planner
         self._backfills_only = backfills_only
-        self._has_mail = True
+        self._inbox_pending = True
 
     # Between steps
 
@@ -99,13 +99,13 @@ class Decider:
         return self._deferrals.watched
 
     def check_inbox(self) -> None:
-        self._has_mail = True
+        self._inbox_pending = True
 
     def check_attempts(self, still_live: Collection[int]) -> None:
         self._agenda.check(set(self._capacity.live_attempts).difference(still_live))
 
     def next_work(self) -> datetime:
-        if self._has_mail or self._agenda.has_work():
+        if self._inbox_pending or self._agenda.has_work():
             return self._journal.clock()
         return min(filter(None, [self._sweep.next_work(), self._timers.next()]))
 
@@ -113,7 +113,7 @@ class Decider:
 
     def survey(self, dag_pks: Collection[int] | None) -> None:
         """Distrust all that is remembered of these DAGs, or of all."""
-        self._has_mail = True
+        self._inbox_pending = True
         self._loader.survey(dag_pks)
 
     def work(self, heard: deque[Message]) -> None:
@@ -126,8 +126,8 @@ class Decider:
 
     def _take_in(self, heard: deque[Message]) -> None:
         agenda = self._agenda
-        if self._has_mail:
-            self._has_mail = self._intake.read_inbox()
+        if self._inbox_pending:
+            self._inbox_pending = self._intake.read_inbox()
         with agenda.reloads() as run_pks:
             if run_pks:
                 self._loader.set_aside(run_pks)
