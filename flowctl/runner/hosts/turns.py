@@ -32,6 +32,7 @@ class Load:
         self.seconds = 0.0  # without the time that it waited for a CPU
         self.cpu_seconds = 0.0
         self.computing = False
+        self.began = time.monotonic()
         self._used: dict[int, float] = {}
         self._measured: float | None = None
 
@@ -75,7 +76,9 @@ class Turns:
     def _look(self) -> None:
         self._looking = False
         self._look_later()
-        loads = [load for load in self._loads if load.process.pid and not load.process.exit]
+        # Most loads end sooner than this, and a look goes through all of the machine's processes.
+        slow = (load for load in self._loads if time.monotonic() - load.began > _LOOK_EVERY / 2)
+        loads = [load for load in slow if load.process.pid and not load.process.exit]
         sessions = _sessions() if loads else {}
         for load in loads:
             load.measure(sessions.get(load.process.pid or 0, []))
