@@ -11,7 +11,6 @@ from flowctl.code.parser import Parser, Read
 from flowctl.config import discovery, stated_version
 from flowctl.models.async_database import AsyncDatabase
 from flowctl.models.transitions import dag_files, version_choices
-from flowctl.spec.dag import DagSpec
 from flowctl.spec.footprint import stamp
 from flowctl.spec.jobs import Parsed, ParseJob
 
@@ -30,7 +29,7 @@ class FileReader:
         async def read_again() -> Read:
             return await (await self.start(ParseJob(path)))
 
-        def stored(parsed: Parsed) -> asyncio.Future[list[DagSpec]]:
+        def stored(parsed: Parsed) -> asyncio.Future[Parsed]:
             return db.read(lambda conn: dag_files.replaced_by(conn, path, parsed))
 
         return await settling.settled(read, read_again, stored)

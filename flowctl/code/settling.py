@@ -13,28 +13,32 @@ from asyncio import sleep
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from flowctl.code.parser import Read
-from flowctl.config import settings
+from flowctl.config import discovery, settings
+from flowctl.rules import half_written
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.footprint import Footprint, stamp
 from flowctl.spec.jobs import Parsed
 
 # Seconds for which all that a reading depends on must have been still.
 MOMENT = 0.25
-AFTER_A_LOSS = 6.0
+AFTER_A_LOSS = half_written.STILL_FOR
 LONGEST_WAIT = 30.0  # for a file that never stops changing
 
 
 async def settled(
     read: Read,
     read_again: Callable[[], Awaitable[Read]],
-    stored: Callable[[Parsed], Awaitable[Sequence[DagSpec]]],
+    stored: Callable[[Parsed], Awaitable[Parsed]],
 ) -> Read:
-    """`read`, or a later reading if its files change. `stored` gives the DAGs that it replaces."""
+    """`read`, or a later reading if its files change. `stored` gives what a reading replaces."""
     if still_for(read.footprint.files) >= AFTER_A_LOSS and not read.footprint.files_changed():
         return read
     began = same_since = time.monotonic()
     while time.monotonic() - began < LONGEST_WAIT:
-        needed = patience(await stored(read.parsed), read.parsed)
+        replaced = await stored(read.parsed)
+        needed = patience(replaced.dags, read.parsed)
+        if _is_edited_within(replaced.source, read):
+            needed = min(needed, MOMENT)
         if not needed or await _stays_still(read.footprint, needed):
             break
         await sleep(MOMENT)
@@ -54,6 +58,17 @@ def patience(stored: Sequence[DagSpec], parsed: Parsed) -> float:
     # An error is shown at once. The DAGs that it takes away get no run, and so no wrong one.
     compared = [dag for dag in stored if dag.dag_id in new or not parsed.error]
     return MOMENT if _parts(compared) <= _parts(parsed.dags) else AFTER_A_LOSS
+
+
+def _is_edited_within(before: str, read: Read) -> bool:
+    """Whether the DAG file alone has changed, and ends as it did. Then what it lost is meant."""
+    source, own = read.parsed.source, str(discovery.real_path(read.path))
+    others = (path for path, seen in read.footprint.files.items() if seen and path != own)
+    return (
+        before not in ("", source)
+        and half_written.ends_with(source, half_written.ending(before))
+        and still_for(others) >= AFTER_A_LOSS
+    )
 
 
 def still_for(paths: Iterable[str]) -> float:

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import time
+
 from flowctl.config import settings
+from flowctl.rules import half_written
+from flowctl.spec.footprint import Stamp
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 2.0, 15.0
 
 
 def limit() -> float:
     return settings.current().seconds("core", "dag_file_wait")
+
+
+def has_just_changed(seen: Stamp) -> bool:
+    """Whether a file may still be being written. It is not doubted for longer than tasks wait."""
+    return seen is not None and (
+        abs(time.time() - seen[0] / 1e9) < min(half_written.STILL_FOR, limit())
+    )
 
 
 def next_pause(waited: float, most: float) -> float | None:

@@ -29,8 +29,17 @@ def attempt_job(
     """
     if tasks_left is None:
         tasks_left = max(len(spec.tasks), map_length or 0)
-    file = dag_file(path, spec)
-    return AttemptJob(attempt_id, file, run, ti, task, map_length=map_length, tasks_left=tasks_left)
+    return AttemptJob(
+        attempt_id,
+        dag_file(path, spec),
+        run,
+        ti,
+        task,
+        map_length=map_length,
+        tasks_left=tasks_left,
+        task_count=len(spec.tasks),
+        child_count=len(spec.downstream.get(task.task_id, ())),
+    )
 
 
 def for_callback(job: CallbackJob) -> AttemptJob | None:

@@ -138,6 +138,7 @@ class Attempt:
         process.masker.add(secrets.of_run(job.run))
         if job.resume:
             process.masker.add(job.resume.secrets)
+        job.doubt = self._context.hosts.sources.doubt(job.file.path)
         process.send(job)
         what = "Resuming" if job.resume else "Starting"
         tries = f"try {job.ti.try_number} of {max(job.ti.try_number, job.ti.max_tries + 1)}"

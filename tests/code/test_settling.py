@@ -10,6 +10,7 @@ import pytest
 from flowctl.code import settling
 from flowctl.code.parser import Read
 from flowctl.code.settling import AFTER_A_LOSS, LONGEST_WAIT, MOMENT, patience
+from flowctl.config import discovery
 from flowctl.spec import footprint
 from flowctl.spec.dag import DagSpec, TaskSpec
 from flowctl.spec.footprint import Footprint
@@ -21,6 +22,7 @@ def dag(tasks, edges=None, dag_id="d", **fields):
 
 
 WHOLE = dag("abc", {"a": ["b"]})
+SOURCE = "a = Step()\nb = Step()\nc = Step()\nchain(first_step, second_step)\n"
 
 
 @pytest.mark.parametrize(
@@ -50,15 +52,16 @@ def settle(monkeypatch):
         nonlocal now
         now += max(seconds, 0.001)
 
-    def run(holds, changed):
+    def run(holds, changed, source=""):
         def stamp(path):
             return int((start + changed(now - start)) * 1e9), 0, 0
 
         async def read():
-            return Read("d.py", Parsed([holds(now - start)]), Footprint({"d.py": stamp("")}), 0)
+            files = {str(discovery.real_path("d.py")): stamp("")}
+            return Read("d.py", Parsed([holds(now - start)], source=source), Footprint(files), 0)
 
         async def stored(parsed):
-            return [WHOLE]
+            return Parsed([WHOLE], source=SOURCE)
 
         async def main():
             return await settling.settled(await read(), read, stored)
@@ -89,6 +92,19 @@ def test_a_file_that_arrives_in_slow_pieces_is_taken_whole(settle):
 )
 def test_a_real_removal_waits_only_for_what_is_left(settle, age, wait):
     assert settle(lambda t: dag("a"), lambda t: -age) == (dag("a"), wait)
+
+
+@pytest.mark.parametrize(
+    ("source", "wait"),
+    [
+        (SOURCE.replace("c = Step()\n", ""), MOMENT),
+        (SOURCE.replace("c =", "renamed ="), MOMENT),
+        (SOURCE.partition("c =")[0], AFTER_A_LOSS),
+        (SOURCE, AFTER_A_LOSS),  # something that it reads has shrunk
+    ],
+)
+def test_a_removal_from_the_middle_of_a_file_is_taken_at_once(settle, source, wait):
+    assert settle(lambda t: dag("ab"), lambda t: 0, source) == (dag("ab"), wait)
 
 
 def test_an_input_that_is_never_still_does_not_hold_back_a_steady_result(settle):

@@ -59,12 +59,16 @@ def last_read(conn: Conn) -> KnownFile | None:
     return known(conn, path).get(path) if path else None
 
 
-def replaced_by(conn: Conn, path: str, parsed: Parsed) -> list[DagSpec]:
+def replaced_by(conn: Conn, path: str, parsed: Parsed) -> Parsed:
     """The newest version of the file's DAGs, and of those that this reading brings back or in."""
     pks = set(conn.scalars(_live_in([path]).with_only_columns(dag.c.version_pk)))
     for batch in batches(spec.dag_id for spec in parsed.dags):
         pks.update(conn.scalars(sa.select(dag.c.version_pk).where(dag.c.dag_id.in_(batch))))
-    return [dags.spec_of(version) for version in dags.versions(conn, pks).values()]
+    specs = [dags.spec_of(version) for version in dags.versions(conn, pks).values()]
+    newest = dag_version.c.id == max(pks, default=0)
+    digest = sa.select(dag_version.c.source_digest).where(newest).scalar_subquery()
+    source = conn.scalar(sa.select(dag_source.c.text).where(dag_source.c.digest == digest))
+    return Parsed(specs, source=source or "")
 
 
 def count(conn: Conn) -> int:

@@ -16,6 +16,7 @@ from flowctl.rules.setting_secrets import standing_secrets
 from flowctl.runner.hosts import conversation, launching
 from flowctl.runner.hosts.load_limits import LoadLimits
 from flowctl.runner.hosts.process import Process
+from flowctl.runner.hosts.sources import Sources
 from flowctl.runner.hosts.templates import PACKAGES, SLOW_LOAD, Template, not_worth_keeping
 from flowctl.spec import hosting
 from flowctl.spec.footprint import Footprint, stamp
@@ -33,6 +34,7 @@ class Hosts:
     def __init__(self, store: HostStore, lock: int | None = None) -> None:
         """With the runner's `lock`, it counts as alive until its last task has been stopped."""
         self.store, self._lock = store, lock
+        self.sources = Sources()
         self._masker = Masker()
         self._masker.add(standing_secrets())
         self._lean = Process(Masker(self._masker), lock=self._lock)
@@ -151,6 +153,7 @@ class Hosts:
 
     def learn(self, path: str, footprint: Footprint, *, any_library: bool = False) -> None:
         """Keep warm what a file had to import. `any_library` is as it was given to `blank`."""
+        self.sources.learn(path, footprint.files)
         self._load_seconds[path] = footprint.seconds
         if footprint.shareable:  # as when the Variable that it failed on has been set
             self._unshared = {
