@@ -33,6 +33,13 @@ _UNMARKED = object()
 
 
 def db() -> Database:
+    """While a form is carried out, its first commit spends the form's key and checks its digest."""
+    found: Database = g.get("guarded_db") or unguarded_db()
+    return found
+
+
+def unguarded_db() -> Database:
+    """For a write that is not the form's change, such as counting a wrong password."""
     found: Database = current_app.extensions["database"]
     return found
 
@@ -45,7 +52,7 @@ def user() -> User:
 def reader() -> Reader:
     """The database as the request's user may see it. With no user, it shows no DAG."""
     if "reader" not in g:
-        g.reader = Reader(db(), user().scope if "user" in g else Scope(frozenset()))
+        g.reader = Reader(unguarded_db(), user().scope if "user" in g else Scope(frozenset()))
         g.reader.keep_connection()
     found: Reader = g.reader
     return found

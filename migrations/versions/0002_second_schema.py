@@ -61,6 +61,13 @@ _table(
     sa.Column("run_pk", Key, sa.ForeignKey(_dag_run.c.id, ondelete="CASCADE"), index=True),
 )
 _table(
+    "submission",
+    sa.Column("token", Name(64), primary_key=True),
+    sa.Column("contents", Name(64), nullable=False),
+    sa.Column("outcome", Prose),
+    sa.Column("created_at", Moment, nullable=False, index=True),
+)
+_table(
     "key_check",
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("value", Prose, nullable=False),

@@ -268,6 +268,15 @@ receipt = table(
     sa.Column("run_pk", Key, sa.ForeignKey("dag_run.id", ondelete="CASCADE"), index=True),
 )
 
+# A form that has made its change, so that a repeat gets the same answer and makes none.
+submission = table(
+    "submission",
+    sa.Column("token", Name(64), primary_key=True),
+    required("contents", Name(64)),
+    sa.Column("outcome", Prose),
+    required("created_at", Moment, index=True),
+)
+
 pool = table(
     "pool",
     sa.Column("name", Id, primary_key=True),

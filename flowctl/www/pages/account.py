@@ -65,7 +65,9 @@ def password() -> Reply:
             raise Invalid("The two new passwords differ.", "repeated")
         try:
             current = request.form.get("current", "")
-            credentials.check_password(access.db(), name, current, request.remote_addr or "")
+            credentials.check_password(
+                access.unguarded_db(), name, current, request.remote_addr or ""
+            )
         except credentials.WrongPassword:
             raise Invalid("That is not your current password.", "current") from None
         except credentials.TooManyLogins as error:

@@ -9,11 +9,15 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from flask import flash, jsonify, redirect, render_template, request
 from flask.typing import ResponseReturnValue as Reply
 
+from flowctl.actions.confirming.guards import Stale
 from flowctl.models.queries.filters import Where
 from flowctl.models.queries.listing import Listing
 from flowctl.models.queries.reader import R, Reader
 from flowctl.spec.errors import Conflict, Invalid, NotFound
+from flowctl.www import access
 from flowctl.www.pages import addresses, live, viewer
+from flowctl.www.pages.submitting import digests, once
+from flowctl.www.pages.submitting.digests import Facts, Initial
 
 T = TypeVar("T")
 
@@ -91,6 +95,7 @@ def listed(
 
 def done(message: str, otherwise: str, *, go: bool = False) -> Reply:
     """Go back to where the form was opened, or else to `otherwise`. With `go`, always there."""
+    once.conclude(once.Outcome(message, otherwise, go))
     if live.is_scripted() and not go:
         return jsonify(message=message)
     if message:
@@ -100,28 +105,57 @@ def done(message: str, otherwise: str, *, go: bool = False) -> Reply:
     return redirect(otherwise if go else addresses.way_back() or otherwise, 303)
 
 
+def act(
+    submit: Callable[[], Reply], shows: Facts | None = None, initial: Initial | None = None
+) -> Reply:
+    """Carry out a posted form, unless it is a repeat or what it showed has changed."""
+    if not (first := once.first_outcome()):
+        try:
+            with once.guarding(lambda reader: digests.check(reader, shows, initial)):
+                return submit()
+        except REFUSALS:
+            # The cause may be that this form's first sending has just gone through.
+            if not (first := once.first_outcome()):
+                raise
+    return done(first.message, first.address, go=first.go)
+
+
 def sheet(
     template: str,
     submit: Callable[[], Reply],
     preview: Callable[[], object] = lambda: None,
+    *,
+    shows: Facts | None = None,
+    initial: Initial | None = None,
     **context: Any,
 ) -> Reply:
-    """Show a form, or carry it out. A refused one comes back as it was filled in."""
+    """Show a form, or carry it out once. A refused one comes back as it was filled in.
+
+    `shows` reads the facts that the person agrees to, and `initial` the stored values of the fields
+    that they may edit. Both are read again in the transaction that makes the change.
+    """
     error = shown = None
     submitted = request.method == "POST" and "preview" not in request.form
     if submitted:
         try:
-            return submit()
+            return act(submit, shows, initial)
         except REFUSALS as refusal:
             error = refusal
+    hidden = {once.FIELD: once.sheet_key(), digests.SHOWN: digests.of(None)}
     try:
+        # Before the preview, so that a change between the two readings refuses the form.
+        hidden |= digests.fields(access.reader(), shows, initial, isinstance(error, Stale))
         shown = preview()
     except REFUSALS as refusal:
         error = error or refusal
-    page = render_template(f"forms/{template}.html", error=error, preview=shown, **context)
+    page = render_template(
+        f"forms/{template}.html", error=error, preview=shown, hidden=hidden, **context
+    )
     # A script's request has succeeded when it gets the form to show.
     return page, 400 if submitted and not live.is_scripted() else 200
 
 
-def confirm(title: str, warning: str, button: str, submit: Callable[[], Reply]) -> Reply:
-    return sheet("confirm", submit, title=title, warning=warning, button=button)
+def confirm(
+    title: str, warning: str, button: str, submit: Callable[[], Reply], shows: Facts | None = None
+) -> Reply:
+    return sheet("confirm", submit, shows=shows, title=title, warning=warning, button=button)

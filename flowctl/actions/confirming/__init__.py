@@ -1,0 +1,1 @@
+"""Makes a change happen once, and only to what the person who confirmed it was shown."""

@@ -1,0 +1,1 @@
+"""What every form carries: a one-time key, and digests of what it showed."""
