@@ -20,10 +20,16 @@ _dag_run = sa.Table("dag_run", sa.MetaData(), sa.Column("id", Key, primary_key=T
 _NEW_COLUMNS: dict[str, dict[str, Any]] = {
     "asset_event": {"secret_spans": Prose},
     "attempt": {"kept_xcoms": Prose},
+    "backfill": {"tally": Prose},
     "dag": {"version_choice": Prose},
     "dag_run": {"stop": Name(32), "stop_reason": Prose, "secret_spans": Prose},
     "leader": {"dags_folder": Prose},
-    "task_instance": {"item": Prose, "cleared_in": sa.Integer, "postponed_since": Moment},
+    "task_instance": {
+        "item": Prose,
+        "cleared_in": sa.Integer,
+        "postponed_since": Moment,
+        "is_cut_short": sa.Boolean,
+    },
     "xcom": {"secret_spans": Prose},
 }
 
@@ -94,6 +100,7 @@ def upgrade() -> None:
             if column not in present:
                 op.add_column(name, sa.Column(column, kind))
     _fill_outbox(conn)
+    _find_cut_short()
     _keep_airflow_versions(conn)
     if "airflow_version" in _columns(conn, "dag_file"):
         with op.batch_alter_table("dag_file") as batch:
@@ -123,6 +130,20 @@ def _fill_outbox(conn: sa.Connection) -> None:
             FROM callback ORDER BY id
         """)
     op.drop_table("callback")
+
+
+def _find_cut_short() -> None:
+    """A stop gave its tasks the reason that it gave their run."""
+    op.execute("""
+        UPDATE task_instance SET is_cut_short = true
+        WHERE state = 'skipped' AND (
+            reason LIKE 'task % failed, and the DAG has fail_fast'
+            OR reason = (
+                SELECT dag_run.reason FROM dag_run
+                WHERE dag_run.id = task_instance.run_pk AND dag_run.state = 'failed'
+            )
+        )
+    """)
 
 
 def _keep_airflow_versions(conn: sa.Connection) -> None:

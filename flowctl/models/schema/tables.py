@@ -106,6 +106,7 @@ backfill = numbered(
     required("created_at", Moment),
     sa.Column("cancelled_at", Moment),
     sa.Column("completed_at", Moment),  # the scheduler sets it when its last run ends
+    sa.Column("tally", Prose),  # transitions.backfills.Tally, as JSON, once it has been settled
 )
 
 dag_run = numbered(
@@ -163,6 +164,7 @@ task_instance = numbered(
     sa.Column("map_label", Prose),
     sa.Column("item", Prose),  # the rules.mapping.Item that it was made for, as JSON
     sa.Column("cleared_in", sa.Integer),  # its run's clear_number when it was last cleared
+    sa.Column("is_cut_short", sa.Boolean),  # skipped only because its run was stopped
     sa.Column("state", Word),
     # Why it waits or failed. A wait for upstream tasks is derived instead: see rules.waiting.
     sa.Column("reason", Prose),

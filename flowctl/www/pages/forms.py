@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from flask import flash, jsonify, redirect, render_template, request
@@ -56,20 +56,20 @@ def number(name: str, default: T, least: int = 0, most: int = _LARGEST) -> int |
     return whole(text(name), name, default, least, most)
 
 
-def moment(name: str, clock: str = "00:00") -> datetime | None:
-    """In the viewer's zone. A bare date stands for that day at `clock`."""
+def moment(name: str, clock: str = "00:00", zone: tzinfo | None = None) -> datetime | None:
+    """In `zone`, or else the viewer's. A bare date stands for that day at `clock`."""
     given = text(name)
     if given is None:
         return None
     try:
         found = datetime.fromisoformat(f"{given}T{clock}" if len(given) == 10 else given)
-        return found.replace(tzinfo=found.tzinfo or viewer.zone()).astimezone(UTC)
+        return found.replace(tzinfo=found.tzinfo or zone or viewer.zone()).astimezone(UTC)
     except (ValueError, OverflowError):
         raise Invalid(f"{given[:40]!r} is not a date such as 2025-12-31.", name) from None
 
 
-def last_moment(name: str) -> datetime | None:
-    return moment(name, "23:59:59.999999")
+def last_moment(name: str, zone: tzinfo | None = None) -> datetime | None:
+    return moment(name, "23:59:59.999999", zone)
 
 
 class Page(NamedTuple, Generic[T]):
