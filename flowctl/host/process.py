@@ -16,7 +16,7 @@ from flowctl.authoring import link, parsing_context
 from flowctl.authoring.definition.dag import DAG
 from flowctl.config import discovery
 from flowctl.host import libraries, ticks
-from flowctl.host.files import loading, parsing
+from flowctl.host.files import loading, parsing, wholeness
 from flowctl.host.forking import Forker, usage
 from flowctl.host.runner_link import RunnerLink
 from flowctl.host.tasks import attempt, callbacks, children, impersonation, shutdown
@@ -143,6 +143,8 @@ class Host:
     def _attempt(self, job: jobs.AttemptJob) -> None:
         try:
             dag = self._dag(job.file, job.run.dag_id, job.ti.task_id)
+            if not self._test_mode and (doubt := wholeness.doubt(job, dag)):
+                raise NotLoaded(doubt)
             impersonation.become_user_of(dag, job.ti.task_id)
         except NotLoaded as error:
             self._leave(hosting.NotLoaded(str(error), error.may_retry))
