@@ -64,11 +64,10 @@ class _Server:
         self.classes = TriggerClasses()
         self.watched: dict[int, asyncio.Task[None]] = {}
         self.keys: dict[asyncio.Task[None], int] = {}  # also those that are being cleaned up
-        self.closing = False
+        self.inbox: asyncio.Queue[Watch | Unwatch | None] = asyncio.Queue()
 
     async def serve(self, receive: Callable[[], Watch | Unwatch | None]) -> None:
-        loop = asyncio.get_running_loop()
-        inbox: asyncio.Queue[Watch | Unwatch | None] = asyncio.Queue()
+        loop, inbox = asyncio.get_running_loop(), self.inbox
 
         def read() -> None:
             try:
@@ -88,7 +87,6 @@ class _Server:
                     task = self.watched[message.key] = loop.create_task(self._watch(message))
                     self.keys[task] = message.key
                     task.add_done_callback(self.keys.pop)
-            self.closing = True
             for task in self.watched.values():
                 task.cancel()
             await asyncio.gather(*self.keys, return_exceptions=True)
@@ -103,10 +101,19 @@ class _Server:
 
     async def _watch(self, watch: Watch) -> None:
         log_routing.owner.set(watch.key)
-        report = await self._run(watch)
-        if self.watched.get(watch.key) is asyncio.current_task():
+        try:
+            report = await self._run(watch)
+        except asyncio.CancelledError:
+            # Some trigger's code may have done it. The runner finds out whose once this host ends.
+            if self._is_wanted(watch):
+                self.inbox.put_nowait(None)
+            raise
+        if self._is_wanted(watch):
             del self.watched[watch.key]
             self.send(report)
+
+    def _is_wanted(self, watch: Watch) -> bool:
+        return self.watched.get(watch.key) is asyncio.current_task()
 
     async def _run(self, watch: Watch) -> Fired | TriggerNotLoaded:
         try:
@@ -121,7 +128,7 @@ class _Server:
             return trigger
 
         # When the host closes, the tasks still wait: another host will run their triggers.
-        return await _outcome(watch.key, make, lambda: not self.closing)
+        return await _outcome(watch.key, make, lambda: not self._is_wanted(watch))
 
 
 async def _outcome(key: int, make: Callable[[], BaseTrigger], is_kill: Callable[[], bool]) -> Fired:
