@@ -105,17 +105,21 @@ def switch(conn: Conn, actor: Actor, row: DagRecord, paused: bool) -> bool:
     return True
 
 
+def check_deletable(reader: Reader, dag_id: str) -> None:
+    if task := TASKS.first(reader, {"dag_id": dag_id, "state": TaskState.RUNNING}):
+        raise Conflict(
+            f"DAG {dag_id!r} is running the task {task.task_id!r} of the run {task.run_id!r}. "
+            "Wait for that run, or cancel it first."
+        )
+
+
 def delete(db: Database, actor: Actor, dag_id: str) -> int:
     """Delete a DAG's history and logs, and say how many runs it had. Its file is left alone."""
 
     def begin(conn: Conn) -> DagRecord:
         reader = Reader(conn, actor.scope)
         row = dag_queries.get(reader, dag_id)
-        if task := TASKS.first(reader, {"dag_id": dag_id, "state": TaskState.RUNNING}):
-            raise Conflict(
-                f"DAG {dag_id!r} is running the task {task.task_id!r} of the run {task.run_id!r}. "
-                "Wait for that run, or cancel it first."
-            )
+        check_deletable(reader, dag_id)
         dags.set_paused(conn, row.id, True, "it is being deleted")
         audit.record(conn, actor, "delete_dag", dag_id)
         return row

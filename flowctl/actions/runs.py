@@ -109,16 +109,20 @@ def set_note(db: Database, actor: Actor, dag_id: str, run_id: str, note: str | N
     return db.transact(work)
 
 
+def check_deletable(run: RunRecord) -> None:
+    if is_tearing_down(run):
+        raise Conflict(f"The run {run.run_id!r} has teardowns left. Wait for them, or mark them.")
+    if run.state == RunState.RUNNING:
+        raise Conflict(f"The run {run.run_id!r} is running. Wait for it, or cancel it first.")
+
+
 def delete(db: Database, actor: Actor, dag_id: str, run_id: str) -> None:
     """With its tasks and their logs."""
 
     def work(conn: Conn) -> None:
         changes.lock(conn, _get(conn, actor, dag_id, run_id).id)
         run = _get(conn, actor, dag_id, run_id)
-        if is_tearing_down(run):
-            raise Conflict(f"The run {run_id!r} has teardowns left. Wait for them, or mark them.")
-        if run.state == RunState.RUNNING:
-            raise Conflict(f"The run {run_id!r} is running. Wait for it, or cancel it first.")
+        check_deletable(run)
         changes.delete_runs(conn, [run.id])
         audit.record(conn, actor, "delete_dag_run", dag_id, run_id)
 
