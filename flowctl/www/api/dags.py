@@ -102,7 +102,7 @@ def among_dags(dag_ids: list[str] | None) -> list[Test]:
     return [("dag_pk", [row.id for row in dags.DAGS.rows(access.reader(), {"dag_id": dag_ids})])]
 
 
-def _pauses(query: Args, body: Args) -> bool:
+def wants_pause(query: Args, body: Args) -> bool:
     given = patching.masked(body, query, PATCH)
     state = given.get("scheduling_state")
     wishes = {given.get("is_paused"), state and state == "paused"} - {None}
@@ -125,7 +125,7 @@ def get_dags(query: Args) -> object:
 )
 def patch_dags(query: Args, body: Args) -> object:
     """Pause or unpause every DAG that matches. The reply is one page of them."""
-    paused, order = _pauses(query, body), DAGS.order(query)
+    paused, order = wants_pause(query, body), DAGS.order(query)
     if not (query.get("dag_id_pattern") or query.get("dag_id_prefix_pattern")):
         raise Invalid(f"Give dag_id_pattern, which is {ANY} for every DAG.", "dag_id_pattern")
 
@@ -174,7 +174,7 @@ def get_dag_details(dag_id: str) -> DagDetails:
 @routes.patch(DAG, Dag, query=patching.QUERY, body=PATCH)
 def patch_dag(dag_id: str, query: Args, body: Args) -> object:
     """Pause or unpause a DAG."""
-    dag_actions.set_paused(access.db(), access.actor(), dag_id, _pauses(query, body))
+    dag_actions.set_paused(access.db(), access.actor(), dag_id, wants_pause(query, body))
     return get_dag(dag_id)
 
 

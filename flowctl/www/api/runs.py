@@ -10,7 +10,7 @@ import msgspec
 
 from flowctl.actions import runs, tasks
 from flowctl.actions.concealing import Concealer
-from flowctl.actions.selection import Selection
+from flowctl.actions.selection import Selected, Selection
 from flowctl.models.queries import runs as run_queries
 from flowctl.models.queries.dags import DAGS
 from flowctl.models.queries.filters import Passes, Test
@@ -213,13 +213,16 @@ def get_dag_run(dag_id: str, dag_run_id: str) -> object:
 @routes.patch(RUN, DagRun, query=patching.QUERY, body=PATCH)
 def patch_dag_run(dag_id: str, dag_run_id: str, query: Args, body: Args) -> object:
     """Set a run's state or its note."""
-    given, run = patching.masked(body, query, PATCH), (dag_id, dag_run_id)
+    return RUNS.shown(patch(dag_id, dag_run_id, patching.masked(body, query, PATCH)))
+
+
+def patch(dag_id: str, run_id: str, given: Args) -> RunRecord:
     note = (given["note"] or "") if "note" in given else None
     if state := given.get("state"):
-        return RUNS.shown(runs.mark(access.db(), access.actor(), *run, RunState(state), note))
+        return runs.mark(access.db(), access.actor(), dag_id, run_id, RunState(state), note)
     if note is not None:
-        return RUNS.shown(runs.set_note(access.db(), access.actor(), *run, note))
-    return get_dag_run(*run)
+        return runs.set_note(access.db(), access.actor(), dag_id, run_id, note)
+    return run_queries.get(access.reader(), dag_id, run_id)
 
 
 @routes.delete(RUN)
@@ -231,16 +234,26 @@ def delete_dag_run(dag_id: str, dag_run_id: str) -> None:
 @routes.post(f"{RUN}/clear", TASK_INSTANCES.shape, DagRun, body=CLEAR)
 def clear_dag_run(dag_id: str, dag_run_id: str, body: Args) -> object:
     """Have a run's tasks run again. A dry run, which is the default, lists them."""
-    selection = Selection(dag_id=dag_id, run_id=dag_run_id, only_failed=body["only_failed"])
     if body["dry_run"]:
-        planned = task_changes.affected(
-            tasks.preview_clear(access.db(), access.actor(), selection).tasks
-        )
-        for task in planned.task_instances:
-            # Airflow's client refuses an item that fits both shapes that this list may hold.
-            task.executor_config = msgspec.UNSET
-        return planned
-    tasks.clear(access.db(), access.actor(), selection)
-    if body.get("note") is not None:
-        runs.set_note(access.db(), access.actor(), dag_id, dag_run_id, body["note"])
+        selection = to_clear(dag_id, dag_run_id, body)
+        return to_be_cleared(tasks.preview_clear(access.db(), access.actor(), selection))
+    clear(dag_id, dag_run_id, body)
     return get_dag_run(dag_id, dag_run_id)
+
+
+def to_be_cleared(selected: Selected) -> object:
+    planned = task_changes.affected(selected.tasks)
+    for task in planned.task_instances:
+        # Airflow's client refuses an item that fits both shapes that this list may hold.
+        task.executor_config = msgspec.UNSET
+    return planned
+
+
+def clear(dag_id: str, run_id: str, body: Args) -> None:
+    tasks.clear(access.db(), access.actor(), to_clear(dag_id, run_id, body))
+    if body.get("note") is not None:
+        runs.set_note(access.db(), access.actor(), dag_id, run_id, body["note"])
+
+
+def to_clear(dag_id: str, run_id: str, body: Args) -> Selection:
+    return Selection(dag_id=dag_id, run_id=run_id, only_failed=body["only_failed"])

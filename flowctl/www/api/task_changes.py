@@ -111,7 +111,7 @@ def post_clear_task_instances(dag_id: str, body: Args) -> object:
     return affected(tasks.clear(access.db(), access.actor(), selection, body.get("note")).tasks)
 
 
-def _chosen(path: Args, query: Args) -> tuple[Args, list[TaskRecord]]:
+def chosen(path: Args, query: Args) -> tuple[Args, list[TaskRecord]]:
     """What a selection needs to name the instances in the path, and those instances."""
     index = path.get("map_index", query.get("map_index"))
     reader = access.reader()
@@ -137,7 +137,12 @@ def _selection(path: Args, body: Args, named: Args) -> Selection:
 @routes.patch(GROUP, _SHAPE, query=patching.QUERY, body=PATCH, name="patch_task_group_instances")
 def patch_task_instance(query: Args, body: Args, **path: Any) -> object:
     """Set a state or a note. With no map index, every instance of the task gets it."""
-    given, (named, rows) = patching.masked(body, query, PATCH), _chosen(path, query)
+    return affected(patch(path, query, body))
+
+
+def patch(path: Args, query: Args, body: Args) -> list[TaskRecord]:
+    """Returns the instances that the path names, and the others that were marked with them."""
+    given, (named, rows) = patching.masked(body, query, PATCH), chosen(path, query)
     db, actor, changed = access.db(), access.actor(), []
     if state := given.get("new_state"):
         changed = tasks.mark(db, actor, _selection(path, body, named), TaskState(state)).tasks
@@ -146,7 +151,7 @@ def patch_task_instance(query: Args, body: Args, **path: Any) -> object:
         for task_id in dict.fromkeys(row.task_id for row in rows):
             run = path["dag_id"], path["dag_run_id"]
             tasks.set_note(db, actor, *run, task_id, index, given["note"])
-    return affected(list({row.id: row for row in (*rows, *changed)}.values()))
+    return list({row.id: row for row in (*rows, *changed)}.values())
 
 
 _DRY: Args = {"body": PATCH, "query": patching.QUERY, "reads": True}
@@ -157,7 +162,7 @@ _DRY: Args = {"body": PATCH, "query": patching.QUERY, "reads": True}
 @routes.patch(f"{GROUP}/dry_run", _SHAPE, **_DRY, name="patch_task_group_instances_dry_run")
 def patch_task_instance_dry_run(query: Args, body: Args, **path: Any) -> object:
     """List the instances whose state the same PATCH would change."""
-    given, (named, _) = patching.masked(body, query, PATCH), _chosen(path, query)
+    given, (named, _) = patching.masked(body, query, PATCH), chosen(path, query)
     if not given.get("new_state"):
         return affected([])
     selection = _selection(path, body, named)

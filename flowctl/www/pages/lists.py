@@ -7,12 +7,13 @@ from typing import Any
 from flask import Blueprint, render_template
 from flask.typing import ResponseReturnValue as Reply
 
+from flowctl.actions.relatives import Relatives
 from flowctl.models.queries import dags
-from flowctl.models.queries.filters import Between, Like, Where
+from flowctl.models.queries.filters import MAX_CHOICES, Between, Like, Where
 from flowctl.models.queries.listing import Listing
 from flowctl.models.queries.pager import Pager
 from flowctl.models.queries.reader import R, Reader
-from flowctl.models.queries.runs import RUNS
+from flowctl.models.queries.runs import RUNS, RunRecord
 from flowctl.models.queries.tasks import TASKS
 from flowctl.spec.states import RunState, RunType
 from flowctl.www import access
@@ -45,8 +46,9 @@ def _searched(reader: Reader, listing: Listing[R], where: Where, order: str) -> 
     return forms.paged(lambda limit, offset: pager.rows([order], limit, offset))
 
 
-def _run_filters() -> dict[str, Any]:
+def run_filters() -> dict[str, Any]:
     return {
+        "dag_id": containing("dag"),
         "run_id": containing("q"),
         "state": forms.text("state"),
         "run_type": forms.text("type"),
@@ -55,9 +57,30 @@ def _run_filters() -> dict[str, Any]:
     }
 
 
+def task_filters() -> dict[str, Any]:
+    return {
+        "dag_id": containing("dag"),
+        "task_id": containing("q"),
+        "state": task_states(),
+        "pool": forms.text("pool"),
+        "start_date": between(),
+    }
+
+
+def filters_in_run(reader: Reader, run: RunRecord) -> dict[str, Any]:
+    return {"run_pk": run.id, "task_id": _group_members(reader, run), "state": task_states()}
+
+
+def _group_members(reader: Reader, run: RunRecord) -> list[str] | None:
+    """The tasks of the group that a run's page is narrowed to, if any."""
+    if group := forms.text("group"):
+        return sorted(Relatives(dags.spec_at(reader, run.version_pk)).members(group))[:MAX_CHOICES]
+    return None
+
+
 @blueprint.get("/runs")
 def runs() -> Reply:
-    page = _searched(access.reader(), RUNS, _run_filters() | {"dag_id": containing("dag")}, "-id")
+    page = _searched(access.reader(), RUNS, run_filters(), "-id")
     return render_template("lists/runs.html", page=page, **_RUN_CHOICES)
 
 
@@ -65,19 +88,12 @@ def runs() -> Reply:
 def runs_of_dag(dag_id: str) -> Reply:
     reader = access.reader()
     dag = dags.get(reader, dag_id)
-    where = _run_filters() | {"dag_pk": dag.id}
+    where = run_filters() | {"dag_pk": dag.id}
     page = forms.listed(reader, RUNS, where, ["-sort_date"])
     return render(reader, "runs", dag, page=page, **_RUN_CHOICES)
 
 
 @blueprint.get("/tasks")
 def tasks() -> Reply:
-    where = {
-        "dag_id": containing("dag"),
-        "task_id": containing("q"),
-        "state": task_states(),
-        "pool": forms.text("pool"),
-        "start_date": between(),
-    }
-    page = _searched(access.reader(), TASKS, where, "-id")
+    page = _searched(access.reader(), TASKS, task_filters(), "-id")
     return render_template("lists/tasks.html", page=page, states=tallies.ORDER)

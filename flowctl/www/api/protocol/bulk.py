@@ -1,8 +1,9 @@
-"""Many variables, connections or pools in one PATCH. Each action succeeds or fails by itself."""
+"""Many changes in one PATCH. Each action succeeds or fails by itself."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,16 @@ class BulkError(msgspec.Struct):
 class BulkOutcome(msgspec.Struct):
     success: list[str] = []
     errors: list[BulkError] = []
+
+    @contextmanager
+    def noting_refusal(self) -> Iterator[None]:
+        """A refusal ends the block and joins the errors. The request goes on."""
+        try:
+            yield
+        except Unavailable:
+            raise
+        except FlowctlError as error:
+            self.errors.append(BulkError(str(error), errors.status_of(error)))
 
 
 class BulkOutcomes(msgspec.Struct, omit_defaults=True):
@@ -50,8 +61,28 @@ class _Action(Schema):
             raise ValidationError("Only a delete takes bare names.", "entities")
 
 
+def actions_on(entity: Schema) -> Schema:
+    """The body of a bulk request."""
+    about = {"description": "A delete also takes bare names."}
+    entities = fields.many(_Entity(entity), required=True, metadata=about)
+    action = _Action.from_dict({"entities": entities})
+    return fields.schema("Bulk", actions=fields.many(Nested(action), required=True))
+
+
+def outcomes(body: Args, carry_out: Callable[[Args, BulkOutcome], None]) -> BulkOutcomes:
+    """Carry out a request's actions in order."""
+    found: dict[str, BulkOutcome] = {}
+    for action in body["actions"]:
+        outcome = found.setdefault(action["action"], BulkOutcome())
+        with outcome.noting_refusal():
+            carry_out(action, outcome)
+    return BulkOutcomes(**found)
+
+
 @dataclass(frozen=True)
 class Bulk:
+    """The bulk endpoint of things that have one name: variables, connections or pools."""
+
     listing: Listing[Any]
     body: Schema
     key: str  # the field of the body that names one
@@ -60,26 +91,12 @@ class Bulk:
     delete: Callable[[str], None]
 
     def serve(self, routes: Routes, rule: str) -> None:
-        about = {"description": "A delete also takes bare names."}
-        entities = fields.many(_Entity(self.body), required=True, metadata=about)
-        action = _Action.from_dict({"entities": entities})
-        actions = fields.schema("Bulk", actions=fields.many(Nested(action), required=True))
-
-        @routes.patch(rule, BulkOutcomes, body=actions, name=f"bulk_{rule[1:]}")
+        @routes.patch(rule, BulkOutcomes, body=actions_on(self.body), name=f"bulk_{rule[1:]}")
         def change_many(body: Args) -> BulkOutcomes:
             """Create, update and delete many."""
-            outcomes: dict[str, BulkOutcome] = {}
-            for each in body["actions"]:
-                outcome = outcomes.setdefault(each["action"], BulkOutcome())
-                try:
-                    self._carry_out(each, outcome.success)
-                except Unavailable:
-                    raise
-                except FlowctlError as error:
-                    outcome.errors.append(BulkError(str(error), errors.status_of(error)))
-            return BulkOutcomes(**outcomes)
+            return outcomes(body, self._carry_out)
 
-    def _carry_out(self, action: Args, done: list[str]) -> None:
+    def _carry_out(self, action: Args, outcome: BulkOutcome) -> None:
         named = [(e if isinstance(e, str) else e[self.key], e) for e in action["entities"]]
         column = self.listing.order[-1]
         rows = self.listing.rows(access.reader(), {column: [name for name, _ in named]})
@@ -91,7 +108,7 @@ class Bulk:
             if old and on_existence == "fail":
                 raise Conflict(f"These exist already: {[name for name, _ in old]}.")
             self.create([entity for _, entity in new])
-            done += [name for name, _ in new]
+            outcome.success += [name for name, _ in new]
             blank = dict.fromkeys(self.body.fields)
             old = [(name, blank | entity) for name, entity in old if on_existence == "overwrite"]
         elif new and action.get("action_on_non_existence") != "skip":
@@ -101,4 +118,4 @@ class Bulk:
                 self.delete(name)
             else:
                 self.update(name, patching.masked(entity, action, self.body))
-            done.append(name)
+            outcome.success.append(name)

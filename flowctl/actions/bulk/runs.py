@@ -1,0 +1,46 @@
+"""Plans to clear, mark or delete many runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from flowctl.actions import runs
+from flowctl.actions.bulk import tasks
+from flowctl.actions.bulk.plans import Plan, Step
+from flowctl.actions.selection import Selection
+from flowctl.models.database import Database
+from flowctl.models.queries.runs import RunRecord
+from flowctl.models.transitions import notes
+from flowctl.models.transitions.audit import Actor
+from flowctl.spec.states import RunState
+
+
+def clear(
+    db: Database, actor: Actor, rows: Sequence[RunRecord], note: str | None, *, only_failed: bool
+) -> Plan:
+    whole = (Selection(dag_id=r.dag_id, run_id=r.run_id, only_failed=only_failed) for r in rows)
+    return tasks.clear(db, actor, whole, note)
+
+
+def mark(
+    actor: Actor, rows: Sequence[RunRecord], state: RunState, note: str | None
+) -> Plan:
+    notes.checked(note)
+
+    def step(run: RunRecord) -> Step:
+        def act(db: Database) -> None:
+            runs.mark(db, actor, run.dag_id, run.run_id, state, note)
+
+        refusal = f"The state is {state} already." if run.state == state else None
+        return Step([run], act, refusal=refusal)
+
+    return Plan("bulk_mark_dag_runs", [step(run) for run in rows])
+
+
+def delete(actor: Actor, rows: Sequence[RunRecord]) -> Plan:
+    def step(run: RunRecord) -> Step:
+        act = partial(runs.delete, actor=actor, dag_id=run.dag_id, run_id=run.run_id)
+        return Step([run], act).unless_refused(partial(runs.check_deletable, run))
+
+    return Plan("bulk_delete_dag_runs", [step(run) for run in rows])

@@ -1,0 +1,74 @@
+"""Plans to clear or mark task instances across runs and DAGs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from flowctl.actions import tasks
+from flowctl.actions.bulk.plans import MAX_STEPS, MAX_TASKS, Plan, Step, within_limit
+from flowctl.actions.selection import Selected, Selection
+from flowctl.models.database import Database
+from flowctl.models.queries.tasks import TaskRecord
+from flowctl.models.transitions import notes
+from flowctl.models.transitions.audit import Actor
+from flowctl.rules import marks
+from flowctl.spec.states import TaskState
+
+
+def by_name(rows: Sequence[TaskRecord], *, downstream: bool = False) -> list[Selection]:
+    """One selection for each run that the instances are in."""
+    return [replace(_naming(each), downstream=downstream) for each in _by_run(rows)]
+
+
+def to_clear(db: Database, actor: Actor, selections: Iterable[Selection]) -> Selected:
+    """All that the selections reach. Two may reach the same task through a marker."""
+    found: dict[int, TaskRecord] = {}
+    said: list[str] = []
+    for selection in selections:
+        selected = tasks.preview_clear(db, actor, selection)
+        found |= {task.id: task for task in selected.tasks}
+        said += selected.notes
+        within_limit(len(found), MAX_TASKS, "task")
+    return Selected(list(found.values()), list(dict.fromkeys(said)))
+
+
+def clear(db: Database, actor: Actor, selections: Iterable[Selection], note: str | None) -> Plan:
+    selected = to_clear(db, actor, selections)
+    act = partial(tasks.clear, actor=actor, note=notes.checked(note))
+    return Plan("bulk_clear_tasks", _steps(selected.tasks, act), selected.notes)
+
+
+def mark(
+    actor: Actor, rows: Sequence[TaskRecord], state: TaskState, note: str | None
+) -> Plan:
+    act = partial(tasks.mark, actor=actor, state=state, note=notes.checked(note))
+    changing = marks.to_mark(rows, state)
+    pks = {task.id for task in changing}
+    alike = _steps([task for task in rows if task.id not in pks], act)
+    left = [replace(step, refusal=f"The state is {state} already.") for step in alike]
+    return Plan("bulk_mark_tasks", [*_steps(changing, act), *left])
+
+
+def _steps(rows: Sequence[TaskRecord], act: Callable[..., object]) -> list[Step]:
+    """Each reaches no further than its own tasks, so nothing changes that was not shown."""
+    alone = partial(replace, setups=False, markers=False, sub_dags=False, parent_dag=False)
+    return [Step(each, partial(act, selection=alone(_naming(each)))) for each in _by_run(rows)]
+
+
+def _by_run(rows: Sequence[TaskRecord]) -> list[list[TaskRecord]]:
+    """Oldest first, which is the order that a task with `depends_on_past` needs."""
+    ordered = sorted(rows, key=lambda task: (task.sort_date, task.run_pk, task.id))
+    found = list(Selected(ordered).by_run().values())
+    within_limit(len(found), MAX_STEPS, "run")
+    return found
+
+
+def _naming(rows: Sequence[TaskRecord]) -> Selection:
+    named = [(task.task_id, task.map_index) for task in rows]
+    return Selection(
+        dag_id=rows[0].dag_id,
+        run_id=rows[0].run_id,
+        task_ids=[(task_id, index) if index >= 0 else task_id for task_id, index in named],
+    )
