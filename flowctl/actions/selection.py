@@ -31,6 +31,7 @@ class Selection:
 
     dag_id: str
     run_id: str | None = None
+    run_pks: Sequence[int] | None = None  # several runs, in place of a name or dates
     start: datetime | None = None  # logical dates, both included; a run with none has run_after
     end: datetime | None = None
     past: bool = False  # also the runs before `run_id`
@@ -110,6 +111,9 @@ class Selector:
         return self._graphs[version_pk]
 
     def _runs(self, dag: DagRecord, selection: Selection) -> list[RunRecord]:
+        if selection.run_pks is not None:
+            named = RUNS.having(self._reader, "id", selection.run_pks)
+            return [run for run in named if run.dag_pk == dag.id]
         start, end = selection.start, selection.end
         if start and end and start > end:
             raise Invalid("The end date is before the start date.", "end_date")
