@@ -22,6 +22,7 @@ from flowctl.spec.version import __version__
 from flowctl.www import access
 from flowctl.www.drawing import icons, rich_text, tallies
 from flowctl.www.pages import addresses, live, static_files, viewer
+from flowctl.www.pages.submitting import once
 
 _UNITS = (("year", 365 * 86400), ("month", 30 * 86400), ("day", 86400), ("hour", 3600))
 
@@ -108,7 +109,7 @@ _FUNCTIONS = (
         addresses.task_url,
     ),
     *(viewer.zone, viewer.theme, live.versioned, access.csrf_token, task_name),
-    *(elapsed, may, scheduler_is_alive),
+    *(once.button_fields, elapsed, may, scheduler_is_alive),
 )
 
 
