@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
 
 from flowctl.config import settings
+from flowctl.spec import module_names
 from flowctl.spec.records import ConnectionInfo
 
 MASK = "***"
@@ -131,7 +132,10 @@ def _in_json(form: bytes) -> set[str]:
 
 
 class Masker:
-    """Hides secrets in whole texts, and in a stream that may split one across writes."""
+    """Hides secrets in whole texts, and in a stream that may split one across writes.
+
+    All that a task says to people passes here, so the prefix of DAG files' modules is dropped too.
+    """
 
     def __init__(self, parent: Masker | None = None) -> None:
         self.secrets: frozenset[str] = parent.secrets if parent else frozenset()
@@ -158,7 +162,8 @@ class Masker:
 
     def _hide(self, data: bytes) -> bytes:
         pattern = self._pattern(data)
-        return pattern.sub(MASK.encode(), data) if pattern else data
+        hidden = pattern.sub(MASK.encode(), data) if pattern else data
+        return module_names.bytes_without_prefix(hidden)
 
     def found_in(self, text: str) -> list[str]:
         """The secrets that a text holds, as it spells them."""
@@ -229,7 +234,7 @@ class Masker:
         return self._hide(held)
 
     def _unfinished_from(self, data: bytes) -> int:
-        cut = len(data)
+        cut = module_names.unfinished_from(data)
         for form in self._forms:
             start = data.find(form[:1], max(0, len(data) - len(form) + 1), cut)
             while start >= 0 and not form.startswith(data[start:]):

@@ -11,6 +11,7 @@ import msgspec
 
 from flowctl.actions.relatives import must_have
 from flowctl.models.queries import dags, tasks
+from flowctl.spec import module_names
 from flowctl.spec.dag import DagSpec, ParamSpec, TaskSpec
 from flowctl.spec.errors import Invalid
 from flowctl.www import access
@@ -85,7 +86,7 @@ def _delta(seconds: float | None) -> TimeDelta | None:
 
 
 def _task(lookups: Lookups, spec: DagSpec, task: TaskSpec) -> Task:
-    module, _, name = task.class_path.rpartition(".")
+    module, _, name = module_names.without_prefix(task.class_path).rpartition(".")
     return Task(
         task_id=task.task_id,
         task_display_name=task.display_name or task.task_id,
