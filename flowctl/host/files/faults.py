@@ -8,6 +8,7 @@ from typing import NamedTuple
 from flowctl.authoring import sites
 from flowctl.authoring.definition.validation import BLAMED
 from flowctl.authoring.sites import Site
+from flowctl.spec import module_names
 
 _LONGEST_MESSAGE = 2000
 _MOST_FRAMES = 50
@@ -59,4 +60,5 @@ def _text(error: BaseException, ours: bool) -> str:
 
 
 def _storable(text: str) -> str:
+    text = module_names.without_prefix(text)
     return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()

@@ -22,6 +22,7 @@ from flowctl.authoring.policies import Policies
 from flowctl.config import discovery, settings
 from flowctl.host.files import bytecode, faults
 from flowctl.rules import versions
+from flowctl.spec import module_names
 from flowctl.spec.airflow_version import AirflowVersion
 from flowctl.spec.errors import Invalid
 
@@ -140,7 +141,7 @@ def _run(filename: str, source: bytes) -> ModuleType:
     folder, name = os.path.split(filename)
     unique = hashlib.sha1(os.fsencode(discovery.stored_path(filename)), usedforsecurity=False)
     stem = _NOT_IN_A_NAME.sub("_", name.removesuffix(".py"))
-    module = ModuleType(f"unusual_prefix_{unique.hexdigest()}_{stem}")
+    module = ModuleType(f"{module_names.PREFIX}{unique.hexdigest()}_{stem}")
     module.__file__ = filename
     module.__spec__ = ModuleSpec(module.__name__, None, origin=filename)
     if folder.lower().endswith(".zip") and os.path.isfile(folder):

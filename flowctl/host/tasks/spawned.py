@@ -17,6 +17,7 @@ from flowctl.config import channel
 from flowctl.host import task_logging
 from flowctl.host.files import loading
 from flowctl.rules import versions
+from flowctl.spec import module_names
 
 
 def stand_in_for_main() -> None:
@@ -29,7 +30,7 @@ class _DagFiles:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not name.startswith("unusual_prefix_"):
+        if not name.startswith(module_names.PREFIX):
             return None
         origin = channel.ask("GetDagFile", module=name)
         return ModuleSpec(name, self, origin=origin) if origin else None  # type: ignore[arg-type]
