@@ -51,15 +51,21 @@ def is_undone(task: TaskRecord, run: RunRecord) -> bool:
     return cut_short or task.state not in PASSED_STATES
 
 
+def preview_retry(db: Database, actor: Actor, dag_id: str, run_id: str) -> Selected:
+    return preview_clear(db, actor, _undone(Reader(db, actor.scope), dag_id, run_id))
+
+
 def retry(db: Database, actor: Actor, dag_id: str, run_id: str) -> Selected:
     """Clear what a run has left undone, and all that is downstream of it."""
-    reader = Reader(db, actor.scope)
+    return clear(db, actor, _undone(Reader(db, actor.scope), dag_id, run_id))
+
+
+def _undone(reader: Reader, dag_id: str, run_id: str) -> Selection:
     run = runs.get(reader, dag_id, run_id)
     ended = {"run_pk": run.id, "state": [*FAILED_STATES, TaskState.SKIPPED]}
     undone = [task for task in TASKS.rows(reader, ended) if is_undone(task, run)]
     named = [(t.task_id, t.map_index) if t.map_index >= 0 else t.task_id for t in undone]
-    selection = Selection(dag_id=dag_id, run_id=run_id, task_ids=named, downstream=True)
-    return clear(db, actor, selection)
+    return Selection(dag_id=dag_id, run_id=run_id, task_ids=named, downstream=True)
 
 
 def preview_mark(db: Database, actor: Actor, selection: Selection, state: TaskState) -> Selected:

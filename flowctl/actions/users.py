@@ -113,30 +113,50 @@ def create(
 
 def delete(db: Database, actor: Actor, username: str) -> None:
     """Their sessions and tokens go with them."""
-    with db.write() as conn:
+
+    def work(conn: Conn) -> AccountRecord:
         row = get(Reader(conn, actor.scope), username)
         accounts.delete(conn, row.id)
         audit.record(conn, actor, "delete_user", username=row.username)
-    _forget_first_password(row)
+        return row
+
+    _forget_first_password(db.transact(work))
 
 
 def set_role(db: Database, actor: Actor, username: str, role: Role) -> None:
-    with db.write() as conn:
-        row = get(Reader(conn, actor.scope), username)
-        accounts.update(conn, row.id, role=role)
-        audit.record(conn, actor, "set_role", username=row.username, role=role)
+    update(db, actor, username, role=role)
 
 
 def set_password(db: Database, actor: Actor, username: str, password: str) -> None:
-    """Ends every session and token of the user, and lifts a lockout."""
-    password_hash = hashed(password)
-    with db.write() as conn:
+    update(db, actor, username, password=password)
+
+
+def update(
+    db: Database,
+    actor: Actor,
+    username: str,
+    *,
+    role: Role | None = None,
+    password: str | None = None,
+) -> None:
+    """Change what is given. A new password ends their sessions and tokens, and lifts a lockout."""
+    password_hash = None if password is None else hashed(password)
+
+    def work(conn: Conn) -> AccountRecord:
         row = get(Reader(conn, actor.scope), username)
-        accounts.update(conn, row.id, password_hash=password_hash)
-        accounts.delete_credentials_of(conn, row.id)
-        accounts.forget_failures(conn, accounts.digest(row.login))
-        audit.record(conn, actor, "reset_password", username=row.username)
-    _forget_first_password(row)
+        if password_hash:
+            accounts.update(conn, row.id, password_hash=password_hash)
+            accounts.delete_credentials_of(conn, row.id)
+            accounts.forget_failures(conn, accounts.digest(row.login))
+            audit.record(conn, actor, "reset_password", username=row.username)
+        if role and role != row.role:
+            accounts.update(conn, row.id, role=role)
+            audit.record(conn, actor, "set_role", username=row.username, role=role)
+        return row
+
+    row = db.transact(work)
+    if password_hash:
+        _forget_first_password(row)
 
 
 def first_password_file() -> Path:

@@ -121,7 +121,7 @@ def guard() -> None:
     g.user = found
     if not found.role.includes(needed):
         abort(403, f"This needs the role {needed}, and {found.username} is a {found.role}.")
-    if writes and bearer is None and request.endpoint:
+    if writes and bearer is None and request.endpoint and not _is_own_logout():
         _check_csrf()
 
 
@@ -138,14 +138,24 @@ def _check_csrf() -> None:
         abort(403, "The CSRF token is missing or out of date. Reload the page and try again.")
 
 
-def _refuse_other_sites() -> None:
-    """The login form has no session to tie a token to, so the browser's own word is checked."""
+def _is_from_here() -> bool | None:
+    """The browser's own word on whether one of these pages sent the request, if it gives any."""
     if site := request.headers.get("Sec-Fetch-Site"):
-        local = site in ("same-origin", "none")
-    else:
-        ours = request.host, urlsplit(settings.current().get("webserver", "base_url")).netloc
-        local = request.origin is None or request.origin.partition("://")[2] in ours
-    if not local:
+        return site in ("same-origin", "none")
+    if request.origin is None:
+        return None
+    ours = request.host, urlsplit(settings.current().get("webserver", "base_url")).netloc
+    return request.origin.partition("://")[2] in ours
+
+
+def _is_own_logout() -> bool:
+    """An older tab has the token of an earlier session, and must still be able to log out."""
+    return request.endpoint == "account.logout" and bool(_is_from_here())
+
+
+def _refuse_other_sites() -> None:
+    """The login form has no session to tie a token to."""
+    if _is_from_here() is False:
         abort(403, "This form was sent from another site.")
 
 

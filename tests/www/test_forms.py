@@ -171,7 +171,7 @@ def test_editing_a_connection_keeps_the_secrets_that_it_does_not_show(store, adm
     address = "/connections/edit?name=a/b"
     refused = admin.send(address, port="x", password="typed-hush", extra='{"k": "typed-hidden"}')
     assert "typed-hush" in refused.values("value")
-    for page in [admin.page(address)]:
+    for page in admin.page(address), admin.send(address, port="x"):
         assert "hush" not in page.source
         assert "hidden&#34;" not in page.source
     admin.send(address, host="db", password="", extra='{"k": "***", "new": 1}')

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from flowctl.models.database import Conn, Database
 from flowctl.models.guarded_database import GuardedDatabase
@@ -19,6 +19,14 @@ _POLL_SECONDS = 0.05
 
 class Stale(Conflict):
     """What the person was shown is no longer so."""
+
+
+class LockingReader(Reader):
+    """Reads within the transaction that makes a change."""
+
+    def lock_runs(self, run_pks: Collection[int]) -> None:
+        with self.unscoped() as conn:
+            receipts.hold_runs(conn, run_pks)
 
 
 def guarded(
@@ -37,9 +45,23 @@ def guarded(
         receipts.take_turn(conn, subject)
         if submission:
             receipts.spend(conn, submission)
-        check(Reader(conn, actor.scope))
+        check(LockingReader(conn, actor.scope))
 
     return GuardedDatabase(db, guard)
+
+
+def unchanged(db: Database, actor: Actor, facts: Callable[[Reader], object]) -> Database:
+    """The database to give an action, so that it acts only if `facts` are still as they are now."""
+    shown = facts(Reader(db, actor.scope))
+
+    def check(reader: Reader) -> None:
+        if facts(reader) != shown:
+            raise Stale(
+                "Nothing was done, because things have changed since you were asked. "
+                "Run the command again to see them as they are now."
+            )
+
+    return GuardedDatabase(db, lambda conn: check(LockingReader(conn, actor.scope)))
 
 
 def earlier(db: Database, token: str) -> Submission | None:

@@ -9,9 +9,10 @@ from typing import Any
 import click
 
 from flowctl.actions import users as actions
+from flowctl.actions.confirming import facts
 from flowctl.actions.users import Role
+from flowctl.cli import confirming, session
 from flowctl.cli import output as out
-from flowctl.cli import session
 from flowctl.models.queries.accounts import ACCOUNTS
 from flowctl.spec.errors import Invalid, NotFound
 
@@ -97,8 +98,9 @@ def list_users(output: str) -> None:
 def delete(username: str | None, email: str | None, yes: bool) -> None:
     """Delete a user, ending their sessions and tokens."""
     name = _named(username, email)
+    db = confirming.database(lambda reader: facts.of_user(reader, name), yes)
     out.confirm(f"Delete the user {name}?", yes, only_a_person=True)
-    actions.delete(session.database(), session.actor(), name)
+    actions.delete(db, session.actor(), name)
     out.say(f'User "{name}" deleted')
 
 

@@ -9,9 +9,10 @@ from typing import Any
 import click
 
 from flowctl.actions import tasks, wording
+from flowctl.actions.confirming import facts
 from flowctl.actions.selection import Selected, Selection
 from flowctl.actions.why import Why
-from flowctl.cli import dates, session
+from flowctl.cli import confirming, dates, session
 from flowctl.cli import output as out
 from flowctl.models.queries import runs
 from flowctl.models.queries.tasks import TaskRecord
@@ -117,7 +118,9 @@ def _carry_out(
 
 
 def _clear(selections: list[Selection], dry_run: bool, yes: bool, output: str) -> None:
-    db = session.database()
+    db = confirming.database(
+        lambda reader: [facts.of_clear(reader, each) for each in selections], yes or dry_run
+    )
     _carry_out(
         selections,
         lambda selection: tasks.preview_clear(db, session.actor(), selection),
@@ -181,11 +184,15 @@ def mark(dag_id: str, state: str, dry_run: bool, yes: bool, output: str, **chose
     A task that is running is stopped. Tasks that were ruled out by a failure which you mark as a
     success go on to run.
     """
-    db, wanted = session.database(), TaskState(state)
+    wanted = TaskState(state)
     if not (chosen["run_id"] or chosen["start_date"] or chosen["end_date"]):
         chosen["run_id"] = session.run(dag_id, None).run_id
+    selections = _selections([session.dag(dag_id).dag_id], **chosen)
+    db = confirming.database(
+        lambda reader: [facts.of_mark(reader, each, wanted) for each in selections], yes or dry_run
+    )
     _carry_out(
-        _selections([session.dag(dag_id).dag_id], **chosen),
+        selections,
         lambda selection: tasks.preview_mark(db, session.actor(), selection, wanted),
         lambda selection: tasks.mark(db, session.actor(), selection, wanted),
         (f"Mark {{}} as {state}?", f"Marked {{}} as {state}."),

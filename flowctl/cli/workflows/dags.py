@@ -211,11 +211,14 @@ def reserialize() -> None:
 def delete(dag_id: str, yes: bool) -> None:
     """Delete a DAG's runs and logs. While its file defines it, it comes back as a new DAG."""
     from flowctl.actions import dags as actions
+    from flowctl.actions.confirming import facts
+    from flowctl.cli import confirming
 
     row = session.dag(dag_id, fresh=False)
+    db = confirming.database(lambda reader: facts.of_dag(reader, dag_id), yes)
     number = wording.count(RUNS.count(session.reader(), {"dag_pk": row.id}), "run")
     out.confirm(f"Delete DAG {dag_id}, its {number} and their logs?", yes)
-    deleted = actions.delete(session.database(), session.actor(), dag_id)
+    deleted = actions.delete(db, session.actor(), dag_id)
     out.say(f"Deleted DAG {dag_id} and its {wording.count(deleted, 'run')}.")
     if not row.is_stale:
         out.note(f"It comes back with no history unless you take it out of {row.path}.")

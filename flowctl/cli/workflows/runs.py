@@ -9,11 +9,12 @@ from datetime import datetime
 
 import click
 
+from flowctl.actions import Database, runs, tasks
 from flowctl.actions import dags as dag_actions
-from flowctl.actions import runs, tasks
 from flowctl.actions.concealing import Concealer
+from flowctl.actions.confirming import facts
 from flowctl.actions.why import Why
-from flowctl.cli import dates, session
+from flowctl.cli import confirming, dates, session
 from flowctl.cli import output as out
 from flowctl.models.queries import runs as run_queries
 from flowctl.models.queries.filters import Between
@@ -166,9 +167,10 @@ def state(dag_id: str, run: str) -> None:
 def cancel(dag_id: str, run: str, yes: bool) -> None:
     """Fail a run. Its running tasks are stopped, the rest are skipped, and its teardowns run."""
     row = session.run(dag_id, run)
+    db = session.database()
     if row.state in ACTIVE_RUN_STATES:
-        _confirm_mark(row, RunState.FAILED, f"Cancel the run {row.run_id}?", yes)
-    row = runs.cancel(session.database(), session.actor(), dag_id, row.run_id)
+        db = _confirm_mark(row, RunState.FAILED, f"Cancel the run {row.run_id}?", yes)
+    row = runs.cancel(db, session.actor(), dag_id, row.run_id)
     out.say(runs.report(row, f"Cancelled the run {row.run_id}."))
 
 
@@ -180,17 +182,22 @@ def cancel(dag_id: str, run: str, yes: bool) -> None:
 def mark(dag_id: str, run: str, state: str, yes: bool) -> None:
     """Set a run's state. Success marks all but teardowns, and queued has the run judged again."""
     row = session.run(dag_id, run)
-    _confirm_mark(row, RunState(state), f"Mark the run {row.run_id} as {state}?", yes)
-    row = runs.mark(session.database(), session.actor(), dag_id, row.run_id, RunState(state))
+    db = _confirm_mark(row, RunState(state), f"Mark the run {row.run_id} as {state}?", yes)
+    row = runs.mark(db, session.actor(), dag_id, row.run_id, RunState(state))
     out.say(runs.report(row, f"Marked the run {row.run_id} as {state}."))
 
 
-def _confirm_mark(run: RunRecord, state: RunState, question: str, yes: bool) -> None:
+def _confirm_mark(run: RunRecord, state: RunState, question: str, yes: bool) -> Database:
+    """Returns the database on which to make the change."""
+    db = confirming.database(
+        lambda reader: facts.of_run_mark(reader, run.dag_id, run.run_id, state), yes
+    )
     if changing := runs.preview_mark(
         session.database(), session.actor(), run.dag_id, run.run_id, state
     ):
         out.preview([{"task": t.name, "state": t.state} for t in changing])
     out.confirm(question, yes)
+    return db
 
 
 @click.command()
@@ -216,6 +223,7 @@ def note(dag_id: str, run: str, text: str, task_id: str | None, map_index: int) 
 @out.yes_option
 def delete(dag_id: str, run: str, yes: bool) -> None:
     run_id = session.run(dag_id, run).run_id
+    db = confirming.database(lambda reader: facts.of_run(reader, dag_id, run_id), yes)
     out.confirm(f"Delete the run {run_id} and its logs?", yes)
-    runs.delete(session.database(), session.actor(), dag_id, run_id)
+    runs.delete(db, session.actor(), dag_id, run_id)
     out.say(f"Deleted the run {run_id}.")

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import timedelta
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from flowctl.models.columns import now
+from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn
-from flowctl.models.schema.tables import receipt, submission
+from flowctl.models.schema.tables import dag_run, receipt, submission, task_instance
 from flowctl.spec.errors import Conflict
 
 _KEPT_FOR = timedelta(days=30)
@@ -42,6 +42,13 @@ def take_turn(conn: Conn, subject: str) -> None:
     token = hashlib.sha256(subject.encode(errors="replace")).hexdigest()
     conn.execute(submission.insert().values(token=token, contents="", created_at=now()))
     conn.execute(submission.delete().where(submission.c.token == token))
+
+
+def hold_runs(conn: Conn, run_pks: Collection[int]) -> None:
+    """Keep runs and their tasks as they are until this transaction ends."""
+    for key in dag_run.c.id, task_instance.c.run_pk:
+        for batch in batches(sorted(run_pks)):
+            conn.execute(sa.select(key).where(key.in_(batch)).order_by(key).with_for_update())
 
 
 def submitted(conn: Conn, token: str) -> Submission | None:

@@ -6,6 +6,7 @@ from flask import Blueprint, request
 from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions import runs, tasks, wording
+from flowctl.actions.confirming import facts
 from flowctl.actions.selection import Selected, Selection
 from flowctl.spec.records import task_name
 from flowctl.spec.states import RunState, TaskState
@@ -58,6 +59,7 @@ def _clear(title: str, selection: Selection, options: dict[str, str], ticked: se
             "Cleared", tasks.clear(access.db(), access.actor(), selection, forms.text("note"))
         ),
         lambda: tasks.preview_clear(access.db(), access.actor(), selection),
+        shows=lambda reader: facts.of_clear(reader, selection),
         title=title,
         intro="Cleared tasks run again. Earlier tries and their logs are kept.",
         effect="will run again",
@@ -82,7 +84,17 @@ def clear_run(dag_id: str, run_id: str) -> Reply:
 
 @blueprint.post("/retry")
 def retry(dag_id: str, run_id: str) -> Reply:
-    return _changed("Retrying", tasks.retry(access.db(), access.actor(), dag_id, run_id))
+    """One press does it. The form is shown only if the run has changed since that button was."""
+    return forms.sheet(
+        "change",
+        lambda: _changed("Retrying", tasks.retry(access.db(), access.actor(), dag_id, run_id)),
+        lambda: tasks.preview_retry(access.db(), access.actor(), dag_id, run_id),
+        shows=lambda reader: facts.of_retry(reader, dag_id, run_id),
+        title=f"Retry {dag_id}",
+        intro=f"What failed in {run_id} runs again, with all that is downstream of it.",
+        effect="will run again",
+        button="Retry",
+    )
 
 
 @blueprint.route("/tasks/<task_id>/mark/<any(success, failed, skipped):state>", **_FORM)
@@ -95,6 +107,7 @@ def mark_task(dag_id: str, run_id: str, task_id: str, state: str) -> Reply:
             "Marked", tasks.mark(access.db(), access.actor(), selection, wanted, forms.text("note"))
         ),
         lambda: tasks.preview_mark(access.db(), access.actor(), selection, wanted),
+        shows=lambda reader: facts.of_mark(reader, selection, wanted),
         title=f"Mark {task_name(task_id, map_index())} as {state}",
         intro="A task that is running is stopped first.",
         effect=f"will be marked {state}",
@@ -119,6 +132,7 @@ def mark_run(dag_id: str, run_id: str, state: str) -> Reply:
         lambda: Selected(
             runs.preview_mark(access.db(), access.actor(), dag_id, run_id, RunState(state))
         ),
+        shows=lambda reader: facts.of_run_mark(reader, dag_id, run_id, RunState(state)),
         title=f"Mark this run as {state}",
         intro="Tasks that are running are stopped first. A teardown runs if its setup did.",
         effect="will be marked success" if state == RunState.SUCCESS else "will be cut short",
@@ -138,6 +152,7 @@ def cancel(dag_id: str, run_id: str) -> Reply:
         lambda: Selected(
             runs.preview_mark(access.db(), access.actor(), dag_id, run_id, RunState.FAILED)
         ),
+        shows=lambda reader: facts.of_run(reader, dag_id, run_id),
         title="Cancel this run?",
         intro="Running tasks are stopped, the rest are skipped, teardowns run, and the run fails.",
         effect="will be cut short",
@@ -153,4 +168,10 @@ def delete(dag_id: str, run_id: str) -> Reply:
         return forms.done(f"Deleted {run_id}.", addresses.dag_url(dag_id), go=True)
 
     warning = f"{run_id} is deleted for good, with its tasks and their logs."
-    return forms.confirm("Delete this run?", warning, "Delete run", submit)
+    return forms.confirm(
+        "Delete this run?",
+        warning,
+        "Delete run",
+        submit,
+        lambda reader: facts.of_run(reader, dag_id, run_id),
+    )

@@ -10,6 +10,7 @@ from flask.typing import ResponseReturnValue as Reply
 from flowctl.actions import dags as dag_actions
 from flowctl.actions import wording
 from flowctl.actions.concealing import Concealer
+from flowctl.actions.confirming import facts
 from flowctl.models.queries import dag_files, dags, runs
 from flowctl.models.queries.dags import VERSIONS, DagRecord
 from flowctl.models.queries.reader import Reader
@@ -75,14 +76,25 @@ def details(dag_id: str) -> Reply:
 def switch(dag_id: str) -> Reply:
     if (wanted := forms.text("turn")) not in ("on", "off"):
         raise Invalid("turn must be on or off.", "turn")
-    message = f"{dag_id} is paused."
-    if wanted == "on":
-        owed = dag_actions.owed(access.db(), access.actor(), dag_id)
-        if owed.runs > MOST_RUNS_UNASKED and "confirmed" not in request.form:
-            return render_template("forms/unpause.html", dag_id=dag_id, owed=owed)
-        message = f"{dag_id} is active. {owed.sentence(viewer.zone()) if owed.runs else ''}".strip()
-    dag_actions.set_paused(access.db(), access.actor(), dag_id, wanted == "off")
-    return forms.done(message, addresses.dag_url(dag_id))
+    owed = dag_actions.owed(access.db(), access.actor(), dag_id) if wanted == "on" else None
+
+    def submit() -> Reply:
+        dag_actions.set_paused(access.db(), access.actor(), dag_id, wanted == "off")
+        made = f" {owed.sentence(viewer.zone())}" if owed and owed.runs else ""
+        message = f"{dag_id} is {'paused' if wanted == 'off' else 'active'}.{made}"
+        return forms.done(message, addresses.dag_url(dag_id))
+
+    is_confirmed = "confirmed" in request.form
+    if owed is None or (owed.runs <= MOST_RUNS_UNASKED and not is_confirmed):
+        return forms.act(submit)
+    return forms.sheet(
+        "unpause",
+        submit,
+        shows=lambda reader: facts.of_unpausing(reader, dag_id),
+        only_show=not is_confirmed,
+        dag_id=dag_id,
+        owed=owed,
+    )
 
 
 @blueprint.route("/delete", methods=["GET", "POST"])
@@ -96,4 +108,10 @@ def delete(dag_id: str) -> Reply:
         "All its runs and their logs are deleted for good. "
         "If its file is still there, it comes back as a new DAG."
     )
-    return forms.confirm(f"Delete {dag_id}?", warning, "Delete DAG", submit)
+    return forms.confirm(
+        f"Delete {dag_id}?",
+        warning,
+        "Delete DAG",
+        submit,
+        lambda reader: facts.of_dag(reader, dag_id),
+    )

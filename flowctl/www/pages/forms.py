@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, tzinfo
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from flask import flash, jsonify, redirect, render_template, request
@@ -109,9 +110,11 @@ def act(
     submit: Callable[[], Reply], shows: Facts | None = None, initial: Initial | None = None
 ) -> Reply:
     """Carry out a posted form, unless it is a repeat or what it showed has changed."""
+    check = partial(digests.check, shows=shows, initial=initial)
     if not (first := once.first_outcome()):
         try:
-            with once.guarding(lambda reader: digests.check(reader, shows, initial)):
+            check(access.reader())  # an action with nothing left to do never begins a transaction
+            with once.guarding(check):
                 return submit()
         except REFUSALS:
             # The cause may be that this form's first sending has just gone through.
@@ -127,15 +130,17 @@ def sheet(
     *,
     shows: Facts | None = None,
     initial: Initial | None = None,
+    only_show: bool = False,
     **context: Any,
 ) -> Reply:
     """Show a form, or carry it out once. A refused one comes back as it was filled in.
 
     `shows` reads the facts that the person agrees to, and `initial` the stored values of the fields
     that they may edit. Both are read again in the transaction that makes the change.
+    `only_show` is for a button whose post turns out to need confirming.
     """
     error = shown = None
-    submitted = request.method == "POST" and "preview" not in request.form
+    submitted = request.method == "POST" and "preview" not in request.form and not only_show
     if submitted:
         try:
             return act(submit, shows, initial)

@@ -6,11 +6,13 @@ from flask import Blueprint, render_template, request, url_for
 from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions import users
+from flowctl.actions.confirming import facts
 from flowctl.actions.users import Role
 from flowctl.models.queries.accounts import ACCOUNTS
 from flowctl.spec.errors import Invalid
 from flowctl.www import access
 from flowctl.www.pages import forms
+from flowctl.www.pages.submitting import digests
 
 blueprint = access.requires(Role.ADMIN)(Blueprint("users", __name__, url_prefix="/users"))
 
@@ -30,24 +32,34 @@ def _refuse_own(username: str, change: str) -> None:
 @blueprint.route("/edit", methods=["GET", "POST"])
 def edit() -> Reply:
     name = request.args.get("name")
-    old = users.get(access.reader(), name) if name else None
+    return _change(name) if name else forms.sheet("user", _create, old=None)
+
+
+def _create() -> Reply:
+    username, role = forms.required("username"), Role.named(forms.required("role"))
+    password = request.form.get("password", "")
+    users.create(access.db(), access.actor(), username, password, role, email=forms.text("email"))
+    return forms.done(f"Saved {username}.", url_for(".index"))
+
+
+def _change(name: str) -> Reply:
+    old = users.get(access.reader(), name)
 
     def submit() -> Reply:
-        db, actor = access.db(), access.actor()
-        role, password = Role.named(forms.required("role")), request.form.get("password", "")
-        username = old.username if old else forms.required("username")
-        if old is None:
-            users.create(db, actor, username, password, role, email=forms.text("email"))
-        else:
-            if role != old.role:
-                _refuse_own(username, "demote")
-            if password:
-                users.set_password(db, actor, username, password)
-            if role != old.role:
-                users.set_role(db, actor, username, role)
-        return forms.done(f"Saved {username}.", url_for(".index"))
+        role = Role.named(forms.required("role")) if digests.touched("role") else None
+        if role not in (None, old.role):
+            _refuse_own(name, "demote")
+        password = request.form.get("password") or None
+        users.update(access.db(), access.actor(), name, role=role, password=password)
+        return forms.done(f"Saved {old.username}.", url_for(".index"))
 
-    return forms.sheet("user", submit, old=old)
+    return forms.sheet(
+        "user",
+        submit,
+        shows=lambda reader: facts.of_user(reader, name),
+        initial=lambda reader: {"role": users.get(reader, name).role},
+        old=old,
+    )
 
 
 @blueprint.route("/delete", methods=["GET", "POST"])
@@ -60,4 +72,10 @@ def delete() -> Reply:
         return forms.done(f"Deleted {name}.", url_for(".index"))
 
     warning = "Their sessions and API tokens end at once."
-    return forms.confirm(f"Delete {name}?", warning, "Delete user", submit)
+    return forms.confirm(
+        f"Delete {name}?",
+        warning,
+        "Delete user",
+        submit,
+        lambda reader: facts.of_user(reader, name),
+    )

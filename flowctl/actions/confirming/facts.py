@@ -1,0 +1,98 @@
+"""What a person agrees to when they confirm a change: all that decides it, and no mere progress.
+
+Each is read for the preview, and again in the change's transaction, where it locks what it reads.
+"""
+
+from __future__ import annotations
+
+from flowctl.actions import users
+from flowctl.actions.confirming.guards import LockingReader
+from flowctl.actions.selection import Selection, Selector
+from flowctl.models.queries import dags, runs
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RunRecord
+from flowctl.models.queries.tasks import TASKS, TaskRecord
+from flowctl.rules import marks
+from flowctl.spec.states import (
+    ACTIVE_RUN_STATES,
+    FAILED_STATES,
+    FINISHED_STATES,
+    RunState,
+    TaskState,
+)
+
+
+def _selected(reader: Reader, selection: Selection, *, clearing: bool) -> list[TaskRecord]:
+    def select() -> list[TaskRecord]:
+        return Selector(reader, clearing=clearing).select(selection).tasks
+
+    if isinstance(reader, LockingReader):
+        reader.lock_runs({task.run_pk for task in select()})
+    return select()
+
+
+def _run(reader: Reader, dag_id: str, run_id: str) -> RunRecord:
+    if isinstance(reader, LockingReader):
+        reader.lock_runs([runs.get(reader, dag_id, run_id).id])
+    return runs.get(reader, dag_id, run_id)
+
+
+def _result(task: TaskRecord) -> TaskState | None:
+    return task.state if task.state in FINISHED_STATES else None
+
+
+def of_clear(reader: Reader, selection: Selection) -> object:
+    """The tasks, each with `max_tries`, which a clear raises, and with how it ended.
+
+    While a run goes on, only a named task's end counts, or a busy run could never be cleared.
+    """
+    named = {name if isinstance(name, str) else name[0] for name in selection.task_ids or ()}
+
+    def result(task: TaskRecord) -> TaskState | None:
+        counts = task.task_id in named or task.run_state not in ACTIVE_RUN_STATES
+        return _result(task) if counts else None
+
+    found = _selected(reader, selection, clearing=True)
+    return [(task.id, task.max_tries, result(task)) for task in found]
+
+
+def of_mark(reader: Reader, selection: Selection, state: TaskState) -> object:
+    """The tasks, and the results that the mark would replace."""
+    found = marks.to_mark(_selected(reader, selection, clearing=False), state)
+    return [(task.id, task.max_tries, _result(task)) for task in found]
+
+
+def of_retry(reader: Reader, dag_id: str, run_id: str) -> object:
+    """Only what a list of runs knows of each, since its buttons carry this."""
+    run = _run(reader, dag_id, run_id)
+    return [run.id, run.clear_number]
+
+
+def of_run(reader: Reader, dag_id: str, run_id: str) -> object:
+    """Which run it is, how often it was cleared, and how it has ended or been stopped."""
+    run = _run(reader, dag_id, run_id)
+    return run.id, run.clear_number, run.stop, None if run.state in ACTIVE_RUN_STATES else run.state
+
+
+def of_run_mark(reader: Reader, dag_id: str, run_id: str, state: RunState) -> object:
+    """A success also covers up the failures in the run."""
+    facts = of_run(reader, dag_id, run_id)
+    if state != RunState.SUCCESS:
+        return facts
+    failed = {"run_pk": runs.get(reader, dag_id, run_id).id, "state": [*FAILED_STATES]}
+    return facts, sorted(task.id for task in TASKS.rows(reader, failed))
+
+
+def of_dag(reader: Reader, dag_id: str) -> object:
+    """A DAG that comes back after it was deleted is another one."""
+    return dags.get(reader, dag_id).id
+
+
+def of_unpausing(reader: Reader, dag_id: str) -> object:
+    """What decides the runs that it creates, but for the time."""
+    dag = dags.get(reader, dag_id)
+    return dag.id, dag.schedule_json, dag.next_logical_date
+
+
+def of_user(reader: Reader, username: str) -> object:
+    return users.get(reader, username).id
