@@ -99,6 +99,7 @@ def upgrade() -> None:
         for column, kind in columns.items():
             if column not in present:
                 op.add_column(name, sa.Column(column, kind))
+    _index_failures(conn)
     _fill_outbox(conn)
     _find_cut_short()
     _keep_airflow_versions(conn)
@@ -111,6 +112,14 @@ def upgrade() -> None:
 
 def _columns(conn: sa.Connection, table: str) -> set[str]:
     return {each["name"] for each in sa.inspect(conn).get_columns(table)}
+
+
+def _index_failures(conn: sa.Connection) -> None:
+    failed = sa.text("state = 'failed'")
+    for table in "dag_run", "task_instance":
+        name, columns = f"ix_{table}_failed", ["state", "end_date"]
+        if not sa.inspect(conn).has_index(table, name):
+            op.create_index(name, table, columns, sqlite_where=failed, postgresql_where=failed)
 
 
 def _fill_outbox(conn: sa.Connection) -> None:

@@ -33,6 +33,13 @@ def owner(name: str, of: str, **options: Any) -> sa.Column[Any]:
     return sa.Column(name, Key, parent, nullable=False, **options)
 
 
+def failures_by_time(of: str) -> sa.Index:
+    """Where it can, it holds only the failed rows, and so costs the others nothing."""
+    failed = sa.text("state = 'failed'")
+    name = f"ix_{of}_failed"
+    return sa.Index(name, "state", "end_date", sqlite_where=failed, postgresql_where=failed)
+
+
 dag_file = table(
     "dag_file",
     sa.Column("path", Name(760), primary_key=True),  # as in config.discovery.stored_path
@@ -151,6 +158,7 @@ dag_run = numbered(
     ),
     sa.Index(None, "dag_pk", "sort_date"),
     sa.Index(None, "dag_pk", "end_date"),
+    failures_by_time("dag_run"),
     sa.Index(None, "state", "id"),
     sa.CheckConstraint("state IN ('queued', 'running') OR end_date IS NOT NULL", name="ended"),
 )
@@ -188,6 +196,7 @@ task_instance = numbered(
     required("updated_at", Moment, index=True),
     sa.UniqueConstraint("run_pk", "task_id", "map_index"),
     sa.Index(None, "dag_pk", "id"),
+    failures_by_time("task_instance"),
     sa.Index(None, "state", "id"),
     sa.CheckConstraint(
         "state NOT IN ('success', 'failed', 'skipped', 'upstream_failed') OR end_date IS NOT NULL",
