@@ -9,7 +9,7 @@ from werkzeug.exceptions import TooManyRequests, Unauthorized
 from flowctl.actions import credentials, users
 from flowctl.actions.credentials import Kind
 from flowctl.actions.users import Role
-from flowctl.spec.errors import Invalid, suggestion
+from flowctl.spec.errors import Invalid
 from flowctl.www import access
 from flowctl.www.pages import addresses, forms, viewer
 
@@ -42,9 +42,7 @@ def logout() -> Reply:
 @blueprint.route("/preferences", methods=["GET", "POST"])
 def preferences() -> Reply:
     def save() -> Reply:
-        zone, theme = forms.required("zone"), forms.required("theme")
-        if zone not in viewer.zones():
-            raise Invalid(f"There is no such zone.{suggestion(zone[:60], viewer.zones())}", "zone")
+        zone, theme = viewer.zone_named(forms.required("zone")), forms.required("theme")
         if theme not in viewer.THEMES:
             raise Invalid(f"The themes are {', '.join(viewer.THEMES)}.", "theme")
         response = make_response(
