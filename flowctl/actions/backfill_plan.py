@@ -85,14 +85,14 @@ def plan(db: Database, actor: Actor, request: Request) -> Plan:
     spec = dag_queries.spec(reader, dag)
     only_tasks = _tasks(spec, request)
     _check(dag, spec, request, only_tasks)
-    ticks = _ticks(db, dag, spec, request.start, min(request.end, now()))
+    due = ticks(db, dag, spec, request.start, min(request.end, now()))
     ahead = request.end.date() > now().date()
     if not dialect(spec.airflow_version).backfills_open_intervals:
-        over = [tick for tick in ticks if tick.end <= now()]
-        ticks, ahead = over, ahead or len(over) < len(ticks)
+        over = [tick for tick in due if tick.end <= now()]
+        due, ahead = over, ahead or len(over) < len(due)
     if request.backwards:
-        ticks.reverse()
-    found = steps(reader, dag, request, only_tasks, ticks)
+        due.reverse()
+    found = steps(reader, dag, request, only_tasks, due)
     return Plan(request, dag, spec, only_tasks, found, ahead)
 
 
@@ -138,9 +138,10 @@ def check_limit(max_active_runs: int) -> None:
         raise Invalid(f"max_active_runs must be from 1 to {MAX_RUNS:,}.", "max_active_runs")
 
 
-def _ticks(
+def ticks(
     db: Database, dag: DagRecord, spec: DagSpec, start: datetime, end: datetime
 ) -> list[Tick]:
+    """Those whose logical dates are in a range, both ends included."""
     timetable = spec.schedule.timetable
     if timetable.kind in ("never", "continuous"):  # no ticks: one run stands for the whole range
         return [Tick(start=start, end=end, run_after=end)]

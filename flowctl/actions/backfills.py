@@ -41,10 +41,11 @@ class Progress(NamedTuple):
     running: int
     success: int
     failed: int
+    cancelled: int
 
     @property
     def done(self) -> int:
-        return self.success + self.failed
+        return self.success + self.failed + self.cancelled
 
     @property
     def total(self) -> int:
@@ -63,14 +64,19 @@ class Progress(NamedTuple):
 
     @property
     def sentence(self) -> str:
-        counts = {"failed": self.failed, "running": self.running, "queued": self.queued}
+        counts = {
+            "failed": self.failed,
+            "cancelled": self.cancelled,
+            "running": self.running,
+            "queued": self.queued,
+        }
         rest = "".join(f", {number:,} {name}" for name, number in counts.items() if number)
         return f"{self.success:,} of {wording.count(self.total, 'run')} succeeded{rest}."
 
 
 def progress(reader: Reader, pk: int) -> Progress:
     row, counts = backfill_queries.get(reader, pk), backfill_queries.run_counts(reader, pk)
-    return Progress(row, counts["queued"], counts["running"], counts["success"], counts["failed"])
+    return Progress(row, *(counts[outcome] for outcome in Progress._fields[1:]))
 
 
 def unfinished(reader: Reader, planned: Plan) -> BackfillRecord | None:
@@ -169,6 +175,9 @@ def _add_runs(
     )
     spans = known.spans_in(conn, request.conf)
     hidden = {"secret_spans": spans} if json.loads(request.conf) else {}  # or a run keeps its conf
+    taken = (step.run for step in current if step.run and step.action != "skip")
+    for earlier in {run.backfill_pk for run in taken if run.backfill_pk} - {row.id}:
+        backfills.settle(conn, earlier)
     for (order, _), step in zip(batch, current, strict=True):
         place = {"backfill_pk": row.id, "backfill_order": order, **hidden}
         if step.run is None:
@@ -261,7 +270,7 @@ def _change(db: Database, actor: Actor, pk: int, event: str, **values: Any) -> B
 
 
 def cancel(db: Database, actor: Actor, pk: int, *, stop_running: bool = False) -> BackfillRecord:
-    """Fail the runs that have not begun. Those under way finish, unless `stop_running`."""
+    """Cancel the runs that have not begun. Those under way finish, unless `stop_running`."""
     states = ACTIVE_RUN_STATES if stop_running else (RunState.QUEUED,)
 
     def fail_some(conn: Conn) -> bool:
@@ -272,13 +281,14 @@ def cancel(db: Database, actor: Actor, pk: int, *, stop_running: bool = False) -
         found = RUNS.rows(reader, where, ["id"], 100)
         for run in found:
             if changes.lock(conn, run.id).state in states:
-                reason = f"backfill {pk} was cancelled by {actor.name}"
+                reason = backfills.cancel_reason(pk, actor.name)
                 changes.mark_run(conn, run.id, RunState.FAILED, reason)
         if not found:
             ended = None if _has_active_run(reader, row) else now()
             backfills.update(
                 conn, row.id, row.dag_pk, is_paused=False, cancelled_at=now(), completed_at=ended
             )
+            backfills.settle(conn, row.id)
         return bool(found)
 
     # Paused first, so that no run begins meanwhile, and a kill leaves it ready to cancel again.

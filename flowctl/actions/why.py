@@ -126,11 +126,9 @@ class Why:
             return f"gets no new run yet: {wait}"
         if schedule.assets and (due is None or timetable.wait_for_assets):
             events = assets.pending(self._reader, dag.id)
-            leaves = asset_conditions.leaves(schedule.assets)
-            missing = [r.name or r.uri for r in leaves if not asset_conditions.updated(r, events)]
             if not asset_conditions.met(schedule.assets, events):
-                which = "any of " if schedule.assets.op == "any" else ""
-                return f"waits for an update of {which}{wording.some(missing)}"
+                condition = asset_conditions.in_words(schedule.assets, events)
+                return f"waits for an update of {condition}"
         elif due is None:
             if schedule.end_date:
                 return f"gets no more runs: its end_date is {self._moment(schedule.end_date)}"
@@ -180,6 +178,8 @@ class Why:
     def _run_status(self, run: RunRecord) -> str:
         if run.state == RunState.SUCCESS:
             return _because("succeeded", run.reason)
+        if run.state == RunState.FAILED and run.backfill_pk and not run.start_date:
+            return _because("did not run", run.reason)
         if run.state == RunState.FAILED:
             failed = self._failures(run.id)
             # A run that was stopped gave its own reason to its tasks.

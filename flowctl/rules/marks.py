@@ -23,7 +23,19 @@ class Task(Protocol):
     def state(self) -> str | None: ...
 
 
+class Instance(Task, Protocol):
+    """A task instance, as far as going on after a stop looks at it."""
+
+    @property
+    def map_index(self) -> int: ...
+    @property
+    def try_number(self) -> int: ...
+    @property
+    def is_cut_short(self) -> bool | None: ...
+
+
 T = TypeVar("T", bound=Task)
+InstanceT = TypeVar("InstanceT", bound=Instance)
 Plan = dict[int, TaskState | None]  # the new state of each instance that changes, by its key
 
 
@@ -63,3 +75,50 @@ def halt(tasks: Iterable[Task], under_way: TaskState, sparing: Collection[int] =
         for task in tasks
         if task.state not in FINISHED_STATES and task.id not in sparing
     }
+
+
+def lifts_stop(graph: Graph, task_ids: Collection[str], state: TaskState | None = None) -> bool:
+    """Whether marking these tasks, or clearing them if no `state`, lets a stopped run go on."""
+    only_teardowns = bool(task_ids) and all(name in graph.setups_of for name in task_ids)
+    return not only_teardowns and state != TaskState.FAILED
+
+
+def resumed(
+    graph: Graph, tasks: Sequence[InstanceT], marked: Collection[int] = ()
+) -> list[InstanceT]:
+    """What runs when a stopped run goes on, but for the instances that are being `marked`.
+
+    That is what the stop skipped, and the setups and teardowns that it needs again.
+    """
+    free = [task for task in tasks if task.id not in marked]
+    found = {task.id: task for task in free if task.is_cut_short}
+    fresh = list(found.values())
+    spent = [task for task in free if task.task_id in graph.setups_of and task.state]
+    while fresh:
+        work, fresh = [task for task in fresh if task.task_id not in graph.setups_of], []
+        for teardown in spent:
+            if teardown.id in found or not _tidies_after(graph, teardown, work):
+                continue
+            fresh.append(teardown)
+            if teardown.try_number:
+                setups = graph.own_setups(teardown.task_id, teardown.map_index)
+                fresh += [
+                    task
+                    for task in free
+                    if task.state == TaskState.SUCCESS and task.id not in found
+                    if (task.task_id, task.map_index) in setups or (task.task_id, None) in setups
+                ]
+        found |= {task.id: task for task in fresh}
+    return list(found.values())
+
+
+def _tidies_after(graph: Graph, teardown: Instance, work: Iterable[Instance]) -> bool:
+    name, setups = teardown.task_id, graph.setups_of[teardown.task_id]
+    scope = graph.above([name])
+    if setups:
+        scope &= {*setups, *graph.below(setups)}
+    return any(
+        task.task_id in scope
+        and (task.map_index == teardown.map_index or not graph.same_lane(name, task.task_id))
+        for task in work
+    )

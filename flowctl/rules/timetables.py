@@ -14,8 +14,8 @@ from typing import Any, Protocol
 
 from dateutil.relativedelta import relativedelta, weekday
 
-from flowctl.rules import cron
-from flowctl.spec.dag import AssetCondition, Schedule, TimetableSpec
+from flowctl.rules import asset_conditions, cron
+from flowctl.spec.dag import Schedule, TimetableSpec
 from flowctl.spec.errors import Invalid
 from flowctl.spec.records import Tick
 
@@ -284,7 +284,9 @@ def in_words(schedule: Schedule) -> str:
     if schedule.assets is None:
         return by_time
     several = schedule.assets.op == "all" and len(schedule.assets.parts) > 1
-    by_assets = f"When {_assets_in_words(schedule.assets)} {'are' if several else 'is'} updated"
+    by_assets = (
+        f"When {asset_conditions.in_words(schedule.assets)} {'are' if several else 'is'} updated"
+    )
     if schedule.timetable.wait_for_assets:
         return f"{by_time}, once{by_assets.removeprefix('When')}"
     return by_assets if schedule.timetable.kind == "never" else cron.either([by_time, by_assets])
@@ -318,13 +320,3 @@ def _delta_in_words(spec: TimetableSpec) -> str:
     parts = [(count, unit) for unit in _RELATIVE if (count := getattr(delta, unit))]
     words = [f"{count} {unit[:-1] if count == 1 else unit}" for count, unit in parts]
     return f"Every {words[0].removeprefix('1 ') if len(words) == 1 else ' '.join(words)}"
-
-
-def _assets_in_words(condition: AssetCondition, nested: bool = False) -> str:
-    if condition.asset is not None:
-        return condition.asset.name or condition.asset.uri
-    if len(condition.parts) == 1:
-        return _assets_in_words(condition.parts[0], nested)
-    joint = " and " if condition.op == "all" else " or "
-    words = joint.join(_assets_in_words(part, nested=True) for part in condition.parts)
-    return f"({words})" if nested else words

@@ -86,7 +86,7 @@ def test_markers_are_followed_even_round_a_loop(stored):
 def test_a_marker_that_cannot_be_followed_says_so(stored):
     stored.dag("d", "m", [TaskSpec(task_id="m", clears=("gone", "b", SAME_DATE))])
     stored.run("d", day(1))
-    [note] = tasks.preview_clear(stored.db, ADA, Selection(dag_id="d")).notes
+    note = tasks.preview_clear(stored.db, ADA, Selection(dag_id="d")).notes[0]
     assert "gone.b, which is not cleared: it does not exist" in note
 
 

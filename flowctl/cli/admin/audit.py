@@ -17,6 +17,9 @@ from flowctl.models.queries.filters import Between, Like
 @click.argument("dag_id", required=False)
 @click.option("--user", help="Only what this person did.")
 @click.option("--event", help="Only events whose name holds this text.")
+@click.option("--run-id", help="Only what was done to this run.")
+@click.option("--task-id", help="Only what was done to this task, alone or among others.")
+@click.option("--key", help="Only this variable, connection, pool, XCom, asset or user.")
 @click.option("--since", type=dates.DATE, help="Only from this date.")
 @click.option("--until", type=dates.END_DATE, help="Only up to this date.")
 @click.option("--limit", type=click.IntRange(1, 2**31), default=50, help="At most so many (50).")
@@ -25,6 +28,9 @@ def audit(
     dag_id: str | None,
     user: str | None,
     event: str | None,
+    run_id: str | None,
+    task_id: str | None,
+    key: str | None,
     since: datetime | None,
     until: datetime | None,
     limit: int,
@@ -33,6 +39,9 @@ def audit(
     """List who did what, from the terminal, the pages and the API, newest first."""
     where = {
         "dag_id": dag_id,
+        "run_id": run_id,
+        "task_id": task_id,
+        "key": key,
         "actor": user,
         "event": Like(event) if event else None,
         "created_at": Between(since, until),

@@ -22,7 +22,7 @@ def show(rows: list[BackfillRecord], output: str) -> None:
             "from_date": row.from_date,
             "to_date": row.to_date.replace(microsecond=0),
             "state": progress.state,
-            **out.fields(progress, "total", "success", "failed", "running"),
+            **out.fields(progress, "total", "success", "failed", "cancelled", "running"),
             "created_by": row.created_by,
         }
         for row in rows

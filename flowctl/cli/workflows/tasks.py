@@ -124,7 +124,7 @@ def _for_people(figures: dict[str, Any]) -> dict[str, Any]:
         "try": figures["try_number"],
         "state": figures["state"],
         "waited": took("wait_seconds"),
-        "ran": took("run_seconds"),
+        "running_time": took("run_seconds"),
         "cpu": took("cpu_seconds"),
         "memory": memory and wording.size(memory),
         "waited_for": figures["waited_for"],

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from datetime import datetime
 
+import sqlalchemy as sa
+
 from flowctl.models.queries.dags import DISPLAY_NAME
 from flowctl.models.queries.listing import Listing
 from flowctl.models.queries.reader import Reader, Record
-from flowctl.models.queries.runs import RUNS
 from flowctl.models.schema.tables import backfill, dag
+from flowctl.models.transitions.backfills import uncounted
 from flowctl.spec.errors import NotFound
 
 
@@ -30,6 +32,7 @@ class BackfillRecord(Record, frozen=True):
     created_at: datetime
     cancelled_at: datetime | None
     completed_at: datetime | None
+    tally: str | None
 
 
 BACKFILLS = Listing(
@@ -51,6 +54,10 @@ def get(reader: Reader, pk: int) -> BackfillRecord:
 
 
 def run_counts(reader: Reader, pk: int) -> Counter[str]:
-    """By state."""
-    counts = RUNS.tally(reader, {"backfill_pk": pk}, "state")
-    return Counter({state: count for (state,), count in counts.items()})
+    """By state, with "cancelled" apart from "failed"."""
+    row = BACKFILLS.first(reader, {"id": pk})
+    counts, runs = uncounted(pk, row.tally if row else None)
+    query = sa.select(runs.c.outcome, sa.func.count()).group_by(runs.c.outcome)
+    for outcome, count in reader.rows(query):
+        counts[outcome] += count
+    return counts

@@ -1,4 +1,8 @@
-"""What the grid, the Gantt chart and the durations are drawn from: a few columns of many rows."""
+"""What the grid, the Gantt chart and the durations are drawn from: a few columns of many rows.
+
+A task has two measures. Its *duration* is Airflow's: the latest try from start to end. Its
+*running time* is the sum over all its attempts, and so holds every try and no wait.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +11,9 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from flowctl.models import columns
+from flowctl.models.queries.durations import Seconds
+from flowctl.models.queries.filters import Column, Like
 from flowctl.models.queries.reader import Reader, Record, select_for
 from flowctl.models.queries.tasks import UNINDEXED_STATE
 from flowctl.models.schema.tables import attempt, task_instance
@@ -71,7 +78,30 @@ def first_instances(
     return reader.records(MappedInstance, query.order_by(_ti.run_pk))
 
 
-def task_seconds(reader: Reader, run_pk: int) -> dict[str, float]:
+def _running(now: datetime) -> Column:
+    """Of a group of attempts."""
+    return sa.func.sum(Seconds(attempt.c.started_at, _or_else(attempt.c.ended_at, now)))
+
+
+def _or_else(end: Column, now: datetime) -> Column:
+    return sa.func.coalesce(end, sa.literal(now, end.type))
+
+
+def running_time(reader: Reader, ti_pk: int, now: datetime) -> float | None:
+    [seconds] = reader.column(sa.select(_running(now)).where(attempt.c.ti_pk == ti_pk))
+    return None if seconds is None else float(seconds)
+
+
+def running_times(reader: Reader, run_pk: int, now: datetime) -> dict[str, float]:
+    """Of each task that has ended. The instances of a mapped task are added up."""
+    query = sa.select(_ti.task_id, sa.func.coalesce(_running(now), 0))
+    query = query.select_from(task_instance.outerjoin(attempt))
+    query = query.where(_OF_RUN, _BEGAN, _ti.end_date.is_not(None)).group_by(_ti.task_id)
+    return {name: max(0.0, float(seconds)) for name, seconds in reader.rows(query, {"run": run_pk})}
+
+
+def durations(reader: Reader, run_pk: int) -> dict[str, float]:
+    """Of each task that has ended. A mapped task lasts from its first start to its last end."""
     span = sa.select(_ti.task_id, sa.func.min(_ti.start_date), sa.func.max(_ti.end_date))
     ran = _BEGAN & _ti.end_date.is_not(None)
     rows = reader.rows(span.where(_OF_RUN, ran).group_by(_ti.task_id), {"run": run_pk})
@@ -86,10 +116,27 @@ def task_ends(reader: Reader, run_pk: int, now: datetime) -> dict[str, datetime]
     return {task_id: now if unfinished else end for task_id, end, unfinished in rows}
 
 
-def timeline(reader: Reader, run_pk: int, limit: int, offset: int) -> list[TaskTimes]:
-    """A run's task instances in the order that they began."""
+def timeline(
+    reader: Reader,
+    run_pk: int,
+    limit: int,
+    offset: int,
+    search: str | None = None,
+    sort: str | None = None,
+) -> list[TaskTimes]:
+    """A run's task instances as they began, or else by "name", "duration" or "running" time."""
+    moment = columns.now()
+    running = sa.select(_running(moment)).where(attempt.c.ti_pk == _ti.id).scalar_subquery()
+    duration = Seconds(_ti.start_date, _or_else(_ti.end_date, moment))
+    orders: dict[str | None, list[Column]] = {
+        "name": [_ti.task_id, _ti.map_index],
+        "duration": [sa.func.coalesce(duration, 0).desc()],
+        "running": [sa.func.coalesce(running, 0).desc()],
+    }
     query = select_for(TaskTimes, task_instance).where(_OF_RUN)
-    query = query.order_by(_ti.start_date.is_(None), _ti.start_date, _ti.id)
+    if search:
+        query = query.where(Like(search).test(_ti.task_id) | Like(search).test(_ti.map_label))
+    query = query.order_by(*orders.get(sort, ()), _ti.start_date.is_(None), _ti.start_date, _ti.id)
     return reader.records(TaskTimes, query.limit(limit).offset(offset), {"run": run_pk})
 
 

@@ -52,6 +52,7 @@ class TaskRecord(Record, frozen=True):
     end_date: datetime | None
     wake_at: datetime | None
     is_resuming: bool  # its next attempt is the same try
+    is_cut_short: bool | None  # skipped only because its run was stopped
     sla_missed: bool
     note: str | None
     # Of its run.

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from flowctl.models.columns import now
@@ -11,6 +13,45 @@ from flowctl.models.database import Conn
 from flowctl.models.schema.tables import backfill, dag, dag_run
 from flowctl.models.secrets import kept_secrets
 from flowctl.models.transitions import inbox
+from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
+
+_CANCELLED = "backfill {} was cancelled by {}"
+# Such a run is stored as failed, as in Airflow, though nothing in it went wrong.
+WAS_CANCELLED = sa.and_(
+    dag_run.c.state == RunState.FAILED,
+    sa.func.coalesce(dag_run.c.reason, "").like(_CANCELLED.format("%", "%")),
+)
+_OUTCOME = sa.case((WAS_CANCELLED, "cancelled"), else_=dag_run.c.state).label("outcome")
+
+
+class Tally(msgspec.Struct):
+    """What a backfill did, kept since its runs may be cleared, deleted or taken by another."""
+
+    ended: dict[str, int]  # by outcome
+    active: list[int]  # the runs whose outcome is still to be read from their rows
+
+
+def cancel_reason(pk: int, by: str) -> str:
+    return _CANCELLED.format(pk, by)
+
+
+def uncounted(pk: int, stored: str | None) -> tuple[Counter[str], sa.Subquery]:
+    """The outcomes in a backfill's `tally`, and the `id` and `outcome` of its other runs."""
+    runs = sa.select(dag_run.c.id, _OUTCOME).where(dag_run.c.backfill_pk == pk)
+    if stored is None:
+        return Counter(), runs.subquery()
+    tally = msgspec.json.decode(stored, type=Tally)
+    return Counter(tally.ended), runs.where(dag_run.c.id.in_(tally.active)).subquery()
+
+
+def settle(conn: Conn, pk: int) -> None:
+    """Keep the outcomes so far of a backfill that starts no more runs."""
+    this = backfill.c.id == pk
+    ended, runs = uncounted(pk, conn.scalar(sa.select(backfill.c.tally).where(this)))
+    rows = conn.execute(sa.select(runs)).all()
+    ended.update(row.outcome for row in rows if row.outcome not in ACTIVE_RUN_STATES)
+    tally = Tally(dict(ended), [row.id for row in rows if row.outcome in ACTIVE_RUN_STATES])
+    conn.execute(backfill.update().where(this).values(tally=msgspec.json.encode(tally).decode()))
 
 
 def lock_dag(conn: Conn, dag_pk: int) -> None:

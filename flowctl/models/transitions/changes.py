@@ -34,6 +34,7 @@ from flowctl.spec.stops import Stop
 _ti = task_instance.c
 # With no attempt of its own, a task ignores whatever its old attempt still reports.
 _DETACHED = {"attempt_pk": 0, "resume": None, "wake_at": None, "postponed_since": None}
+_INSTANCES = sa.select(*_ti["id", "task_id", "map_index", "state", "try_number", "is_cut_short"])
 _NOT_STOPPED = {"stop": None, "stop_reason": None}
 
 
@@ -54,14 +55,35 @@ def _get(conn: Conn, run_pk: int) -> Row:
 
 
 def clear(conn: Conn, run_pk: int, ti_pks: Collection[int] | None, reason: str) -> None:
-    """Have tasks run again, on the newest version of their DAG. None is the whole run."""
+    """Have tasks run again, on the newest version of their DAG. None is the whole run.
+
+    In a run that was stopped, the tasks that the stop skipped run too.
+    """
     run = lock(conn, run_pk)
     newest = conn.execute(sa.select(dag.c.version_pk).where(dag.c.id == run.dag_pk)).scalar_one()
-    graph, number = graph_of(dags.spec(conn, newest)), run.clear_number + 1
-    query = sa.select(*_ti["id", "task_id", "map_index"]).where(_ti.run_pk == run_pk)
-    rows = list(conn.execute(query))
-    if ti_pks is not None:
-        rows = _with_teardowns(graph, rows, set(ti_pks))
+    graph, rows = graph_of(dags.spec(conn, newest)), _instances(conn, run)
+    chosen = rows if ti_pks is None else _with_teardowns(graph, rows, set(ti_pks))
+    goes_on = marks.lifts_stop(graph, {row.task_id for row in chosen})
+    if goes_on:
+        chosen = list({row.id: row for row in chosen + marks.resumed(graph, rows)}.values())
+    _rerun(conn, run, graph, chosen, reason)
+    runs.move_to_version(conn, run, newest)
+    _reopen(conn, run, keep_stop=not goes_on)
+
+
+def _instances(conn: Conn, run: Row) -> list[Row]:
+    return list(conn.execute(_INSTANCES.where(_ti.run_pk == run.id)))
+
+
+def _resume(conn: Conn, run: Row, reason: str, marked: Collection[int] = ()) -> None:
+    """Have what a stop skipped run after all."""
+    graph = graph_of(dags.spec(conn, run.version_pk))
+    if rows := marks.resumed(graph, _instances(conn, run), marked):
+        _rerun(conn, run, graph, rows, reason)
+
+
+def _rerun(conn: Conn, run: Row, graph: Graph, rows: list[Row], reason: str) -> None:
+    number = run.clear_number + 1
     alike: dict[tuple[Any, ...], list[int]] = defaultdict(list)
     for row in rows:
         task = graph.tasks.get(row.task_id)
@@ -77,9 +99,7 @@ def clear(conn: Conn, run_pk: int, ti_pks: Collection[int] | None, reason: str) 
     cleared = {row.task_id for row in rows}
     _recall(conn, run, graph.below(cleared))
     _forget_items(conn, run, graph, cleared)
-    runs.move_to_version(conn, run, newest)
-    only_teardowns = bool(cleared) and cleared <= graph.setups_of.keys()
-    _reopen(conn, run, keep_stop=only_teardowns, clear_number=number)
+    _set(conn, run, clear_number=number)
 
 
 def _with_teardowns(graph: Graph, rows: list[Row], wanted: set[int]) -> list[Row]:
@@ -125,20 +145,26 @@ def _forget_items(conn: Conn, run: Row, graph: Graph, cleared: set[str]) -> None
 
 
 def mark(conn: Conn, run_pk: int, ti_pks: Collection[int], state: TaskState, reason: str) -> None:
-    """End tasks by hand. Downstream tasks that their failure had ruled out are judged again."""
+    """End tasks by hand. What their failure had ruled out, or a stop skipped, is judged again."""
     run = lock(conn, run_pk)
     graph = graph_of(dags.spec(conn, run.version_pk))
     rows = _tasks(conn, run)
-    if plan := marks.mark(graph, rows, set(ti_pks), state):
+    chosen = set(ti_pks)
+    if plan := marks.mark(graph, rows, chosen, state):
         _carry_out(conn, run, rows, plan, reason)
         marked = {row.task_id for row in rows if plan.get(row.id)}
-        _reopen(conn, run, keep_stop=marked <= graph.setups_of.keys())
+        if goes_on := marks.lifts_stop(graph, marked, state):
+            _resume(conn, run, reason, chosen)
+        # A failure does overturn a run that was marked a success.
+        overturns = run.stop == Stop.SUCCESS and marks.lifts_stop(graph, marked)
+        _reopen(conn, run, keep_stop=not (goes_on or overturns))
 
 
 def mark_run(conn: Conn, run_pk: int, state: RunState, reason: str) -> None:
     """Stop a run as a success or a failure, or queue it to be judged again."""
     run = lock(conn, run_pk)
     if state in ACTIVE_RUN_STATES:
+        _resume(conn, run, reason)
         _reopen(conn, run)
     else:
         stop_run(conn, run, Stop(state), reason)
@@ -165,11 +191,22 @@ def stop_run(conn: Conn, run: Row, stop: Stop, reason: str) -> None:
     """End a locked run's work. If teardowns are owed, the scheduler ends the run after them."""
     rows = _tasks(conn, run)
     plan = _plan_stop(conn, run, rows, stop)
-    _carry_out(conn, run, rows, plan.changes, reason)
+    _carry_out(conn, run, rows, plan.changes, reason, is_stop=True)
+    if stop is Stop.SUCCESS:  # it leaves nothing to go on with
+        conn.execute(task_instance.update().where(_cut_short(run)).values(is_cut_short=None))
     if plan.owed:
         _tear_down(conn, run, stop, reason)
     else:
-        _set(conn, run, state=stop.state, reason=reason, end_date=now(), **_NOT_STOPPED)
+        ended = run.end_date or now()
+        _set(conn, run, state=stop.state, reason=reason, end_date=ended, **_NOT_STOPPED)
+
+
+def _has_cut_short(conn: Conn, run: Row) -> bool:
+    return conn.scalar(sa.select(_ti.id).where(_cut_short(run)).limit(1)) is not None
+
+
+def _cut_short(run: Row) -> sa.ColumnElement[bool]:
+    return sa.and_(_ti.run_pk == run.id, _ti.is_cut_short == sa.true())
 
 
 def time_out(conn: Conn, run: Row, reason: str, *, skip_stateless: bool) -> bool:
@@ -186,14 +223,14 @@ def time_out(conn: Conn, run: Row, reason: str, *, skip_stateless: bool) -> bool
         blank = task_instance.update().where(_ti.run_pk == run.id, _ti.state.is_(None))
         conn.execute(blank.values(reason=reason, updated_at=now()))
         rows = [row for row in rows if row.state]
-    _carry_out(conn, run, rows, plan.changes, reason)
+    _carry_out(conn, run, rows, plan.changes, reason, is_stop=True)
     return bool(plan.owed)
 
 
 def halt(conn: Conn, run: Row, reason: str, sparing: Collection[int]) -> None:
     """Fail a locked run's tasks that are under way and skip the rest, but for those spared."""
     rows = _tasks(conn, run)
-    _carry_out(conn, run, rows, marks.halt(rows, TaskState.FAILED, sparing), reason)
+    _carry_out(conn, run, rows, marks.halt(rows, TaskState.FAILED, sparing), reason, is_stop=True)
 
 
 def _tear_down(conn: Conn, run: Row, stop: Stop, reason: str) -> None:
@@ -208,21 +245,28 @@ def _tasks(conn: Conn, run: Row) -> list[Row]:
     return list(conn.execute(query.with_for_update(of=task_instance)))
 
 
-def _carry_out(conn: Conn, run: Row, rows: list[Row], plan: marks.Plan, reason: str) -> None:
+def _carry_out(
+    conn: Conn, run: Row, rows: list[Row], plan: marks.Plan, reason: str, *, is_stop: bool = False
+) -> None:
     alike: dict[TaskState | None, list[Row]] = defaultdict(list)
     for row in rows:
         if row.id in plan:
             alike[plan[row.id]].append(row)
     for state, changed in alike.items():
         if state:
-            _end(conn, run, changed, state, reason)
+            _end(conn, run, changed, state, reason, is_stop)
         else:
             blank = dict.fromkeys(("state", "reason", "start_date", "end_date"))
             _take_over(conn, [row.id for row in changed], blank, reason)
 
 
-def _end(conn: Conn, run: Row, rows: list[Row], state: TaskState, reason: str) -> None:
-    values = {"state": state, "reason": reason, "end_date": now(), "skips": None}
+def _end(
+    conn: Conn, run: Row, rows: list[Row], state: TaskState, reason: str, is_stop: bool
+) -> None:
+    """A try that had ended keeps its dates, and so its duration."""
+    ended = sa.func.coalesce(_ti.end_date, sa.literal(now(), _ti.end_date.type))
+    values = {"state": state, "reason": reason, "end_date": ended, "skips": None}
+    values["is_cut_short"] = is_stop and state is TaskState.SKIPPED
     _take_over(conn, [row.id for row in rows], values, reason)
     specs = graph_of(dags.spec(conn, run.version_pk)).tasks
     for row in rows:
@@ -235,7 +279,7 @@ def _end(conn: Conn, run: Row, rows: list[Row], state: TaskState, reason: str) -
 
 
 def _take_over(conn: Conn, ti_pks: Iterable[int], values: dict[str, Any], reason: str) -> None:
-    values = values | _DETACHED | {"updated_at": now()}
+    values = {"is_cut_short": None} | values | _DETACHED | {"updated_at": now()}
     for batch in batches(ti_pks):
         conn.execute(task_instance.update().where(_ti.id.in_(batch)).values(values))
         live = attempt.c.ti_pk.in_(batch) & attempt.c.is_live
@@ -243,11 +287,15 @@ def _take_over(conn: Conn, ti_pks: Iterable[int], values: dict[str, Any], reason
         conn.execute(attempt.update().where(live, attempt.c.stop.is_(None)).values(stop=reason))
 
 
-def _reopen(conn: Conn, run: Row, *, keep_stop: bool = False, **values: Any) -> None:
-    """Have the scheduler look after a run again. A change to teardowns alone keeps its stop."""
+def _reopen(conn: Conn, run: Row, *, keep_stop: bool = False) -> None:
+    """Have the scheduler look after a run again. With `keep_stop`, it ends as it was stopped."""
+    values: dict[str, Any] = {}
     revived = run.stop and not keep_stop
     if revived:
         values |= _NOT_STOPPED
+    elif keep_stop and run.state == RunState.FAILED and not run.stop and _has_cut_short(conn, run):
+        # Judged by its tasks alone, it could succeed with its work skipped.
+        values |= {"stop": Stop.FAILED, "stop_reason": run.reason}
     if revived or run.state not in ACTIVE_RUN_STATES:
         values |= {"state": RunState.QUEUED, "queued_at": now()}
         values |= dict.fromkeys(("reason", "start_date", "end_date"))

@@ -56,6 +56,7 @@ EVENT_LOGS = ApiList(
     {
         **patterns(**_NAMES),
         **{name: Filter(field, fields.name()) for name, field in _NAMES.items()},
+        "key": Filter("key", fields.name()),
         "included_events": among("event"),
         "excluded_events": among("event")._replace(wanted=NoneOf),
         "before": bound("created_at", "lt"),

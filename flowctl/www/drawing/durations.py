@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from flowctl.models.columns import now
 from flowctl.models.queries import charts
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RunRecord
@@ -20,22 +21,41 @@ class Series(NamedTuple):
     latest: float
 
 
-def series(reader: Reader, runs: Sequence[RunRecord]) -> list[Series]:
-    """The slowest task first. A mapped task lasts from its first start to its last end."""
+_ORDERS: dict[str | None, Callable[[Series], float]] = {
+    "median": lambda each: -each.median,
+    "latest": lambda each: -each.latest,
+    "longest": lambda each: -each.longest,
+    "name": lambda each: 0,
+}
+
+
+def series(
+    reader: Reader,
+    runs: Sequence[RunRecord],
+    search: str | None = None,
+    sort: str | None = None,
+    measure: str | None = None,
+) -> list[Series]:
+    """Durations, unless `measure` is "running". By default, the highest median comes first."""
     columns = [
         (_of_run if run.end_date else _of_run.__wrapped__)(
-            reader, run.id, (run.revision, run.end_date)
+            reader, run.id, measure == "running", (run.revision, run.end_date)
         )
         for run in runs
     ]
     found = []
     for task_id in set().union(*columns):
+        if search and search.lower() not in task_id.lower():
+            continue
         seconds = [column.get(task_id) for column in columns]
         known = [each for each in seconds if each is not None]
         found.append(Series(task_id, seconds, statistics.median(known), max(known), known[-1]))
-    return sorted(found, key=lambda each: (-each.median, each.task_id))
+    order = _ORDERS.get(sort, _ORDERS["median"])
+    return sorted(found, key=lambda each: (order(each), each.task_id))
 
 
 @functools.lru_cache(maxsize=256)
-def _of_run(reader: Reader, run_pk: int, _edition: object) -> Mapping[str, float]:
-    return charts.task_seconds(reader, run_pk)
+def _of_run(reader: Reader, run_pk: int, running: bool, _edition: object) -> Mapping[str, float]:
+    return (
+        charts.running_times(reader, run_pk, now()) if running else charts.durations(reader, run_pk)
+    )

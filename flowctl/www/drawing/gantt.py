@@ -29,7 +29,7 @@ class Track(NamedTuple):
     is_critical: bool
 
     @property
-    def seconds(self) -> float:
+    def running_time(self) -> float:
         return sum(bar.seconds for bar in self.bars if bar.state != "wait")
 
 

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from functools import cache, partial
+
 from flask import Blueprint, request, url_for
 from flask.typing import ResponseReturnValue as Reply
 
-from flowctl.actions import backfills
+from flowctl.actions import backfill_plan, backfills, wording
+from flowctl.config import settings
 from flowctl.models.queries import dags
 from flowctl.models.queries.backfills import BACKFILLS
+from flowctl.models.queries.reader import Reader
+from flowctl.rules import cron
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.www import access
 from flowctl.www.pages import forms
@@ -21,14 +26,16 @@ def index(dag_id: str) -> Reply:
     reader = access.reader()
     dag = dags.get(reader, dag_id)
     page = forms.listed(reader, BACKFILLS, {"dag_pk": dag.id})
+    typed = partial(wording.moment, zone=cron.default_zone())
     progress = [backfills.progress(reader, row.id) for row in page.rows]
-    return render(reader, "backfills", dag, page=page, backfills=progress)
+    return render(reader, "backfills", dag, page=page, backfills=progress, typed=typed)
 
 
 def _plan(dag_id: str) -> backfills.Plan | None:
-    start = forms.moment("from_date", forms.text("from_time") or "00:00")
+    zone = cron.default_zone()  # as on the command line, wherever the viewer is
+    start = forms.moment("from_date", forms.text("from_time") or "00:00", zone)
     clock = forms.text("to_time")
-    end = forms.moment("to_date", clock) if clock else forms.last_moment("to_date")
+    end = forms.moment("to_date", clock, zone) if clock else forms.last_moment("to_date", zone)
     if not (start and end):
         return None
     wanted = backfills.Request(
@@ -43,11 +50,22 @@ def _plan(dag_id: str) -> backfills.Plan | None:
     return backfills.plan(access.db(), access.actor(), wanted)
 
 
+def _reused(reader: Reader, plan: backfills.Plan | None) -> list[tuple[int, str]]:
+    """The runs that exist and would be changed. New ones follow from the dates as typed."""
+    if plan is None:
+        return []
+    ticks = [step.tick for step in plan.steps]
+    steps = backfill_plan.steps(reader, plan.dag, plan.request, plan.only_tasks, ticks)
+    return [(step.run.id, step.action) for step in steps if step.run and step.action != "skip"]
+
+
 @blueprint.route("/new", methods=["GET", "POST"])
 @access.operating
 def new(dag_id: str) -> Reply:
+    planned = cache(partial(_plan, dag_id))
+
     def submit() -> Reply:
-        plan = _plan(dag_id)
+        plan = planned()
         if plan is None:
             raise Invalid("A backfill needs a first and a last date.")
         if not plan.work:
@@ -58,7 +76,15 @@ def new(dag_id: str) -> Reply:
 
     reader = access.reader()
     spec = dags.spec(reader, dags.get(reader, dag_id))
-    return forms.sheet("backfill", submit, lambda: _plan(dag_id), spec=spec)
+    return forms.sheet(
+        "backfill",
+        submit,
+        planned,
+        shows=lambda reader: _reused(reader, planned()),
+        spec=spec,
+        day_zone=settings.current().get("core", "default_timezone"),
+        dated=partial(wording.moment, zone=cron.zone(spec.schedule.timezone)),
+    )
 
 
 def _must_belong(dag_id: str, pk: int) -> None:
@@ -68,9 +94,12 @@ def _must_belong(dag_id: str, pk: int) -> None:
 
 @blueprint.post("/<int(max=2147483647):pk>/<any(pause, resume):verb>")
 def hold(dag_id: str, pk: int, verb: str) -> Reply:
+    def submit() -> Reply:
+        backfills.set_paused(access.db(), access.actor(), pk, verb == "pause")
+        return forms.done(f"Backfill {pk} is {verb}d.", url_for(".index", dag_id=dag_id))
+
     _must_belong(dag_id, pk)
-    backfills.set_paused(access.db(), access.actor(), pk, verb == "pause")
-    return forms.done(f"Backfill {pk} is {verb}d.", url_for(".index", dag_id=dag_id))
+    return forms.act(submit)
 
 
 @blueprint.route("/<int(max=2147483647):pk>/cancel", methods=["GET", "POST"])
@@ -81,5 +110,5 @@ def cancel(dag_id: str, pk: int) -> Reply:
         return forms.done(f"Backfill {pk} is cancelled.", url_for(".index", dag_id=dag_id))
 
     _must_belong(dag_id, pk)
-    warning = "Its runs that have not begun are failed. Those under way finish."
+    warning = "Its runs that have not begun are cancelled. Those under way finish."
     return forms.confirm(f"Cancel backfill {pk}?", warning, "Cancel backfill", submit)

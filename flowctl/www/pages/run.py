@@ -36,6 +36,7 @@ def show(dag_id: str, run_id: str) -> Reply:
     page = forms.listed(reader, TASKS, where, ["id"])
     place = {task.task_id: number for number, task in enumerate(spec.tasks)}
     rows = sorted(page.rows, key=lambda row: (place.get(row.task_id, 0), row.map_index))
+    events = EVENTS.rows(reader, {"run_pk": run.id}, ["-id"], _MOST_EVENTS)
     return render(
         reader,
         "run",
@@ -45,5 +46,6 @@ def show(dag_id: str, run_id: str) -> Reply:
         total=tallies.of(counts if members is None else members, counts),
         page=page._replace(rows=rows),
         conf=json.loads(Concealer(reader).conf(run)),
-        events=EVENTS.rows(reader, {"run_pk": run.id}, ["-id"], _MOST_EVENTS)[::-1],
+        events=events[::-1],
+        event_count=EVENTS.count(reader, {"run_pk": run.id}) if events else 0,
     )

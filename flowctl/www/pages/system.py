@@ -40,6 +40,8 @@ def workers() -> Reply:
 @blueprint.get("/audit", endpoint="audit")
 @access.operating
 def audit_log() -> Reply:
-    where = {name: containing(name) for name in ("actor", "event", "dag_id")}
+    where = {
+        name: containing(name) for name in ("actor", "event", "dag_id", "run_id", "task_id", "key")
+    }
     page = forms.listed(access.reader(), ENTRIES, where | {"created_at": between()})
     return render_template("admin/audit.html", page=page)

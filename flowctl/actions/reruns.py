@@ -1,0 +1,67 @@
+"""What follows from a clear or a mark, beyond the tasks that it names."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from flowctl.actions import wording
+from flowctl.models.columns import batches
+from flowctl.models.queries import dags
+from flowctl.models.queries import tasks as task_queries
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.runs import RUNS, RunRecord
+from flowctl.models.queries.tasks import TASKS, TaskRecord
+from flowctl.rules import marks
+from flowctl.rules.graph import graph_of
+from flowctl.spec.errors import Conflict
+from flowctl.spec.states import TaskState
+
+
+def require_unpaused(reader: Reader, run: RunRecord) -> None:
+    """For a retry, which would otherwise hide a failure and run nothing."""
+    if _paused(reader, [run]):
+        raise Conflict(f"DAG {run.dag_id!r} is paused, so a retry would not run. Unpause it first.")
+
+
+def notes(reader: Reader, tasks: Sequence[TaskRecord], state: TaskState | None = None) -> list[str]:
+    """In sentences, for marking these tasks as `state`, or else for clearing them."""
+    by_run = defaultdict(list)
+    for task in tasks:
+        by_run[task.run_pk].append(task)
+    said = []
+    if also := _resumed(reader, by_run, state):
+        names = wording.some(list(dict.fromkeys(task.task_id for task in also)))
+        others = wording.count(len(also), "other task")
+        said.append(f"A run that was stopped goes on, with {others}: {names}.")
+    if paused := _paused(reader, RUNS.having(reader, "id", by_run)):
+        verb = "it is" if len(paused) == 1 else "they are"
+        said.append(f"Nothing runs in {wording.some(paused)} while {verb} paused.")
+    return said
+
+
+def _paused(reader: Reader, runs: Sequence[RunRecord]) -> list[str]:
+    """The DAGs whose pause holds these runs back. A backfill's runs go ahead."""
+    dag_ids = sorted({run.dag_id for run in runs if not run.backfill_pk})
+    return [dag_id for dag_id in dag_ids if dags.get(reader, dag_id).is_paused]
+
+
+def _resumed(
+    reader: Reader, by_run: dict[int, list[TaskRecord]], state: TaskState | None
+) -> list[TaskRecord]:
+    stopped = [
+        run_pk
+        for batch in batches(by_run, 500)
+        for (run_pk,) in TASKS.tally(reader, {"run_pk": batch, "is_cut_short": True}, "run_pk")
+    ]
+    found = []
+    for run_pk in stopped:
+        chosen = by_run[run_pk]
+        graph = graph_of(dags.spec_at(reader, chosen[0].version_pk))
+        if marks.lifts_stop(graph, {task.task_id for task in chosen}, state):
+            pks = {task.id for task in chosen}
+            resumed = marks.resumed(
+                graph, task_queries.of_run(reader, run_pk), pks if state else ()
+            )
+            found += [task for task in resumed if task.id not in pks]
+    return found
