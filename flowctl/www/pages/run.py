@@ -8,10 +8,8 @@ from flask import Blueprint
 from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions.concealing import Concealer
-from flowctl.actions.relatives import Relatives
 from flowctl.models.queries import dags, runs
 from flowctl.models.queries.assets import EVENTS
-from flowctl.models.queries.filters import MAX_CHOICES
 from flowctl.models.queries.tasks import TASKS
 from flowctl.www import access
 from flowctl.www.drawing import tallies
@@ -29,10 +27,8 @@ def show(dag_id: str, run_id: str) -> Reply:
     dag = dags.get(reader, dag_id)
     run = runs.get(reader, dag_id, run_id)
     counts = tallies.by_task(reader, run)
-    spec, members = dags.spec_at(reader, run.version_pk), None
-    if group := forms.text("group"):
-        members = sorted(Relatives(spec).members(group))[:MAX_CHOICES]
-    where = {"run_pk": run.id, "task_id": members, "state": lists.task_states()}
+    where = lists.filters_in_run(reader, run)
+    spec, members = dags.spec_at(reader, run.version_pk), where["task_id"]
     page = forms.listed(reader, TASKS, where, ["id"])
     place = {task.task_id: number for number, task in enumerate(spec.tasks)}
     rows = sorted(page.rows, key=lambda row: (place.get(row.task_id, 0), row.map_index))
