@@ -70,11 +70,21 @@ def state_counts(reader: Reader, run_pk: int) -> list[tuple[str, str | None, int
 
 
 def first_instances(
-    reader: Reader, run_pks: Collection[int], task_id: str, limit: int
+    reader: Reader,
+    run_pks: Collection[int],
+    task_id: str,
+    limit: int,
+    states: Collection[str | None] | None = None,
 ) -> list[MappedInstance]:
-    query = select_for(MappedInstance, task_instance).where(
-        _ti.run_pk.in_(run_pks), _ti.task_id == task_id, _ti.map_index.between(0, limit - 1)
-    )
+    """Those at the lowest map indexes, or at the lowest that had one of the states in any run."""
+    mine = _ti.run_pk.in_(run_pks) & (_ti.task_id == task_id)
+    wanted: sa.ColumnElement[bool] = _ti.map_index.between(0, limit - 1)
+    if states is not None:
+        in_state = sa.func.coalesce(_ti.state, "").in_([state or "" for state in states])
+        indexes = sa.select(_ti.map_index).distinct().where(mine, _ti.map_index >= 0, in_state)
+        lowest = reader.rows(indexes.order_by(_ti.map_index).limit(limit))
+        wanted = _ti.map_index.in_([index for (index,) in lowest])
+    query = select_for(MappedInstance, task_instance).where(mine, wanted)
     return reader.records(MappedInstance, query.order_by(_ti.run_pk))
 
 
