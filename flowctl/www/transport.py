@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import gzip
 from collections.abc import Iterable
+from contextlib import suppress
 from urllib.parse import urlsplit
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from flask import Flask, Response, request
 from flask.sessions import SecureCookieSessionInterface
+from werkzeug.exceptions import ClientDisconnected
 from werkzeug.middleware.proxy_fix import ProxyFix
+from werkzeug.wsgi import LimitedStream
 
 from flowctl.config import settings
 
@@ -24,6 +27,7 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
 }
 _WORTH_COMPRESSING = 1024  # bytes
+_MOST_DISCARDED_MB = 64
 
 
 def _base_url() -> str:
@@ -60,7 +64,19 @@ class Sessions(SecureCookieSessionInterface):
         return request.script_root or "/"
 
 
+def _discard_body() -> None:
+    """A client that is still sending would see a broken connection, and not the refusal."""
+    size = request.content_length or 0
+    if size <= _MOST_DISCARDED_MB * 2**20:
+        body = LimitedStream(request.input_stream, size)
+        with suppress(ClientDisconnected):
+            while body.read(2**16):
+                pass
+
+
 def finish(response: Response) -> Response:
+    if response.status_code == 413:
+        _discard_body()
     response.headers.update(_HEADERS)
     response.headers.setdefault("Cache-Control", "no-store")
     if response.is_sequence and (response.content_length or 0) >= _WORTH_COMPRESSING:
