@@ -30,6 +30,8 @@ async def deliver(
     context: RunnerContext, db: AsyncDatabase, delivery: Delivery, subject: Subject
 ) -> Failure | None:
     """A callback is owed until it has been called. One that raises, exits or hangs has been."""
+    if doubt := context.hosts.sources.doubt(subject.file.path):
+        return Failure(doubt, outage=True)
     done = await _call(context, job_for(delivery.event, subject))
     if not done.error:
         return None

@@ -17,7 +17,7 @@ from flowctl.executors import choice
 from flowctl.models.database import Database
 from flowctl.models.schema import migration
 from flowctl.models.secrets import kept_secrets
-from flowctl.models.transitions import attempts
+from flowctl.models.transitions import attempts, services
 from flowctl.rules.versions import configured_version
 from flowctl.scheduler.service import ROUND_EVERY, Scheduler
 from flowctl.spec.errors import Unavailable
@@ -39,7 +39,8 @@ def serve(num_runs: int | None = None, run_duration: float | None = None) -> int
         signal.signal(number, lambda *_: scheduler.stop())
     if spans := [each for each in (run_duration, (num_runs or 0) * ROUND_EVERY) if each]:
         signal.setitimer(signal.ITIMER_REAL, min(spans))
-    log.info("Reading DAGs from %s, with the database %s.", discovery.make_folder(), scheduler.db)
+    _make_first_folder(scheduler.db)
+    log.info("Reading DAGs from %s, with the database %s.", config.dags_folder, scheduler.db)
     if config.integer("metrics", "prometheus_port"):
         from flowctl.app import metrics
 
@@ -91,6 +92,14 @@ def _any_can_finish(db: Database, runner_id: str) -> bool:
     with suppress(Unavailable), db.read() as conn:
         return any(row.runner_id == runner_id and row.holds_slot for row in attempts.live(conn))
     return True
+
+
+def _make_first_folder(db: Database) -> None:
+    """One that was read before may be away for a swap, and `mv` would put the new one inside."""
+    with db.read() as conn:
+        is_new = services.lease(conn).dags_folder != str(settings.current().dags_folder)
+    if is_new:
+        discovery.make_folder()
 
 
 def _keep_up(scheduler: Scheduler) -> None:

@@ -32,7 +32,7 @@ def test_a_run_that_starts_just_then_gets_the_whole_graph(site, reader):
         command = site.spawn("dags", "trigger", "d", "--run-id", "then")
     site.wait_for(lambda: "half" in (site.home / "readings").read_text())
     if reader == "the scheduler":
-        site.reaches("d", "first", "success", site.trigger("d", "then"))
+        site.reaches("d", "first", "up_for_reschedule", site.trigger("d", "then"))
     path.write_text(HEAD.format(mark="half") + TAIL)
     if reader == "a command":
         assert command.wait() == 0
