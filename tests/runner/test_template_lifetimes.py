@@ -53,5 +53,6 @@ def test_an_install_outdates_it(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("day", "outdated"), [(5, False), (6, True)])
 def test_days_ago_holds_until_midnight(monkeypatch, day, outdated):
-    monkeypatch.setattr(templates, "now", lambda: datetime(2024, 3, day, tzinfo=UTC))
+    clock = SimpleNamespace(now=lambda zone: datetime(2024, 3, day, tzinfo=zone))
+    monkeypatch.setattr(templates, "datetime", clock)
     assert template(expires=datetime(2024, 3, 6, tzinfo=UTC)).is_outdated() is outdated
