@@ -33,6 +33,7 @@ class KnownFile(msgspec.Struct):
     failed: bool
     footprint: Footprint
     has_other_defaults: bool = False  # it was read with settings that are not this process's
+    held_dags: bool = False  # now or before
 
 
 def _json(value: object) -> str:
@@ -44,13 +45,14 @@ def _digest(text: str) -> str:
 
 
 def known(conn: Conn, only: str | None = None) -> dict[str, KnownFile]:
-    query = sa.select(*dag_file.c["path", "error", "footprint"])
+    held = sa.exists().where(dag.c.path == dag_file.c.path).label("held")
+    query = sa.select(*dag_file.c["path", "error", "footprint"], held)
     rows = conn.execute(query if only is None else query.where(dag_file.c.path == only))
     found, ours = {}, dag_defaults.digest()
     for row in rows:
         footprint = msgspec.json.decode(row.footprint, type=Footprint)
         differ = footprint.settings != ours
-        found[row.path] = KnownFile(row.path, bool(row.error), footprint, differ)
+        found[row.path] = KnownFile(row.path, bool(row.error), footprint, differ, bool(row.held))
     return found
 
 
@@ -187,7 +189,13 @@ def _store_dag(conn: Conn, path: str, spec: DagSpec, parsed: Parsed, row: Row | 
         paused = spec.paused_at_creation
         if paused is None:
             paused = settings.current().switch("core", "dags_are_paused_at_creation")
-        made = conn.execute(dag.insert(), summary | {"dag_id": spec.dag_id, "is_paused": paused})
+        new = {"dag_id": spec.dag_id, "is_paused": paused}
+        if audit.has(conn, "delete_dag", spec.dag_id):  # or it would catch up on all its history
+            new |= {
+                "is_paused": True,
+                "pause_reason": "it was deleted, and came back from its file",
+            }
+        made = conn.execute(dag.insert(), summary | new)
         pk: int = made.inserted_primary_key[0]  # type: ignore[index]
     else:
         pk = row.id
