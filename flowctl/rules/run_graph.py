@@ -167,12 +167,15 @@ class RunGraph:
                     return f"upstream task `{other.name}` {ENDINGS[other.outcome]}"
         return f"its trigger rule {condition.rule} can no longer be met"
 
-    def failures(self) -> list[Instance]:
-        """Empty if the finished run succeeded; otherwise the tasks where it went wrong."""
+    def failures(self, *, halted: bool = False) -> list[Instance]:
+        """Empty if the finished run succeeded; otherwise the tasks where it went wrong.
+
+        In a run that a failure `halted`, the leaves were skipped before it could reach them.
+        """
         leaves = self.present(self.graph.leaves(self.nodes))
         broken = [i for n in leaves for i in n.instances.values() if i.outcome in FAILED_STATES]
         causes = (each for each in self.by_pk.values() if each.outcome is TaskState.FAILED)
-        return broken and (list(causes) or broken)
+        return (list(causes) or broken) if broken or halted else []
 
 
 ENDINGS: dict[TaskState | None, str] = {

@@ -201,7 +201,8 @@ def stop_run(conn: Conn, run: Row, stop: Stop, reason: str) -> None:
         _set(conn, run, state=stop.state, reason=reason, end_date=ended, **_NOT_STOPPED)
 
 
-def _has_cut_short(conn: Conn, run: Row) -> bool:
+def has_cut_short(conn: Conn, run: Row) -> bool:
+    """Whether a stop has skipped some of its tasks."""
     return conn.scalar(sa.select(_ti.id).where(_cut_short(run)).limit(1)) is not None
 
 
@@ -293,7 +294,7 @@ def _reopen(conn: Conn, run: Row, *, keep_stop: bool = False) -> None:
     revived = run.stop and not keep_stop
     if revived:
         values |= _NOT_STOPPED
-    elif keep_stop and run.state == RunState.FAILED and not run.stop and _has_cut_short(conn, run):
+    elif keep_stop and run.state == RunState.FAILED and not run.stop and has_cut_short(conn, run):
         # Judged by its tasks alone, it could succeed with its work skipped.
         values |= {"stop": Stop.FAILED, "stop_reason": run.reason}
     if revived or run.state not in ACTIVE_RUN_STATES:

@@ -103,10 +103,13 @@ class Endings:
             stop = Stop(run.row.stop)
             word = "task_failure" if stop is Stop.FAILED else stop.value
             self._end(run, stop.state, run.row.stop_reason, word)
-        elif failures := run.tasks.failures():
+        elif failures := run.tasks.failures(halted=self._was_halted(run)):
             self._end(run, RunState.FAILED, self._blame(run, failures), "task_failure")
         else:
             self._end(run, RunState.SUCCESS, None, "success")
+
+    def _was_halted(self, run: Run) -> bool:
+        return run.spec.fail_fast and changes.has_cut_short(self._journal.read(), run.row)
 
     def _blame(self, run: Run, failures: list[Instance]) -> str:
         names = listed([each.name for each in failures])
