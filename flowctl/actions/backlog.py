@@ -6,8 +6,6 @@ import math
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from croniter import croniter
-
 from flowctl.rules import cron, handover
 from flowctl.spec.dag import Schedule, TimetableSpec
 from flowctl.spec.records import Tick
@@ -51,12 +49,9 @@ def _estimate(schedule: Schedule, ticks: list[Tick], now: datetime) -> int:
 def _daily_rate(timetable: TimetableSpec, text: str, start: datetime, end: datetime) -> float:
     """Ticks on a day that has any, times the share of such days in up to a year."""
     fields = cron.expand(text).split()
-    minutes, hours, _, _, _, *rest = croniter(" ".join(fields)).expanded
-    clock = [(minutes, 60), (hours, 24), *((seconds, 60) for seconds in rest[:1])]
-    a_day = math.prod(every if values == ["*"] else len(values) for values, every in clock)
     noons = cron.Cron(f"0 12 {' '.join(fields[2:5])}", cron.zone(timetable.timezone))
     days = min(math.ceil((end - start) / _DAY), 364)
     matching, moment = 0, start
     while (moment := noons.after(moment)) <= start + days * _DAY:
         matching += 1
-    return a_day * matching / days
+    return len(cron.times_of_day(text)) * matching / days

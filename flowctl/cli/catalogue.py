@@ -125,7 +125,7 @@ COMMANDS = {
     "webserver": Entry("services.web:webserver", "Serve the pages and the REST API."),
     "celery": Entry("services.celery:celery", "Run a worker, or Flower."),
     "check": Entry("workflows.check:check", "Find faults in DAG files before they run."),
-    "why": Entry("workflows.why:why", "Say why a DAG, run or task is waiting or failed."),
+    "why": Entry("workflows.why:why", "Say what failed lately, or why a DAG, run or task waits."),
     "dags": Entry(_DAGS, "List, trigger, pause and test DAGs and their runs."),
     "tasks": Entry(_TASKS, "Inspect, test, clear and mark tasks."),
     "backfill": Entry(

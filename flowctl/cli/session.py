@@ -199,6 +199,7 @@ def _subdir(ctx: click.Context, param: click.Parameter, text: str | None) -> Pat
 
 
 dag_argument = click.argument("dag_id", shell_complete=_complete_dag_id)
+optional_dag_argument = click.argument("dag_id", required=False, shell_complete=_complete_dag_id)
 map_index_option = click.option(
     "--map-index",
     type=click.IntRange(-1, 2**31 - 1),

@@ -11,6 +11,7 @@ import calendar
 import contextlib
 import copy
 import functools
+import itertools
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -86,6 +87,15 @@ def _parse(expression: str) -> croniter:
 def validate(expression: str) -> None:
     """Raise Invalid unless the expression ever fires. Reads no clock."""
     _parse(expression)
+
+
+@functools.lru_cache(maxsize=64)
+def times_of_day(expression: str) -> list[timedelta]:
+    """How long after midnight it fires, on a day when it does and the clocks do not change."""
+    minutes, hours, _, _, _, *rest = _parse(expression).expanded
+    fields = (hours, 24), (minutes, 60), (rest[0] if rest else [0], 60)
+    values = (range(every) if given == ["*"] else map(int, given) for given, every in fields)
+    return [timedelta(hours=h, minutes=m, seconds=s) for h, m, s in itertools.product(*values)]
 
 
 @functools.lru_cache(maxsize=1024)

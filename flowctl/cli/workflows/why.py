@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import click
 
-from flowctl.actions import dag_lookup
+from flowctl.actions import dag_lookup, wording
+from flowctl.actions.history import failures
+from flowctl.actions.history.failures import Group
 from flowctl.actions.relatives import must_have
 from flowctl.actions.why import Why
 from flowctl.cli import output as out
@@ -16,23 +18,33 @@ from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RUNS, RunRecord
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 
+_FAILURES_NAMED = 3
+
 
 @click.command()
-@session.dag_argument
+@session.optional_dag_argument
 @click.argument("task_id", required=False)
 @click.argument("run_argument", metavar="[RUN_ID_OR_DATE]", required=False)
 @click.option("-r", "--run-id", metavar="RUN_ID_OR_DATE", help="The run. By default the latest.")
 @session.map_index_option
 @out.option
 def why(
-    dag_id: str,
+    dag_id: str | None,
     task_id: str | None,
     run_argument: str | None,
     run_id: str | None,
     map_index: int,
     output: str,
 ) -> None:
-    """Say why a DAG has no run, or why a run or a task is waiting or failed."""
+    """Say why a DAG has no run, or why a run or a task is waiting or failed.
+
+    With no DAG, list what failed in the last 24 hours, grouped by cause.
+    """
+    if dag_id is None:
+        if run_id is not None or map_index >= 0:
+            raise click.UsageError("--run-id and --map-index need a DAG_ID.")
+        _recent_failures(output)
+        return
     dag, named = _dag_or_sentence(dag_id), run_id or run_argument
     if isinstance(dag, str):
         sentences, run = [dag], None
@@ -53,6 +65,33 @@ def why(
         out.show([about | {"reason": " ".join(sentences)}], output)
     else:
         out.say("\n".join(sentences))
+
+
+def _recent_failures(output: str) -> None:
+    groups = failures.recent(session.reader())
+    if output in ("json", "yaml"):
+        out.show(map(_as_data, groups), output)
+    else:
+        out.say("\n\n".join(map(_as_text, groups)) or "Nothing failed in the last 24 hours.")
+
+
+def _as_data(group: Group) -> dict[str, object]:
+    names = "dag_id", "run_id", "task_id", "map_index", "ended_at", "reason"
+    return {
+        "cause": group.latest.reason,
+        "count": len(group.failures),
+        "dag_ids": group.dag_ids,
+        "failures": [out.fields(failure, *names) for failure in group.failures],
+    }
+
+
+def _as_text(group: Group) -> str:
+    lines = [group.latest.reason, f"  {group.extent} of {wording.some(group.dag_ids)}"]
+    for failure in group.failures[:_FAILURES_NAMED]:
+        lines.append(f"  {wording.moment(failure.ended_at)}  {failure.name}  {failure.run_id}")
+    if rest := group.failures[_FAILURES_NAMED:]:
+        lines.append(f"  and {len(rest):,} more, which `-o json` lists")
+    return "\n".join(lines)
 
 
 def _dag_or_sentence(dag_id: str) -> DagRecord | str:

@@ -1,0 +1,1 @@
+"""Looking back: what failed lately and running it again, and the calendar of a DAG."""
