@@ -22,10 +22,11 @@ from flowctl.www.pages import (
     trigger,
     users,
 )
+from flowctl.www.pages.history import calendar, failures
 
 _PARTS = (
     *(static_files, account, home, dag, charts, run, task, trigger, changes, backfills),
-    *(lists, assets, resources, users, system),
+    *(lists, assets, resources, users, system, calendar, failures),
 )
 
 
