@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from flowctl.actions import reruns
 from flowctl.actions.selection import Selected, Selection, Selector
 from flowctl.logs.stored import StoredLog
 from flowctl.models.columns import batches
@@ -24,11 +25,12 @@ from flowctl.spec.states import FAILED_STATES, PASSED_STATES, TaskState
 MARKS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED)
 # One long transaction would keep SQLite's lock from the scheduler.
 _RUNS_PER_COMMIT = 100
-_NAMES_AUDITED = 20
 
 
 def preview_clear(db: Database, actor: Actor, selection: Selection) -> Selected:
-    return Selector(Reader(db, actor.scope), clearing=True).select(selection)
+    reader = Reader(db, actor.scope)
+    selected = Selector(reader, clearing=True).select(selection)
+    return Selected(selected.tasks, selected.notes + reruns.notes(reader, selected.tasks))
 
 
 def clear(db: Database, actor: Actor, selection: Selection, note: str | None = None) -> Selected:
@@ -62,6 +64,7 @@ def retry(db: Database, actor: Actor, dag_id: str, run_id: str) -> Selected:
 
 def _undone(reader: Reader, dag_id: str, run_id: str) -> Selection:
     run = runs.get(reader, dag_id, run_id)
+    reruns.require_unpaused(reader, run)
     ended = {"run_pk": run.id, "state": [*FAILED_STATES, TaskState.SKIPPED]}
     undone = [task for task in TASKS.rows(reader, ended) if is_undone(task, run)]
     named = [(t.task_id, t.map_index) if t.map_index >= 0 else t.task_id for t in undone]
@@ -72,8 +75,10 @@ def preview_mark(db: Database, actor: Actor, selection: Selection, state: TaskSt
     """Tasks that are in the state already are left out."""
     if state not in MARKS:
         raise Invalid(f"A task can be marked success, failed or skipped, not {state}.", "state")
-    selected = Selector(Reader(db, actor.scope), clearing=False).select(selection)
-    return Selected(marks.to_mark(selected.tasks, state), selected.notes)
+    reader = Reader(db, actor.scope)
+    selected = Selector(reader, clearing=False).select(selection)
+    tasks = marks.to_mark(selected.tasks, state)
+    return Selected(tasks, selected.notes + reruns.notes(reader, tasks, state))
 
 
 def mark(
@@ -138,7 +143,7 @@ def _record(
 ) -> None:
     first = tasks[0]
     only = first.task_id if all(task.task_id == first.task_id for task in tasks) else None
-    names = [task.name for task in tasks[:_NAMES_AUDITED]]
+    names = [task.name for task in tasks]
     audit.record(
         conn,
         actor,
