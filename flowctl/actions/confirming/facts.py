@@ -37,29 +37,30 @@ def _run(reader: Reader, dag_id: str, run_id: str) -> RunRecord:
     return runs.get(reader, dag_id, run_id)
 
 
-def _result(task: TaskRecord) -> TaskState | None:
-    return task.state if task.state in FINISHED_STATES else None
-
-
-def of_clear(reader: Reader, selection: Selection) -> object:
-    """The tasks, each with `max_tries`, which a clear raises, and with how it ended.
+def of_task_row(task: TaskRecord, is_named: bool = True) -> object:
+    """Which task it is, its `max_tries`, which a clear raises, and how it ended.
 
     While a run goes on, only a named task's end counts, or a busy run could never be cleared.
     """
+    counts = is_named or task.run_state not in ACTIVE_RUN_STATES
+    return task.id, task.max_tries, task.state if counts and task.state in FINISHED_STATES else None
+
+
+def of_run_row(run: RunRecord) -> object:
+    """Which run it is, how often it was cleared, and how it has ended or been stopped."""
+    return run.id, run.clear_number, run.stop, None if run.state in ACTIVE_RUN_STATES else run.state
+
+
+def of_clear(reader: Reader, selection: Selection) -> object:
     named = {name if isinstance(name, str) else name[0] for name in selection.task_ids or ()}
-
-    def result(task: TaskRecord) -> TaskState | None:
-        counts = task.task_id in named or task.run_state not in ACTIVE_RUN_STATES
-        return _result(task) if counts else None
-
     found = _selected(reader, selection, clearing=True)
-    return [(task.id, task.max_tries, result(task)) for task in found]
+    return [of_task_row(task, task.task_id in named) for task in found]
 
 
 def of_mark(reader: Reader, selection: Selection, state: TaskState) -> object:
     """The tasks, and the results that the mark would replace."""
     found = marks.to_mark(_selected(reader, selection, clearing=False), state)
-    return [(task.id, task.max_tries, _result(task)) for task in found]
+    return [of_task_row(task) for task in found]
 
 
 def of_retry(reader: Reader, dag_id: str, run_id: str) -> object:
@@ -69,9 +70,7 @@ def of_retry(reader: Reader, dag_id: str, run_id: str) -> object:
 
 
 def of_run(reader: Reader, dag_id: str, run_id: str) -> object:
-    """Which run it is, how often it was cleared, and how it has ended or been stopped."""
-    run = _run(reader, dag_id, run_id)
-    return run.id, run.clear_number, run.stop, None if run.state in ACTIVE_RUN_STATES else run.state
+    return of_run_row(_run(reader, dag_id, run_id))
 
 
 def of_run_mark(reader: Reader, dag_id: str, run_id: str, state: RunState) -> object:
