@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from flowctl.actions.confirming import facts
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Database
 from flowctl.models.guarded_database import GuardedDatabase
@@ -19,7 +20,6 @@ from flowctl.models.queries.tasks import TASKS, TaskRecord
 from flowctl.models.transitions import audit, changes
 from flowctl.models.transitions.audit import Actor
 from flowctl.spec.errors import Conflict, Invalid, NotFound
-from flowctl.spec.states import FINISHED_STATES
 
 MAX_STEPS = 1000
 MAX_TASKS = 25_000
@@ -35,11 +35,22 @@ class Step:
     act: Callable[[Database], object]
     detail: str = ""  # what else to know before confirming
     refusal: str | None = None  # why it is left alone
+    named: Collection[int] = ()  # those of its tasks that were selected one by one
 
     @property
     def name(self) -> str:
         first = self.targets[0]
         return first.dag_id if isinstance(first, DagRecord) else f"{first.dag_id} / {first.run_id}"
+
+    def facts_of(self, targets: Sequence[Target]) -> list[object]:
+        """What must be the same of its targets when it is taken as when it was shown."""
+
+        def of(row: Target) -> object:
+            if isinstance(row, TaskRecord):
+                return facts.of_task_row(row, row.id in self.named)
+            return facts.of_run_row(row) if isinstance(row, RunRecord) else (row.id, row.is_paused)
+
+        return [of(row) for row in sorted(targets, key=lambda row: row.id)]
 
     def unless_refused(self, check: Callable[[], object]) -> Step:
         """This step, with the reason if `check` refuses."""
@@ -78,21 +89,7 @@ class Plan:
     def facts(self) -> list[object]:
         """What whoever confirms it relies on."""
         steps = sorted(self.possible, key=lambda step: step.targets[0].id)
-        return [(_facts(step.targets), step.detail) for step in steps]
-
-
-def _facts(targets: Sequence[Target]) -> list[tuple[object, ...]]:
-    def of(target: Target) -> tuple[object, ...]:
-        if isinstance(target, DagRecord):
-            return target.id, target.is_paused
-        if isinstance(target, RunRecord):
-            return target.id, target.clear_number, target.end_date and target.state
-        # Work that only moves on is no surprise. Work that has ended, or begun again, is.
-        if target.state in FINISHED_STATES:
-            return target.id, target.state, target.try_number
-        return (target.id,)
-
-    return [of(target) for target in sorted(targets, key=lambda target: target.id)]
+        return [(step.facts_of(step.targets), step.detail) for step in steps]
 
 
 def within_limit(number: int, limit: int, noun: str) -> None:
@@ -142,7 +139,7 @@ def _take(db: Database, actor: Actor, step: Step) -> Step:
             changes.lock(conn, first.run_pk if isinstance(first, TaskRecord) else first.id)
         pks = [target.id for target in step.targets]
         current = _LISTINGS[type(first)].having(Reader(conn, actor.scope), "id", pks)
-        if _facts(current) != _facts(step.targets):
+        if step.facts_of(current) != step.facts_of(step.targets):
             raise Conflict("It has changed since the preview.")
 
     if step.refusal:

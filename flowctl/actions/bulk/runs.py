@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from flowctl.actions import runs
 from flowctl.actions.bulk import tasks
 from flowctl.actions.bulk.plans import Plan, Step
-from flowctl.actions.selection import Selection
+from flowctl.actions.selection import Selected, Selection
 from flowctl.models.database import Database
 from flowctl.models.queries.runs import RunRecord
 from flowctl.models.transitions import notes
@@ -16,11 +17,18 @@ from flowctl.models.transitions.audit import Actor
 from flowctl.spec.states import RunState
 
 
+def to_clear(db: Database, actor: Actor, rows: Iterable[RunRecord], *, only_failed: bool) -> Selected:
+    by_dag = defaultdict(list)
+    for run in rows:
+        by_dag[Selection(dag_id=run.dag_id, only_failed=only_failed)].append(run.id)
+    selections = (part for whole, pks in by_dag.items() for part in tasks.in_runs(whole, pks))
+    return tasks.to_clear(db, actor, selections)
+
+
 def clear(
     db: Database, actor: Actor, rows: Sequence[RunRecord], note: str | None, *, only_failed: bool
 ) -> Plan:
-    whole = (Selection(dag_id=r.dag_id, run_id=r.run_id, only_failed=only_failed) for r in rows)
-    return tasks.clear(db, actor, whole, note)
+    return tasks.clear_selected(actor, to_clear(db, actor, rows, only_failed=only_failed), note)
 
 
 def mark(

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from flowctl.actions import tasks
 from flowctl.actions.bulk.plans import MAX_STEPS, MAX_TASKS, Plan, Step, within_limit
 from flowctl.actions.selection import Selected, Selection
+from flowctl.models.columns import batches
 from flowctl.models.database import Database
 from flowctl.models.queries.tasks import TaskRecord
 from flowctl.models.transitions import notes
@@ -16,10 +18,12 @@ from flowctl.models.transitions.audit import Actor
 from flowctl.rules import marks
 from flowctl.spec.states import TaskState
 
+_RUNS_PER_READ = 25  # few enough to learn of too many tasks before they fill the memory
 
-def by_name(rows: Sequence[TaskRecord], *, downstream: bool = False) -> list[Selection]:
-    """One selection for each run that the instances are in."""
-    return [replace(_naming(each), downstream=downstream) for each in _by_run(rows)]
+
+def in_runs(selection: Selection, run_pks: Iterable[int]) -> Iterator[Selection]:
+    """The same tasks in each of some runs of one DAG."""
+    return (replace(selection, run_pks=batch) for batch in batches(run_pks, _RUNS_PER_READ))
 
 
 def to_clear(db: Database, actor: Actor, selections: Iterable[Selection]) -> Selected:
@@ -34,10 +38,21 @@ def to_clear(db: Database, actor: Actor, selections: Iterable[Selection]) -> Sel
     return Selected(list(found.values()), list(dict.fromkeys(said)))
 
 
-def clear(db: Database, actor: Actor, selections: Iterable[Selection], note: str | None) -> Plan:
-    selected = to_clear(db, actor, selections)
+def clear(
+    db: Database, actor: Actor, rows: Sequence[TaskRecord], note: str | None, *, downstream: bool
+) -> Plan:
+    alike = defaultdict(list)
+    for each in _by_run(rows):
+        alike[replace(_naming(each), run_id=None, downstream=downstream)].append(each[0].run_pk)
+    selections = (part for names, run_pks in alike.items() for part in in_runs(names, run_pks))
+    return clear_selected(actor, to_clear(db, actor, selections), note, {task.id for task in rows})
+
+
+def clear_selected(
+    actor: Actor, selected: Selected, note: str | None, named: Collection[int] = ()
+) -> Plan:
     act = partial(tasks.clear, actor=actor, note=notes.checked(note))
-    return Plan("bulk_clear_tasks", _steps(selected.tasks, act), selected.notes)
+    return Plan("bulk_clear_tasks", _steps(selected.tasks, act, named), selected.notes)
 
 
 def mark(
@@ -48,13 +63,13 @@ def mark(
     pks = {task.id for task in changing}
     alike = _steps([task for task in rows if task.id not in pks], act)
     left = [replace(step, refusal=f"The state is {state} already.") for step in alike]
-    return Plan("bulk_mark_tasks", [*_steps(changing, act), *left])
+    return Plan("bulk_mark_tasks", [*_steps(changing, act, pks), *left])
 
 
-def _steps(rows: Sequence[TaskRecord], act: Callable[..., object]) -> list[Step]:
+def _steps(rows: Sequence[TaskRecord], act: Callable[..., object], named: Collection[int] = ()) -> list[Step]:
     """Each reaches no further than its own tasks, so nothing changes that was not shown."""
     alone = partial(replace, setups=False, markers=False, sub_dags=False, parent_dag=False)
-    return [Step(each, partial(act, selection=alone(_naming(each)))) for each in _by_run(rows)]
+    return [Step(each, partial(act, selection=alone(_naming(each))), named=named) for each in _by_run(rows)]
 
 
 def _by_run(rows: Sequence[TaskRecord]) -> list[list[TaskRecord]]:
@@ -70,5 +85,5 @@ def _naming(rows: Sequence[TaskRecord]) -> Selection:
     return Selection(
         dag_id=rows[0].dag_id,
         run_id=rows[0].run_id,
-        task_ids=[(task_id, index) if index >= 0 else task_id for task_id, index in named],
+        task_ids=tuple((task_id, index) if index >= 0 else task_id for task_id, index in named),
     )

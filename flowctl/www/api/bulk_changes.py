@@ -11,7 +11,7 @@ from marshmallow.fields import Nested
 from flowctl.actions import dags as dag_actions
 from flowctl.actions import runs as run_actions
 from flowctl.actions import wording
-from flowctl.actions.bulk import tasks as bulk_tasks
+from flowctl.actions.bulk import runs as bulk_runs
 from flowctl.models.queries import dags as dag_queries
 from flowctl.models.queries import runs as run_queries
 from flowctl.models.queries.runs import RunRecord
@@ -181,8 +181,9 @@ def clear_dag_runs(dag_id: str, body: Args) -> object:
             patching.same_name(entity, "dag_id", dag_id)
     found = {run.id: run for run in map(_run, entities)}
     if body["dry_run"]:
-        selections = (runs.to_clear(run.dag_id, run.run_id, body) for run in found.values())
-        return runs.to_be_cleared(bulk_tasks.to_clear(access.db(), access.actor(), selections))
+        db, actor, only_failed = access.db(), access.actor(), body["only_failed"]
+        selected = bulk_runs.to_clear(db, actor, found.values(), only_failed=only_failed)
+        return runs.to_be_cleared(selected)
     for run in found.values():
         runs.clear(run.dag_id, run.run_id, body)
     return runs.RUNS.again(list(found), len(found))

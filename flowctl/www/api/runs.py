@@ -235,7 +235,7 @@ def delete_dag_run(dag_id: str, dag_run_id: str) -> None:
 def clear_dag_run(dag_id: str, dag_run_id: str, body: Args) -> object:
     """Have a run's tasks run again. A dry run, which is the default, lists them."""
     if body["dry_run"]:
-        selection = to_clear(dag_id, dag_run_id, body)
+        selection = _selection(dag_id, dag_run_id, body)
         return to_be_cleared(tasks.preview_clear(access.db(), access.actor(), selection))
     clear(dag_id, dag_run_id, body)
     return get_dag_run(dag_id, dag_run_id)
@@ -250,10 +250,10 @@ def to_be_cleared(selected: Selected) -> object:
 
 
 def clear(dag_id: str, run_id: str, body: Args) -> None:
-    tasks.clear(access.db(), access.actor(), to_clear(dag_id, run_id, body))
+    tasks.clear(access.db(), access.actor(), _selection(dag_id, run_id, body))
     if body.get("note") is not None:
         runs.set_note(access.db(), access.actor(), dag_id, run_id, body["note"])
 
 
-def to_clear(dag_id: str, run_id: str, body: Args) -> Selection:
+def _selection(dag_id: str, run_id: str, body: Args) -> Selection:
     return Selection(dag_id=dag_id, run_id=run_id, only_failed=body["only_failed"])
