@@ -101,7 +101,7 @@ def test_plugins(files):
     parsed = files.parse(text, check=True)
     assert parsed.dags[0].tasks[0].link_names == ["Docs"]
     assert plugins.macros()["house"].double(4) == 8
-    unused, broken = parsed.warnings
+    broken, unused = parsed.warnings
     assert "flask_blueprints" in unused
     assert "plugins/broken.py:2: ZeroDivisionError" in broken
 

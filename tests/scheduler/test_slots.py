@@ -90,10 +90,11 @@ def test_a_poke_waits_for_its_slot_and_says_so(bench, sensing, upset):
     UPSETS[upset](bench)
     bench.settle()
     assert holders(bench) == ["work"]
-    assert bench.tasks()["sensor"].reason == "its next poke is due, but pool `p` is full (1 of 1)"
+    held_back = "its next poke is due, but pool `p` is full (1 of 1)"
+    assert bench.tasks()["sensor"].reason == f"waiting for rain; {held_back}"
     bench.end("work")
     assert holders(bench) == ["sensor"]
-    assert bench.tasks()["sensor"].reason is None
+    assert bench.tasks()["sensor"].reason == "waiting for rain"
 
 
 def test_a_poke_holds_its_slot_and_not_before_it_is_due(bench, sensing):

@@ -205,7 +205,7 @@ def deliveries(reader: Reader, event_pks: Collection[int]) -> list[Delivery]:
         .select_from(asset_delivery.join(dag).outerjoin(dag_run, dag_run.c.id == _delivery.run_pk))
         .where(_delivery.event_pk.in_(event_pks))
     )
-    return reader.records(Delivery, query.order_by(dag.c.dag_id))
+    return reader.records(Delivery, query.order_by(dag.c.dag_id, _delivery.event_pk))
 
 
 _DELIVERIES = Listing(

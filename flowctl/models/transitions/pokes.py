@@ -29,7 +29,7 @@ _UPDATE_TASK = task_instance.update().where(
     _ti.state == TaskState.RUNNING,
 )
 _PAUSED = (
-    sa.select(_attempt.id, _ti.run_pk, _attempt.ti_pk, _ti.wake_at)
+    sa.select(_attempt.id, _ti.run_pk, _attempt.ti_pk, _ti.wake_at, _ti.reason)
     .join(task_instance)
     .where(_AMONG, _LIVE, ~_attempt.holds_slot, _ti.wake_at.is_not(None))
 )
@@ -51,6 +51,7 @@ class Pause(NamedTuple):
     run_pk: int
     ti_pk: int
     until: datetime
+    reason: str | None
 
 
 def has_room(conn: Conn, attempt_pk: int, most: int) -> bool:

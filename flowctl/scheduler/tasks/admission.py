@@ -105,7 +105,7 @@ class Admission:
             if found := self._registry.instance(pause.run_pk, pause.ti_pk):
                 (run, instance), pk = found, pause.attempt_pk
                 if instance.live_attempt == pk and run.next_pokes.get(pk) != pause.until:
-                    run.next_pokes[pk], instance.reason = pause.until, None
+                    run.next_pokes[pk], instance.reason = pause.until, pause.reason
                     self.queue_poke(run, instance)
 
     def queue_poke(self, run: Run, instance: Instance) -> None:
@@ -113,7 +113,7 @@ class Admission:
         self._timers.at(moment, run.dag.pk, ticket.valid, lambda: self.offer(ticket))
 
     def _admit_poke(self, run: Run, instance: Instance, blocker: str | None) -> None:
-        pk, reason = instance.live_attempt, blocker and f"its next poke is due, but {blocker}"
+        pk, reason = instance.live_attempt, reasons.poke_held_back(instance.reason, blocker)
         if instance.reason != reason:
             instance.reason = reason
             pokes.explain(self._journal.write(run), instance.pk, pk, reason)
