@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-from datetime import datetime
-
 import sqlalchemy as sa
 
 from flowctl.models.queries.filters import Column
-from flowctl.models.queries.reader import Reader, Record, select_for
+from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.tasks import HAS_FAILED
 from flowctl.models.schema.tables import dag, dag_run, task_instance
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 
 _run, _ti = dag_run.c, task_instance.c
-
-
-class FailedTask(Record, frozen=True):
-    task_id: str
-    map_index: int
-    reason: str | None
-    end_date: datetime
 
 
 def _last_ended(order: Column) -> Column:
@@ -51,9 +42,3 @@ def failing(reader: Reader) -> dict[int, int]:
 def running(reader: Reader) -> set[int]:
     """The keys of the DAGs that have a run under way."""
     return set(reader.column(sa.select(_run.dag_pk).where(_run.state.in_(ACTIVE_RUN_STATES))))
-
-
-def first_failures(reader: Reader, run_pk: int, limit: int) -> list[FailedTask]:
-    """The first to fail comes first: it is the likeliest cause."""
-    failed = select_for(FailedTask, task_instance).where(_ti.run_pk == run_pk, HAS_FAILED)
-    return reader.records(FailedTask, failed.order_by(_ti.end_date, _ti.id).limit(limit))

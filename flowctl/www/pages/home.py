@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 from flask import Blueprint, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue as Reply
 
+from flowctl.actions.history import failures
 from flowctl.config import settings
 from flowctl.models.queries import dags as dag_queries
 from flowctl.models.queries import home, runs
 from flowctl.models.queries.dag_files import BROKEN, FILES
 from flowctl.models.queries.dags import DAGS
 from flowctl.models.queries.filters import MAX_CHOICES
-from flowctl.models.queries.home import FailedTask
 from flowctl.models.queries.reader import Reader
-from flowctl.models.queries.runs import RUNS, RunRecord
+from flowctl.models.queries.runs import RUNS
 from flowctl.www import access
 from flowctl.www.pages import forms
 
@@ -23,12 +24,6 @@ blueprint = Blueprint("home", __name__)
 
 RECENT_RUNS = 10
 MOST_PROBLEMS = 5
-MOST_FAILED_TASKS = 100
-
-
-class Failure(NamedTuple):
-    run: RunRecord
-    tasks: list[FailedTask]  # none if the run failed for a reason of its own
 
 
 @blueprint.get("/")
@@ -37,24 +32,37 @@ def start() -> Reply:
     return redirect(url_for("home.dags"))
 
 
-@blueprint.get("/dags", strict_slashes=False)
-def dags() -> Reply:
-    reader = access.reader()
-    failing, running = home.failing(reader), home.running(reader)
+def _views(reader: Reader, failing: Iterable[int]) -> dict[str, dict[str, Any]]:
     present = {"is_stale": False}
-    views: dict[str, dict[str, Any]] = {
+    return {
         "all": present,
         "active": present | {"is_paused": False},
         "paused": present | {"is_paused": True},
-        "running": present | {"id": sorted(running)[:MAX_CHOICES]},
+        "running": present | {"id": sorted(home.running(reader))[:MAX_CHOICES]},
         "failing": present | {"id": sorted(failing)[:MAX_CHOICES]},
         "removed": {"is_stale": True},
     }
-    view = forms.text("show") or "all"
+
+
+def _narrowed(views: dict[str, dict[str, Any]]) -> dict[str, Any]:
     wanted = {"search": forms.text("q"), "tags": forms.text("tag")}
-    page = forms.listed(reader, DAGS, views.get(view, present) | wanted)
+    return views.get(forms.text("show") or "all", views["all"]) | wanted
+
+
+def dag_filters(reader: Reader) -> dict[str, Any]:
+    """What this request asks of the list of DAGs."""
+    return _narrowed(_views(reader, home.failing(reader)))
+
+
+@blueprint.get("/dags", strict_slashes=False)
+def dags() -> Reply:
+    reader = access.reader()
+    failing, groups = home.failing(reader), failures.recent(reader)
+    views, view = _views(reader, failing), forms.text("show") or "all"
+    page = forms.listed(reader, DAGS, _narrowed(views))
     pks = [row.id for row in page.rows]
-    shown = [failing[pk] for pk in pks if pk in failing] if view == "failing" else None
+    named = {dag_id for group in groups for dag_id in group.dag_ids}
+    failed = RUNS.having(reader, "id", failing.values())
 
     return render_template(
         "home.html",
@@ -65,18 +73,14 @@ def dags() -> Reply:
         tag_names=dag_queries.tags_in_use(reader),
         recent=runs.recent(reader, pks, RECENT_RUNS),
         places=RECENT_RUNS,
-        failures=_failures(reader, shown or sorted(failing.values())[-MOST_PROBLEMS:]),
+        groups=groups,
+        most_groups=MOST_PROBLEMS,
+        failing_longer=sorted({run.dag_id for run in failed} - named),
+        failed={run.dag_pk: run for run in failed} if view == "failing" else {},
         broken=FILES.rows(reader, BROKEN, limit=MOST_PROBLEMS),
         broken_count=FILES.count(reader, BROKEN),
         folder=settings.current().dags_folder,
     )
-
-
-def _failures(reader: Reader, run_pks: list[int]) -> list[Failure]:
-    return [
-        Failure(run, home.first_failures(reader, run.id, MOST_FAILED_TASKS))
-        for run in RUNS.rows(reader, {"id": run_pks})
-    ]
 
 
 @blueprint.get("/import-errors")
