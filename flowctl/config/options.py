@@ -69,6 +69,7 @@ OPTIONS: dict[str, dict[str, Option]] = {
         "max_xcom_mb": _count(16, "The largest XCom, in MB of JSON."),
         "max_templated_field_length": _count(4096, "Characters kept of each rendered field."),
         "sensitive_var_conn_names": _text("", "More words that mark a name as secret."),
+        "test_connection": _text("Enabled", "Anything else takes Test off the connection form."),
         "fernet_key": _secret("", "Keys for stored secrets, newest first. Unset: one is made."),
     },
     "database": {
