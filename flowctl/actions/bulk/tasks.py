@@ -7,11 +7,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from flowctl.actions import tasks
+from flowctl.actions import reruns, tasks
 from flowctl.actions.bulk.plans import MAX_STEPS, MAX_TASKS, Plan, Step, within_limit
-from flowctl.actions.selection import Selected, Selection
+from flowctl.actions.selection import Selected, Selection, Selector
 from flowctl.models.columns import batches
 from flowctl.models.database import Database
+from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.tasks import TaskRecord
 from flowctl.models.transitions import notes
 from flowctl.models.transitions.audit import Actor
@@ -29,13 +30,14 @@ def in_runs(selection: Selection, run_pks: Iterable[int]) -> Iterator[Selection]
 def to_clear(db: Database, actor: Actor, selections: Iterable[Selection]) -> Selected:
     """All that the selections reach. Two may reach the same task through a marker."""
     found: dict[int, TaskRecord] = {}
-    said: list[str] = []
+    reader, said = Reader(db, actor.scope), list[str]()
     for selection in selections:
-        selected = tasks.preview_clear(db, actor, selection)
+        selected = Selector(reader, clearing=True).select(selection)
         found |= {task.id: task for task in selected.tasks}
         said += selected.notes
         within_limit(len(found), MAX_TASKS, "task")
-    return Selected(list(found.values()), list(dict.fromkeys(said)))
+    reached = list(found.values())
+    return Selected(reached, [*dict.fromkeys(said), *reruns.notes(reader, reached)])
 
 
 def clear(
@@ -56,14 +58,15 @@ def clear_selected(
 
 
 def mark(
-    actor: Actor, rows: Sequence[TaskRecord], state: TaskState, note: str | None
+    db: Database, actor: Actor, rows: Sequence[TaskRecord], state: TaskState, note: str | None
 ) -> Plan:
     act = partial(tasks.mark, actor=actor, state=state, note=notes.checked(note))
     changing = marks.to_mark(rows, state)
     pks = {task.id for task in changing}
     alike = _steps([task for task in rows if task.id not in pks], act)
     left = [replace(step, refusal=f"The state is {state} already.") for step in alike]
-    return Plan("bulk_mark_tasks", [*_steps(changing, act, pks), *left])
+    steps = [*_steps(changing, act, pks), *left]
+    return Plan("bulk_mark_tasks", steps, reruns.notes(Reader(db, actor.scope), changing, state))
 
 
 def _steps(rows: Sequence[TaskRecord], act: Callable[..., object], named: Collection[int] = ()) -> list[Step]:
