@@ -102,7 +102,7 @@ def for_events(spec: DagSpec, events: Sequence[AssetEventInfo], now: datetime) -
 def manual(spec: DagSpec, request: ManualRun, now: datetime) -> RunInfo:
     check_conf(spec, request.conf)
     if request.run_id is not None:
-        _check_run_id(request.run_id)
+        check_run_id(request.run_id)
     date, interval = request.logical_date, request.data_interval
     if date is None and dialect(spec.airflow_version).runs_need_logical_date:
         date = request.run_after or now
@@ -146,7 +146,7 @@ def check_conf(spec: DagSpec, text: str) -> None:
     params.validate(spec.params, conf)
 
 
-def _check_run_id(run_id: str) -> None:
+def check_run_id(run_id: str) -> None:
     if len(run_id) > MAX_ID_LENGTH or not _RUN_ID.fullmatch(run_id):
         raise Invalid(
             f"A run id has 1 to {MAX_ID_LENGTH} letters, digits and the signs _ . ~ : + @ = -, "

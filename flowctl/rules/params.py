@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from flowctl.config import settings
 from flowctl.spec.dag import ParamSpec
 from flowctl.spec.errors import Invalid
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
 
 # Keywords that only shape the trigger form, and so can refuse no value.
 _ANNOTATIONS = frozenset(
@@ -28,20 +31,30 @@ _LONGEST_FAULT = 500
 
 def validate(params: Mapping[str, ParamSpec], conf: Mapping[str, Any]) -> None:
     """Raise `Invalid`, naming the param, unless a run with this conf has a valid value for each."""
-    if not settings.current().switch("core", "dag_run_conf_overrides_params"):
-        conf = {}
+    given = values(params, conf)
     for name, param in params.items():
-        if name in conf:
-            value = conf[name]
-        elif param.default is not None:
-            value = json.loads(param.default)
-        else:
+        if name not in given:
             raise Invalid(f"Param {name!r} has no default, so the run's conf must give it.", name)
-        if problem := fault(value, json.loads(param.schema)):
+        if problem := fault(given[name], json.loads(param.schema)):
             raise Invalid(f"Invalid value for param {name!r}: {problem}", name)
 
 
-def fault(value: Any, schema: Mapping[str, Any]) -> str | None:
+def values(params: Mapping[str, ParamSpec], conf: Mapping[str, Any]) -> dict[str, Any]:
+    """The value that a run with this conf has for each param, if it has one."""
+    if not settings.current().switch("core", "dag_run_conf_overrides_params"):
+        conf = {}
+    return {
+        name: conf[name] if name in conf else json.loads(param.default or "null")
+        for name, param in params.items()
+        if name in conf or param.default is not None
+    }
+
+
+def fault(
+    value: Any,
+    schema: Mapping[str, Any],
+    describe: Callable[[ValidationError], str] = lambda error: error.message,
+) -> str | None:
     """Why the value does not fit the JSON Schema, or None if it does."""
     if _plainly_fits(value, schema):
         return None
@@ -59,7 +72,7 @@ def fault(value: Any, schema: Mapping[str, Any]) -> str | None:
         return f"its schema is not valid: {bad.message}"
     except Unresolvable as bad:
         return f"its schema refers to {bad.ref!r}, which is outside it"
-    return None if error is None else str(error.message)[:_LONGEST_FAULT]
+    return None if error is None else describe(error)[:_LONGEST_FAULT]
 
 
 def _plainly_fits(value: Any, schema: Mapping[str, Any]) -> bool:

@@ -54,7 +54,7 @@ def test_unpause_trigger_with_params_and_watch_it_turn_green(page, running):
     dialog.get_by_label("name", exact=True).fill("Ada")
     dialog.get_by_label("times", exact=True).fill("6")
     dialog.get_by_role("button", name="Trigger").click()
-    expect(dialog.get_by_role("alert")).to_contain_text("greater than the maximum of 5")
+    expect(dialog).to_contain_text("This must be at most 5.")
     expect(dialog.get_by_label("times", exact=True)).to_be_focused()
     dialog.get_by_label("times", exact=True).fill("2")
     page.keyboard.press("Enter")

@@ -87,6 +87,12 @@ def of_dag(reader: Reader, dag_id: str) -> object:
     return dags.get(reader, dag_id).id
 
 
+def of_trigger(reader: Reader, dag_id: str) -> object:
+    """The fields that its form has. A default may be new at each parse, so those are left out."""
+    dag = dags.get(reader, dag_id)
+    return dag.id, sorted(dags.spec(reader, dag).params)
+
+
 def of_unpausing(reader: Reader, dag_id: str) -> object:
     """What decides the runs that it creates, but for the time."""
     dag = dags.get(reader, dag_id)

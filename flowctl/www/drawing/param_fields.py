@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
+from decimal import Decimal
 from typing import Any
 
 from flowctl.rules.masking import is_sensitive, secrets_in
@@ -16,6 +18,9 @@ from flowctl.spec.errors import Invalid
 
 _TYPES = {bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _FORMATS = {"date": "date", "date-time": "datetime-local", "time": "time", "multiline": "textarea"}
+# A browser empties one of these inputs if its value has another form.
+_SHOWABLE = {"date": r"\d{4}-\d\d-\d\d", "time": r"\d\d:\d\d(:\d\d(\.\d{1,3})?)?"}
+_HOLD_TEXT = ("text", "textarea", "password")
 
 
 @dataclass(frozen=True)
@@ -73,30 +78,38 @@ class Field:
             indent = 2 if self.widget == "json" else None
             return [json.dumps(value, indent=indent, ensure_ascii=self.widget != "json")]
         if self.widget == "datetime-local":
-            with suppress(ValueError):
-                return [f"{datetime.fromisoformat(value).astimezone(self.zone):%FT%T}"]
+            return [_moment(value, UTC).astimezone(self.zone).isoformat()[:19]]
         return [str(value)]
 
     def read(self, sent: list[str]) -> Any:
-        sent = [text.replace("\r\n", "\n") for text in sent]
+        """An untouched field gives its default exactly as the DAG has it."""
+        sent = [_one_line_break(text) for text in sent]
         if self.widget == "checkbox":
             return bool(sent)
-        if sent == self.initial and self.param.default is not None:
-            return self.default
         try:
+            if self.param.default is not None and self._is_untouched(sent):
+                return self.default
             if self.widget == "choices":
                 return [json.loads(text) for text in sent]
             return self._value(sent[0] if sent else "")
         except (ValueError, OverflowError, RecursionError) as error:
-            fault = f"it is not JSON: {error}" if self.widget == "json" else "it cannot be read"
-            raise Invalid(f"Invalid value for param {self.name!r}: {fault}", self.key) from None
+            wanted = {"number": "a number", "datetime-local": "a date and a time"}
+            fault = f"This must be {wanted.get(self.widget, 'one of the choices')}."
+            is_json = self.widget == "json"
+            raise Invalid(f"This is not JSON: {error}" if is_json else fault, self.key) from None
+
+    def _is_untouched(self, sent: list[str]) -> bool:
+        initial = [_one_line_break(text) for text in self.initial]
+        if self.widget in ("datetime-local", "time") and sent:  # browsers drop seconds that are 0
+            return initial[0] in (sent[0], f"{sent[0]}:00")
+        return sent == initial
 
     def _value(self, text: str) -> Any:
         if not text.strip():
-            if self.is_required:
-                raise Invalid(f"Param {self.name!r} needs a value.", self.key)
             if "null" in self.types:
                 return None
+            if self.is_required or self.widget not in (*_HOLD_TEXT, "lines"):
+                raise Invalid("This needs a value.", self.key)
             return [] if self.widget == "lines" else text
         match self.widget:
             case "select" | "json":
@@ -104,21 +117,41 @@ class Field:
             case "lines":
                 return [bare for line in text.splitlines() if (bare := line.strip())]
             case "number":
-                return _number(text)
+                return _number(text, whole="integer" in self.types)
             case "datetime-local":
-                moment = datetime.fromisoformat(text)
-                return moment.replace(tzinfo=moment.tzinfo or self.zone).isoformat()
+                return _moment(text, self.zone).isoformat()
             case "time":
                 return text if text.count(":") > 1 else f"{text}:00"
         return text
 
 
-def _number(text: str) -> int | float:
+def _one_line_break(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _moment(text: str, zone: tzinfo) -> datetime:
+    found = datetime.fromisoformat(text)
+    return found.replace(tzinfo=found.tzinfo or zone)
+
+
+def _number(text: str, *, whole: bool) -> int | float:
+    """With `whole`, 5.0 and 1e3 are integers."""
     with suppress(ValueError):
         return int(text)
     if not math.isfinite(number := float(text)):
         raise ValueError(text)
-    return number
+    return int(Decimal(text)) if whole and number.is_integer() else number
+
+
+def _can_show(widget: str, default: Any) -> bool:
+    """Whether an input of that type can hold the default. If not, the param is plain text."""
+    if default is None:
+        return True
+    if widget == "datetime-local":
+        with suppress(TypeError, ValueError):
+            return datetime.min.year < _moment(default, UTC).year < datetime.max.year
+        return False
+    return widget not in _SHOWABLE or bool(re.fullmatch(_SHOWABLE[widget], str(default)))
 
 
 def _mapping(value: object) -> Mapping[str, Any]:
@@ -147,7 +180,8 @@ def _widget(schema: Mapping[str, Any], types: list[str], default: Any, secret: b
             return "lines" if of_text and all(type(x) is str for x in default or ()) else "json"
         case ["string"] | []:
             plain = "textarea" if "\n" in str(default) else "text"
-            return "password" if secret else _FORMATS.get(str(schema.get("format")), plain)
+            special = _FORMATS.get(str(schema.get("format")), plain)
+            return "password" if secret else special if _can_show(special, default) else plain
     return "json"
 
 

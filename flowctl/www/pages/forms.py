@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from flask import flash, jsonify, redirect, render_template, request
 from flask.typing import ResponseReturnValue as Reply
 
+from flowctl.actions import wording
 from flowctl.actions.confirming.guards import Stale
 from flowctl.models.queries.filters import Where
 from flowctl.models.queries.listing import Listing
@@ -73,6 +74,15 @@ def last_moment(name: str, zone: tzinfo | None = None) -> datetime | None:
     return moment(name, "23:59:59.999999", zone)
 
 
+class Faults(Invalid):
+    """All that is wrong with a form, each to be shown beside its field."""
+
+    def __init__(self, by_field: dict[str, str]) -> None:
+        number = wording.count(len(by_field), "field")
+        super().__init__(f"Nothing was done. Correct the {number} marked below.")
+        self.by_field = by_field
+
+
 class Page(NamedTuple, Generic[T]):
     rows: Sequence[T]
     number: int
@@ -97,13 +107,12 @@ def listed(
 def done(message: str, otherwise: str, *, go: bool = False) -> Reply:
     """Go back to where the form was opened, or else to `otherwise`. With `go`, always there."""
     once.conclude(once.Outcome(message, otherwise, go))
-    if live.is_scripted() and not go:
+    if live.is_scripted() and not go and "X-Whole-Page" not in request.headers:
         return jsonify(message=message)
     if message:
         flash(message)
-    if live.is_scripted():
-        return jsonify(location=otherwise)
-    return redirect(otherwise if go else addresses.way_back() or otherwise, 303)
+    address = otherwise if go else addresses.way_back() or otherwise
+    return jsonify(location=address) if live.is_scripted() else redirect(address, 303)
 
 
 def act(

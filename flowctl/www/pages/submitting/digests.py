@@ -18,6 +18,7 @@ Initial = Callable[[Reader], Mapping[str, object]]  # by the names of the form's
 
 SHOWN = "digest"
 _WAS = "digest."
+_PREVIEWS_KEPT = 4
 
 
 def signed(facts: object) -> str:
@@ -34,8 +35,8 @@ def of(facts: object, salt: str | None = None) -> str:
 
 
 def _differs(field: str, facts: object) -> bool:
-    sent = request.form[field]
-    return sent != of(facts, sent.partition(".")[0])
+    sent = request.form[field].split()[:_PREVIEWS_KEPT]
+    return all(each != of(facts, each.partition(".")[0]) for each in sent)
 
 
 def _as_sent(value: object) -> str:
@@ -55,7 +56,11 @@ def fields(
     reader: Reader, shows: Facts | None, initial: Initial | None, was_stale: bool
 ) -> dict[str, str]:
     """A form's hidden digests. One that comes back still knows which fields were edited."""
-    found = {SHOWN: of(shows(reader))} if shows else {}
+    found = {}
+    if shows:
+        # Whoever ticks a box and unticks it has seen both previews, and may confirm either.
+        earlier = request.form.get(SHOWN, "").split() if "preview" in request.form else []
+        found[SHOWN] = " ".join([of(shows(reader)), *earlier][:_PREVIEWS_KEPT])
     for name, value in initial(reader).items() if initial else ():
         kept = None if was_stale and touched(name) else request.form.get(_WAS + name)
         found[_WAS + name] = kept or of(_as_sent(value))
