@@ -22,11 +22,12 @@ from flowctl.www.pages import (
     trigger,
     users,
 )
+from flowctl.www.pages.bulk import sheet as bulk
 from flowctl.www.pages.history import calendar, failures
 
 _PARTS = (
     *(static_files, account, home, dag, charts, run, task, trigger, changes, backfills),
-    *(lists, assets, resources, users, system, calendar, failures),
+    *(lists, bulk, assets, resources, users, system, calendar, failures),
 )
 
 
