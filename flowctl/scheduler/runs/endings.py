@@ -6,6 +6,7 @@ from datetime import timedelta
 from functools import partial
 
 from flowctl.models.transitions import changes, dags, outbox, scheduling
+from flowctl.rules.history.causes import FAIL_FAST
 from flowctl.rules.run_graph import Instance, Node
 from flowctl.rules.subscriptions import subscribers
 from flowctl.rules.versions import dialect
@@ -91,7 +92,7 @@ class Endings:
         since = run.info.start_date or journal.now
         if failed := scheduling.failed_since(journal.read(), run.pk, since):
             conn = journal.write(run)
-            reason = f"task `{failed}` failed, and the DAG has fail_fast"
+            reason = f"task `{failed}` {FAIL_FAST}"
             changes.halt(conn, changes.lock(conn, run.pk), reason, sparing=spared)
             self._outgoing.order(Look())
         return bool(failed)
