@@ -28,7 +28,8 @@ class Folder:
                 path = discovery.stored_path(real)
                 file, seen = known.get(path), stamp_once(real)
                 if file is None or file.footprint.files.get(real) != seen:
-                    if not self._looks_like_dags(real, seen):
+                    # A file that held a DAG is always read, so that its error shows.
+                    if not ((file and file.held_dags) or self._looks_like_dags(real, seen)):
                         others[real] = seen
                         continue
                     unread[real] = seen

@@ -267,8 +267,8 @@ def _end(
     """A try that had ended keeps its dates, and so its duration."""
     ended = sa.func.coalesce(_ti.end_date, sa.literal(now(), _ti.end_date.type))
     values = {"state": state, "reason": reason, "end_date": ended, "skips": None}
-    values["is_cut_short"] = is_stop and state is TaskState.SKIPPED
-    _take_over(conn, [row.id for row in rows], values, reason)
+    cut_short = {"is_cut_short": is_stop and state is TaskState.SKIPPED}
+    _take_over(conn, [row.id for row in rows], {**values, **cut_short}, reason)
     specs = graph_of(dags.spec(conn, run.version_pk)).tasks
     for row in rows:
         # As in Airflow, only a task that was running has its callback called.
