@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flowctl.spec.dag import DagSpec, GroupSpec, TaskSpec
-from flowctl.www.drawing import gantt, graph, log_text, outline
+from flowctl.www.drawing import gantt, graph, log_failure, log_search, log_text, outline
 from flowctl.www.pages import log_view
 
 
@@ -48,9 +48,9 @@ def test_blocks_hold_every_character_once(text):
 )
 def test_a_search_finds_each_line_once_in_any_case(lines, wanted):
     log, found, offset = Log("\n".join(lines)), [], 0
-    with mock.patch.multiple(log_text, _READ=16, _REACH=64, MOST_HITS=2):
+    with mock.patch.multiple(log_search, _READ=16, _OVERLAP=64, MOST_HITS=2):
         while offset is not None:
-            hits, offset = log_text.search(log, wanted, offset)
+            hits, offset = log_search.search(log, wanted, offset)
             found += [log.data.count(b"\n", 0, hit.offset) for hit in hits]
     assert found == [n for n, line in enumerate(lines) if wanted.lower() in line.lower()]
 
@@ -71,18 +71,21 @@ KeyError: 'rate'
 
 def test_a_log_picks_out_its_exception_and_folds_only_flowctls_frames():
     log = Log(TRACEBACK)
-    shown = str(log_text.block(log, 0, log_text.exception_at(log), True, ZoneInfo("Asia/Tokyo")))
-    before, folded, after = re.split("</?details>", shown)
+    failure = log_failure.offset(log, "KeyError: 'rate' (sales.py:14)")
+    shown = str(log_text.block(log, 0, failure, True, ZoneInfo("Asia/Tokyo")))
+    before, folded, after = re.split("</?details[^>]*>", shown)
     assert "[2024-01-02 08:00:00.250] {a.py:1} WARNING - careful" in plain(before)
     assert "sales.py" in before
     assert plain(folded).startswith("2 frames in flowctl")
-    assert after == '<span class="focus error">KeyError: &#39;rate&#39;\n</span>'
+    assert (
+        after == f'<span id="line-{failure}" class="focus error">KeyError: &#39;rate&#39;\n</span>'
+    )
 
 
 def test_a_long_log_opens_at_its_exception_and_reads_little(app):
     log = Log("before\n" * 3_000_000 + TRACEBACK + "after\n" * 100_000)
     with app.test_request_context("/dags/d/runs/r/tasks/t"):
-        view = log_view.view(log, mock.Mock(state="failed"))
+        view = log_view.view(log, mock.Mock(state="failed", reason="KeyError: 'rate'"))
     assert any("focus error" in block for block in view.blocks.values())
     assert log.taken < 1_500_000
     for way in "earlier", "later":

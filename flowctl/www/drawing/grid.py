@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -41,7 +42,11 @@ class Grid:
         # Only the newest run's cells are tab stops. The arrow keys reach the others.
         stops = [" tabindex=-1"] * (len(columns) - 1) + [""]
         self._parts = [
-            (f'<a{stop} href="{escape(column.url)}', str(escape(column.title)))
+            (
+                f'<a{stop} id="cell-{column.run.id}-',
+                str(escape(column.url)),
+                str(escape(column.title)),
+            )
             for column, stop in zip(columns, stops, strict=False)
         ]
         former = set().union(*self._counts) - {task.task_id for task in spec.tasks}
@@ -50,6 +55,7 @@ class Grid:
             for task_id in sorted(former)
         ]
         self._items = list(shown(self._outline))
+        self._state: str | None = None
 
     def narrow(self, text: str, state: str | None) -> None:
         """Keep the tasks whose names hold the text and that were in the state, in any group."""
@@ -60,6 +66,7 @@ class Grid:
                 not state or state in seen
             )
 
+        self._state = state
         found = filter(fits, leaves(self._outline))
         self._items = [replace(item, label=item.id, depth=0) for item in found]
 
@@ -83,23 +90,38 @@ class Grid:
         pks = [column.run.id for column in self._columns]
         found: dict[int, dict[int, Tally]] = defaultdict(dict)
         labels = {}
-        for row in charts.first_instances(self._reader, pks, item.id, MOST_INSTANCES):
+        states = [None if self._state == tallies.WAITING else self._state] if self._state else None
+        for row in charts.first_instances(self._reader, pks, item.id, MOST_INSTANCES + 1, states):
             found[row.map_index][row.run_pk] = ((row.state or tallies.WAITING, 1),)
             labels[row.map_index] = row.map_label
-        for index, by_run in sorted(found.items()):
+        for index, by_run in sorted(found.items())[:MOST_INSTANCES]:
             label = f"[{index}] {labels[index] or ''}".strip()
             instance = Item(f"{item.id}[{index}]", label, depth=item.depth + 1)
             yield self._line(instance, f"{path}?map_index={index}", [*map(by_run.get, pks)])
+        if len(found) > MOST_INSTANCES:
+            yield self._rest(item, path)
+
+    def _rest(self, item: Item, path: str) -> Line:
+        """Says that rows are left out, and leads to the list of the run that has the most."""
+        sizes = [
+            sum(count for state, count in counts.get(item.id, ()) if self._state in (None, state))
+            for counts in self._counts
+        ]
+        size, column = max(zip(sizes[::-1], self._columns[::-1], strict=True), key=itemgetter(0))
+        url = column.url + path + (f"?state={quote(self._state)}" if self._state else "")
+        note = Markup('<span class="note"><a href="{}">List all {:,}</a> of {}</span>')
+        rest = Item(f"{item.id}[rest]", f"Only the first {MOST_INSTANCES}", depth=item.depth + 1)
+        return Line(rest, note.format(url, size, column.title))
 
     def _line(self, item: Item, suffix: str, found: Sequence[Tally | None]) -> Line:
         """Written here, as a template would take several times as long over 25,000 cells."""
-        label = str(escape(item.label))
+        name, label = str(escape(item.id)), str(escape(item.label))
         end = " data-leave></a>" if item.is_group else "></a>"
         cells = [
-            f'{start}{suffix}" class={tally[0][0]} '
+            f'{start}{name}" href="{url}{suffix}" class={tally[0][0]} '
             f'title="{label}, {title}: {tallies.summary(tally)}"{end}'
             if tally
             else "<i></i>"
-            for (start, title), tally in zip(self._parts, found, strict=True)
+            for (start, url, title), tally in zip(self._parts, found, strict=True)
         ]
         return Line(item, Markup("".join(cells)))

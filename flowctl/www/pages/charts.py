@@ -16,7 +16,7 @@ from flowctl.models.queries.runs import RunRecord
 from flowctl.www import access
 from flowctl.www.drawing import durations, gantt, graph, tallies
 from flowctl.www.drawing.grid import Column, Grid
-from flowctl.www.pages import addresses, forms, viewer
+from flowctl.www.pages import addresses, forms, live, viewer
 from flowctl.www.pages.dag import render
 from flowctl.www.pages.templating import local
 
@@ -60,7 +60,8 @@ def _chosen_run(reader: Reader, dag: DagRecord) -> tuple[RunRecord | None, list[
     if run_id := forms.text("run_id"):
         run = run_queries.get(reader, dag.dag_id, run_id)
         return run, offered if any(other.id == run.id for other in offered) else [*offered, run]
-    return next(iter(offered), None), offered
+    held = [run for run in offered if run.id == live.held()]
+    return next(iter(held or offered), None), offered
 
 
 def _toggled() -> frozenset[str]:

@@ -1,11 +1,13 @@
 """The server's half of live pages. A script asks for its page again, saying what it has.
 
-`X-Cursor` stands for the whole of the last reply, and `X-Versions` for its large parts.
+`X-Cursor` stands for the whole of the last reply, and `X-Versions` for its large parts. `X-Held`
+is what the person is looking at, on a page that would otherwise move on to the latest.
 """
 
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Callable
 
 from flask import Response, request
@@ -14,6 +16,12 @@ from markupsafe import Markup
 
 def is_scripted() -> bool:
     return "X-Frame" in request.headers
+
+
+def held() -> int | None:
+    """The primary key of a run, or the number of a try."""
+    text = request.headers.get("X-Held", "")
+    return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else None
 
 
 def _digest(data: bytes) -> str:

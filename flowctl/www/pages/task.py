@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import quote
 
 from flask import Blueprint, Response, render_template, request
 from flask.typing import ResponseReturnValue as Reply
-from werkzeug.utils import secure_filename
 
 from flowctl.actions.concealing import Concealer
 from flowctl.actions.tasks import open_log
@@ -23,7 +24,7 @@ from flowctl.rules.graph import graph_of
 from flowctl.spec.errors import NotFound
 from flowctl.www import access
 from flowctl.www.drawing import tallies
-from flowctl.www.pages import forms, lists, log_view, viewer
+from flowctl.www.pages import forms, lists, live, log_view, viewer
 
 blueprint = Blueprint("task", __name__, url_prefix="/dags/<dag_id>/runs/<run_id>/tasks/<task_id>")
 
@@ -47,14 +48,16 @@ def show(dag_id: str, run_id: str, task_id: str) -> Reply:
     if first and first.map_index >= 0 and map_index() < 0:
         return _instances(reader, run, task_id)
     task = tasks.get(reader, run, task_id, map_index())
-    number = forms.number("try", task.try_number, most=task.try_number)
+    number = forms.number(
+        "try", min(live.held() or task.try_number, task.try_number), most=task.try_number
+    )
     attempts = ATTEMPTS.rows(reader, {"ti_pk": task.id}, ["-id"], _MOST_ATTEMPTS)
     attempt = attempt_queries.last(reader, task.id, number)
     tab = forms.text("tab") if forms.text("tab") in TABS else "log" if number else "details"
     more: dict[str, Any] = {}
     if tab == "log":
         log = open_log(access.db(), task, number)
-        more["log"] = log_view.view(log, attempt)
+        more["log"] = log_view.view(log, attempt, number if number < task.try_number else None)
     elif tab == "xcom":
         more = _xcoms(reader, run, task)
     return render_template(
@@ -99,9 +102,15 @@ def _xcoms(reader: Reader, run: RunRecord, task: TaskRecord) -> dict[str, Any]:
     return {"page": page, "values": values}
 
 
-def _download(body: str | Iterator[bytes], name: str, kind: str) -> Response:
+def _download(body: str | Iterator[bytes], kind: str, ending: str, *ids: str) -> Response:
+    """Named by its DAG, run, task and map index, so that no two downloads are named alike."""
+    index = [str(map_index())] if map_index() >= 0 else []
+    name = re.sub(r"[^\w.-]+", "-", ".".join([*ids, *index, ending]))
+    names = {"filename": name.encode("ascii", "replace").decode().replace("?", "_")}
+    if not name.isascii():
+        names["filename*"] = f"UTF-8''{quote(name)}"
     response = Response(body, mimetype=kind)
-    response.headers.set("Content-Disposition", "attachment", filename=secure_filename(name))
+    response.headers.set("Content-Disposition", "attachment", **names)
     return response
 
 
@@ -113,7 +122,7 @@ def log(dag_id: str, run_id: str, task_id: str) -> Reply:
     if not stored.exists:
         raise NotFound(f"Try {number} of {task_id!r} has no log.")
     parts = (stored.read(at, _DOWNLOAD_STEP) for at in range(0, stored.size, _DOWNLOAD_STEP))
-    return _download(parts, f"{dag_id}.{task_id}.try{number}.log", "text/plain")
+    return _download(parts, "text/plain", f"try{number}.log", dag_id, run_id, task_id)
 
 
 @blueprint.get("/xcom")
@@ -122,4 +131,4 @@ def xcom(dag_id: str, run_id: str, task_id: str) -> Reply:
     reader = access.reader()
     row = xcoms.get(reader, Address(dag_id, run_id, task_id, map_index(), key))
     text = Concealer(reader).xcom(row)
-    return _download(text, f"{dag_id}.{task_id}.{key}.json", "application/json")
+    return _download(text, "application/json", f"{key}.json", dag_id, run_id, task_id)

@@ -16,6 +16,7 @@ from flowctl.actions.users import Role
 from flowctl.models.queries import services
 from flowctl.models.queries.dags import DagRecord
 from flowctl.rules import timetables
+from flowctl.spec import module_names
 from flowctl.spec.dag import Schedule
 from flowctl.spec.records import task_name
 from flowctl.spec.version import __version__
@@ -97,6 +98,7 @@ _FILTERS: dict[str, Any] = {
     "from_json": json.loads,
     "markdown": rich_text.markdown,
     "readable": rich_text.readable,
+    "without_module_prefix": module_names.without_prefix,
     "sentence": rich_text.sentence,
 }
 _FUNCTIONS = (

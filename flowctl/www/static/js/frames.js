@@ -1,7 +1,9 @@
 // A frame is an element with `data-src`: the page's main part, the task panel or a dialog's form.
 // It is updated by fetching that address again, and polled while it has `data-live`.
+// Its `data-held` names the run or the try that it must stay on, although a later one begins.
 
 import { morph } from "./morph.js";
+import { ask, report } from "./server.js";
 
 const POLL_MS = 500;
 const MOST_VERSIONS = 200; // keeps the header within what proxies accept
@@ -23,13 +25,12 @@ export async function load(frame, url = frame.dataset.src, options = {}) {
   const headers = {
     "X-Frame": frame.id,
     "X-Cursor": state.cursor,
+    "X-Held": frame.dataset.held ?? "",
     "X-Versions": versions.slice(0, MOST_VERSIONS).join(" "),
   };
   state.busy++;
   try {
-    const reply = await fetch(url, { headers, ...options });
-    const html = await reply.text();
-    if (reply.status >= 500) throw new Error(`The server answered ${reply.status}.`);
+    const { reply, html } = await ask(url, { headers, ...options });
     if (turn !== state.turn || reply.status === 204) return true;
     const fresh = parse(html).getElementById(frame.id);
     if (!reply.ok || !fresh) return false;
@@ -43,6 +44,15 @@ export async function load(frame, url = frame.dataset.src, options = {}) {
   }
 }
 
+/** A frame from another page. Null after going to that page instead, or if the server is down. */
+export async function fetchFrame(url, id) {
+  const answer = await ask(url, { headers: { "X-Frame": id } }).catch(report);
+  if (!answer) return null;
+  const frame = answer.reply.ok && parse(answer.html).getElementById(id);
+  if (!frame) location.assign(url);
+  return frame || null;
+}
+
 const liveFrames = () => [...document.querySelectorAll("[data-live]")];
 
 const isSending = () => document.querySelector("form[aria-busy]");
@@ -53,6 +63,7 @@ async function poll() {
   const started = performance.now();
   if (!document.hidden && !isSending()) {
     const idle = liveFrames().filter((frame) => !stateOf(frame).busy);
+    for (const frame of idle) announce(frame, "frame:polling");
     const results = await Promise.allSettled(idle.map((frame) => load(frame)));
     document.getElementById("offline").hidden = results.every((each) => each.status === "fulfilled");
     // The login has ended, or what was shown is gone: the page itself says which.

@@ -1,11 +1,14 @@
 // Pans, zooms and searches the graph that the server drew.
 
+import { remembered } from "./places.js";
+
 const [SMALLEST, READABLE, LARGEST] = [0.02, 0.6, 2.5];
 const MARGIN = 24; // pixels around a node that is brought into view
 const KEYS = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] };
 const view = { x: 0, y: 0, scale: 1 };
 let matches = [];
 let drag = null;
+let toggled = null; // the id of the group that is being folded or unfolded, and where it was
 
 const canvas = () => document.querySelector(".canvas");
 const picture = () => canvas().querySelector("svg");
@@ -62,6 +65,27 @@ function place() {
   pan(shift("left", "right", "width"), shift("top", "bottom", "height"));
 }
 
+function noteToggled() {
+  const group = toggled && document.getElementById(toggled.id);
+  if (group) toggled.was = group.getBoundingClientRect();
+}
+
+/** A group that was folded or unfolded stays where it was, and the rest moves around it. */
+function keepToggled() {
+  const group = toggled?.was && document.getElementById(toggled.id);
+  if (!group) return;
+  const now = group.getBoundingClientRect();
+  pan(toggled.was.x - now.x, toggled.was.y - now.y);
+}
+
+function restoreView() {
+  const before = remembered("graph", () => view);
+  if (!before) return;
+  canvas().dataset.placed = canvas().dataset.place;
+  Object.assign(view, before);
+  pan(0, 0);
+}
+
 /** When the task panel or the window takes room away, the middle stays in the middle. */
 function keepCentred() {
   let { clientWidth: width, clientHeight: height } = canvas();
@@ -115,6 +139,8 @@ function onMove(event) {
 function onClick(event) {
   if (drag?.moved) event.preventDefault(); // the end of a drag opens nothing
   drag = null;
+  const group = event.target.closest(".canvas [data-swap]");
+  toggled = group && { id: group.id };
   const factor = event.target.closest("[data-zoom]")?.dataset.zoom;
   if (factor === "fit") fit();
   else if (factor) zoom(Number(factor));
@@ -123,6 +149,8 @@ function onClick(event) {
 export function startGraph() {
   const on = (type, listener, options) => document.addEventListener(type, listener, options);
   const inCanvas = (event) => event.target.closest?.(".canvas");
+  on("frame:before", noteToggled);
+  on("frame:after", keepToggled);
   on("frame:after", place);
   on("keydown", onKey);
   on("wheel", onWheel, { passive: false });
@@ -134,5 +162,7 @@ export function startGraph() {
   on("dragstart", (event) => inCanvas(event) && event.preventDefault());
   on("input", ({ target }) => target.id === "graph-search" && search(target.value));
   on("focusin", ({ target }) => target.matches(".node:focus-visible") && reveal(target));
-  if (canvas()) keepCentred();
+  if (!canvas()) return;
+  restoreView();
+  keepCentred();
 }

@@ -6,11 +6,15 @@ import { startGraph } from "./graph.js";
 import { startGrid } from "./grid.js";
 import { startLogs } from "./log.js";
 import { startNavigation } from "./navigation.js";
+import { startPanel } from "./panel.js";
+import { restoreScrolling } from "./places.js";
 
 startNavigation();
+startPanel();
 startForms();
 startLogs();
 startGrid();
 if (document.querySelector("[data-graph]")) startGraph();
 announce(document.getElementById("main"), "frame:after");
+restoreScrolling();
 startPolling();

@@ -1,14 +1,29 @@
 // Brings an element up to date with a newer copy, touching only what differs, so that scroll
-// positions, focus, selections and half-typed text all survive.
+// positions, focus, selections and half-typed text all survive. Whatever stands for a run, a task
+// or a log line has an id, so that it is never turned into another.
 
 // Attributes that the person or a script sets, and that the server knows nothing of.
-const OURS = new Set(["open", "style", "data-match", "data-selected", "data-placed"]);
+const OURS = new Set([
+  ...["open", "style", "inert"],
+  ...["data-match", "data-selected", "data-placed", "data-focused", "data-held"],
+]);
 
 export function morph(old, fresh) {
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
-    return;
+  const focused = document.activeElement;
+  update(old, fresh);
+  // An element that changed its place or its parent has lost the focus.
+  if (focused && document.activeElement !== focused) {
+    (focused.isConnected ? focused : document.getElementById(focused.id))?.focus({ preventScroll: true });
   }
+}
+
+function updateText(old, { data }) {
+  if (!data.startsWith(old.data)) old.data = data;
+  else if (data.length > old.length) old.appendData(data.slice(old.length)); // keeps a selection
+}
+
+function update(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) return updateText(old, fresh);
   // The server leaves out the contents of a version that we said we have.
   if ("unchanged" in fresh.dataset || old.isEqualNode(fresh)) return;
   copyAttributes(old, fresh);
@@ -24,17 +39,12 @@ function copyAttributes(old, fresh) {
   }
 }
 
-const keyOf = (node) => node.getAttribute?.("id") ?? "";
+// Children pair up by id, or else in order among those with the same tag and first class.
+const kindOf = (node) => `${node.nodeName} ${node.getAttribute?.("id") ?? `.${node.classList?.[0]}`}`;
 
 function copyChildren(old, fresh) {
   const wanted = [...fresh.childNodes];
-  const keys = new Set(wanted.map(keyOf));
-  // Children pair up by id, or else in order among those with the same tag and first class.
-  const kindOf = (node) => keyOf(node) || `${node.nodeName} ${node.classList?.[0] ?? ""}`;
-  const spare = Map.groupBy(
-    [...old.childNodes].filter((node) => !keyOf(node) || keys.has(keyOf(node))),
-    kindOf,
-  );
+  const spare = Map.groupBy(old.childNodes, kindOf);
   const pairs = wanted.map((node) => [spare.get(kindOf(node))?.shift(), node]);
   const kept = new Set(pairs.map(([match]) => match));
   for (const node of [...old.childNodes]) if (!kept.has(node)) node.remove();
@@ -49,6 +59,6 @@ function copyChildren(old, fresh) {
     }
     if (match && match === place) place = place.nextSibling;
     else old.insertBefore(match ?? node, place);
-    if (match) morph(match, node);
+    if (match) update(match, node);
   }
 }
