@@ -105,7 +105,11 @@ def gantt_page(dag_id: str) -> Reply:
     run, offered = _chosen_run(reader, dag)
     if run is None:
         return render(reader, "gantt", dag, run=None)
-    page = forms.paged(lambda *span: charts.timeline(reader, run.id, *span), GANTT_TRACKS)
+    search, sort = forms.text("q"), forms.text("sort")
+    page = forms.paged(
+        lambda limit, offset: charts.timeline(reader, run.id, limit, offset, search, sort),
+        GANTT_TRACKS,
+    )
     since = run.queued_at if forms.text("tries") == "latest" else None
     tasks = [row for row in page.rows if not (since and row.end_date and row.end_date < since)]
     attempts = charts.attempt_times(reader, [row.id for row in tasks], since)
@@ -120,7 +124,9 @@ def duration(dag_id: str) -> Reply:
     reader = access.reader()
     dag = dags.get(reader, dag_id)
     window = _window(reader, dag)
-    series = durations.series(reader, window.runs)
+    series = durations.series(
+        reader, window.runs, forms.text("q"), forms.text("sort"), forms.text("measure")
+    )
     page = forms.paged(lambda limit, offset: series[offset : offset + limit], CHARTS_SHOWN)
     counts = [tallies.by_task(reader, run) for run in window.runs]
     return render(reader, "duration", dag, window=window, page=page, counts=counts)

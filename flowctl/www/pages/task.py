@@ -13,8 +13,9 @@ from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions.concealing import Concealer
 from flowctl.actions.tasks import open_log
+from flowctl.models.columns import now
 from flowctl.models.queries import attempts as attempt_queries
-from flowctl.models.queries import dags, runs, tasks, xcoms
+from flowctl.models.queries import charts, dags, runs, tasks, xcoms
 from flowctl.models.queries.attempts import ATTEMPTS
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RunRecord
@@ -69,6 +70,7 @@ def show(dag_id: str, run_id: str, task_id: str) -> Reply:
         number=number,
         attempt=attempt,
         attempts=attempts,
+        running_time=charts.running_time(reader, task.id, now()),
         outcomes={each.try_number: each.state or task.state for each in reversed(attempts)},
         tab=tab,
         tabs=TABS,
