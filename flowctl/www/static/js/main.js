@@ -1,5 +1,6 @@
 // Every page works without scripts. These make it live, and spare it the reloads.
 
+import { startBulk } from "./bulk.js";
 import { startForms } from "./forms.js";
 import { announce, startPolling } from "./frames.js";
 import { startGraph } from "./graph.js";
@@ -12,6 +13,7 @@ import { restoreScrolling } from "./places.js";
 startNavigation();
 startPanel();
 startForms();
+startBulk();
 startLogs();
 startGrid();
 if (document.querySelector("[data-graph]")) startGraph();
