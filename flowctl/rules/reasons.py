@@ -5,6 +5,8 @@ from __future__ import annotations
 PAUSED = "the DAG is paused"
 FILE_UNREAD = "the DAG's file has changed, and is being read"
 
+_POKE_DUE = "its next poke is due, but "
+
 
 def pool_lacks_room(name: str, slots: int | None, need: int, used: int | None = None) -> str:
     """`slots` is None for a pool that does not exist. Give `used` if it is known."""
@@ -44,6 +46,12 @@ def backfill_paused(backfill_pk: int) -> str:
 
 def not_due(moment: str) -> str:
     return f"the run is not due until {moment}"
+
+
+def poke_held_back(reason: str | None, blocker: str | None) -> str | None:
+    """A waiting sensor's reason, followed by any limit that now holds back its poke."""
+    own = (reason or "").partition(_POKE_DUE)[0].removesuffix("; ")
+    return "; ".join(filter(None, [own, blocker and _POKE_DUE + blocker])) or None
 
 
 def file_unusable(path: str) -> str:
