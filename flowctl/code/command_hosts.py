@@ -20,7 +20,7 @@ from flowctl.models.store.sql_store import SqlStore
 from flowctl.runner.hosts import conversation
 from flowctl.runner.hosts.pool import Hosts
 from flowctl.spec.errors import Invalid
-from flowctl.spec.jobs import Done, ParseJob, TicksJob
+from flowctl.spec.jobs import Done, Message, ParseJob, TicksJob
 
 _TICKS_LIMIT = 120.0
 
@@ -64,6 +64,16 @@ def ask_timetable(db: Database, job: TicksJob) -> Done:
     async def work() -> Done:
         async with _hosts(db) as (hosts, _):
             seconds = _TICKS_LIMIT + settings.current().seconds("core", "dagbag_import_timeout")
+            return await conversation.run_job(hosts.store, hosts.blank(), job, seconds)
+
+    return asyncio.run(work())
+
+
+def ask_without_database(job: Message, seconds: float) -> Done:
+    """For a job that needs no DAG file, and may read no stored Variable or connection."""
+
+    async def work() -> Done:
+        async with _hosts(None) as (hosts, _):
             return await conversation.run_job(hosts.store, hosts.blank(), job, seconds)
 
     return asyncio.run(work())

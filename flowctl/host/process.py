@@ -188,6 +188,10 @@ class Host:
             return Done(error=str(error), lost=True, outage=error.may_retry)
         except Invalid as error:
             return Done(error=str(error))
+        if isinstance(job, jobs.ConnectionTypesJob | jobs.ConnectionTestJob):
+            from flowctl.host import connections
+
+            return connections.run(job)
         from flowctl.host.tasks import mail
 
         assert isinstance(job, jobs.MailJob)

@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Literal
 
 from flowctl.spec.airflow_version import AirflowVersion, Basis, Choice
+from flowctl.spec.connection_types import ConnectionType
 from flowctl.spec.dag import DagSpec, Data, Fixed, TaskSpec
-from flowctl.spec.records import AssetUpdate, RunInfo, TaskInfo, Tick, XCom
+from flowctl.spec.records import AssetUpdate, ConnectionInfo, RunInfo, TaskInfo, Tick, XCom
 from flowctl.spec.states import TaskState
 
 
@@ -126,14 +127,25 @@ class TicksJob(Message):
     limit: int = 1
 
 
+class ConnectionTypesJob(Message):
+    """Asks what the installed providers say of their connections' forms."""
+
+
+class ConnectionTestJob(Message):
+    """Has a connection's hook try it."""
+
+    connection: ConnectionInfo
+
+
 class Done(Message):
-    """The end of a callback, a mail or a `TicksJob`."""
+    """The end of any job but an attempt or a parse."""
 
     error: str | None = None
     lost: bool = False  # through no fault of its own, so it is worth repeating
     outage: bool = False  # what comes after it would fail too
     killed: bool = False  # by a signal
     ticks: list[Tick] = []
+    connection_types: list[ConnectionType] = []
     refused: dict[str, str] = {}  # a mail's recipients that lack it while others have it, and why
 
 

@@ -10,7 +10,7 @@ from flowctl.runner.dispatch import Caller
 from flowctl.runner.hosts.load_limits import see_loaded
 from flowctl.runner.hosts.process import Process
 from flowctl.spec.hosting import Exited, Running
-from flowctl.spec.jobs import Done, MailJob, Message
+from flowctl.spec.jobs import CallbackJob, Done, Message, TicksJob
 from flowctl.spec.requests import ReleaseSlot, Request
 from flowctl.spec.store import HostStore
 
@@ -53,10 +53,10 @@ async def converse_within(
 async def run_job(
     store: HostStore, process: Process, job: Message, seconds: float, caller: Caller | None = None
 ) -> Done:
-    """Have a process carry out a callback, a mail or a `TicksJob`."""
+    """Have a process carry out any job that ends in `Done`."""
     process.send(job)
     await process.born.wait()  # `seconds` are for the job: not for a wait, nor for its file
-    if not isinstance(job, MailJob) and (
+    if isinstance(job, CallbackJob | TicksJob) and (
         cause := await see_loaded(process, converse(store, process, caller))
     ):
         return Done(error=cause, lost=True, outage=True)
