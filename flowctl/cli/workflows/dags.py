@@ -209,7 +209,7 @@ def reserialize() -> None:
 @session.dag_argument
 @out.yes_option
 def delete(dag_id: str, yes: bool) -> None:
-    """Delete a DAG's runs and logs. While its file defines it, it comes back as a new DAG."""
+    """Delete a DAG's runs and logs. While its file defines it, it comes back, paused."""
     from flowctl.actions import dags as actions
     from flowctl.actions.confirming import facts
     from flowctl.cli import confirming
@@ -221,4 +221,4 @@ def delete(dag_id: str, yes: bool) -> None:
     deleted = actions.delete(db, session.actor(), dag_id)
     out.say(f"Deleted DAG {dag_id} and its {wording.count(deleted, 'run')}.")
     if not row.is_stale:
-        out.note(f"It comes back with no history unless you take it out of {row.path}.")
+        out.note(f"It comes back paused, with no history, unless you take it out of {row.path}.")

@@ -106,7 +106,7 @@ def delete(dag_id: str) -> Reply:
 
     warning = (
         "All its runs and their logs are deleted for good. "
-        "If its file is still there, it comes back as a new DAG."
+        "If its file is still there, it comes back as a new DAG, paused."
     )
     return forms.confirm(
         f"Delete {dag_id}?",
