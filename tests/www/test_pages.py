@@ -63,7 +63,7 @@ def test_every_page_works_on_every_database(any_db, seeded_home):
         "/dags/wide/tree?state=failed": "layer_19_task_00",
         "/dags/wide/graph": "1 failed",
         "/dags/wide/gantt": "layer_07_task_00",
-        "/dags/wide/duration": "Tasks, slowest first",
+        "/dags/wide/duration": "Duration of each task",
         "/dags/wide/code": "# wide",
         run: f"failed because task layer_19_task_00 failed: {history.FAILURE}",
         task: history.FAILURE,

@@ -102,9 +102,9 @@ def running_time(reader: Reader, ti_pk: int, now: datetime) -> float | None:
     return None if seconds is None else float(seconds)
 
 
-def running_times(reader: Reader, run_pk: int, now: datetime) -> dict[str, float]:
+def running_times(reader: Reader, run_pk: int) -> dict[str, float]:
     """Of each task that has ended. The instances of a mapped task are added up."""
-    query = sa.select(_ti.task_id, sa.func.coalesce(_running(now), 0))
+    query = sa.select(_ti.task_id, sa.func.coalesce(_running(columns.now()), 0))
     query = query.select_from(task_instance.outerjoin(attempt))
     query = query.where(_OF_RUN, _BEGAN, _ti.end_date.is_not(None)).group_by(_ti.task_id)
     return {name: max(0.0, float(seconds)) for name, seconds in reader.rows(query, {"run": run_pk})}

@@ -7,7 +7,6 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from flowctl.models.columns import now
 from flowctl.models.queries import charts
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RunRecord
@@ -56,6 +55,4 @@ def series(
 
 @functools.lru_cache(maxsize=256)
 def _of_run(reader: Reader, run_pk: int, running: bool, _edition: object) -> Mapping[str, float]:
-    return (
-        charts.running_times(reader, run_pk, now()) if running else charts.durations(reader, run_pk)
-    )
+    return charts.running_times(reader, run_pk) if running else charts.durations(reader, run_pk)
