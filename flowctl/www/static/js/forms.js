@@ -1,8 +1,8 @@
 // Opens `data-dialog` links over the page, and sends forms without leaving it.
 
-import { parse, refresh } from "./frames.js";
+import { fetchFrame, parse, refresh } from "./frames.js";
 import { morph } from "./morph.js";
-import { fetchFrame, isPlainClick } from "./navigation.js";
+import { isPlainClick } from "./navigation.js";
 import { toast } from "./toast.js";
 
 const REST_MS = 1000;
