@@ -143,6 +143,9 @@ def test_clearing_and_marking_do_what_their_previews_say(store, admin):
     assert "2 tasks will be cut short" in admin.page(f"/dags/busy/runs/{run.run_id}/cancel").text
     admin.send(f"/dags/busy/runs/{run.run_id}/cancel")
     assert states(store, run)[7:] == ["failed", "skipped", "skipped"]
+    assert "is paused" in admin.send(f"/dags/busy/runs/{run.run_id}/retry").text
+    with store.write() as conn:
+        conn.exec_driver_sql("UPDATE dag SET is_paused = false")
     admin.send(f"/dags/busy/runs/{run.run_id}/retry")
     assert states(store, run) == ["success"] * 7 + [None] * 3
     with store.read() as conn:
