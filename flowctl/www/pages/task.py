@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
@@ -13,7 +14,6 @@ from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions.concealing import Concealer
 from flowctl.actions.tasks import open_log
-from flowctl.models.columns import now
 from flowctl.models.queries import attempts as attempt_queries
 from flowctl.models.queries import charts, dags, runs, tasks, xcoms
 from flowctl.models.queries.attempts import ATTEMPTS
@@ -70,7 +70,7 @@ def show(dag_id: str, run_id: str, task_id: str) -> Reply:
         number=number,
         attempt=attempt,
         attempts=attempts,
-        running_time=charts.running_time(reader, task.id, now()),
+        running_time=charts.running_time(reader, task.id, datetime.now(UTC)),
         outcomes={each.try_number: each.state or task.state for each in reversed(attempts)},
         tab=tab,
         tabs=TABS,
