@@ -51,7 +51,24 @@ def _window(reader: Reader, dag: DagRecord) -> Window:
         found = beside("before")
     else:
         found = run_queries.beside(reader, dag.id, limit + 1, (until, 2**62) if until else None)
+    is_latest = not (until or forms.text("before") or forms.text("after"))
+    if is_latest and (held := _held_window(reader, dag, found[:limit], limit)):
+        return held
     return Window(found[:limit][::-1], len(found) > limit, bool(until or forms.text("before")))
+
+
+def _held_window(
+    reader: Reader, dag: DagRecord, newest: list[RunRecord], limit: int
+) -> Window | None:
+    """From the run whose task is open in the panel, if newer runs would push that out of view."""
+    if not (pk := live.held()) or any(run.id == pk for run in newest):
+        return None
+    run = run_queries.RUNS.first(reader, {"id": pk, "dag_pk": dag.id}, ["id"])
+    if run is None:
+        return None
+    place = run.sort_date, run.id
+    later = run_queries.beside(reader, dag.id, limit - 1, place, True)
+    return Window([run, *later], bool(run_queries.beside(reader, dag.id, 1, place)), True)
 
 
 def _chosen_run(reader: Reader, dag: DagRecord) -> tuple[RunRecord | None, list[RunRecord]]:

@@ -14,7 +14,9 @@ export const closePanel = () => history.go(-history.state.panel);
 /** The ring goes by the panel's task, so the two cannot disagree. */
 function markSelected() {
   const task = drawer.querySelector("#panel")?.dataset.task;
-  const links = task ? main.querySelectorAll(`a[href="${CSS.escape(task)}"]`) : [];
+  const linksTo = (url) => [...main.querySelectorAll(`a[href="${CSS.escape(url)}"]`)];
+  let links = task ? linksTo(task) : [];
+  if (task && !links.length) links = linksTo(task.split("?")[0]); // a folded mapped task
   for (const link of main.querySelectorAll("a[data-selected]")) delete link.dataset.selected;
   for (const link of links) link.dataset.selected = "";
 }
