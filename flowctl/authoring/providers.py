@@ -11,7 +11,7 @@ from flowctl.authoring.exceptions import AirflowException
 from flowctl.spec.providers import how_to_install
 
 # Used when no provider claims the type.
-_BUILT_IN_HOOKS = {
+BUILT_IN_HOOKS = {
     "fs": "flowctl.operators.files.FSHook",
     "http": "flowctl.operators.http.HttpHook",
     "https": "flowctl.operators.http.HttpHook",
@@ -71,7 +71,7 @@ def owner(name: str) -> str:
 
 def hook_class(conn_type: str | None) -> tuple[Any, str]:
     """The hook of a connection type, and the name of its argument for the connection's id."""
-    paths = _BUILT_IN_HOOKS | {
+    paths = BUILT_IN_HOOKS | {
         item["connection-type"]: item["hook-class-name"] for _, item in declared("connection-types")
     }
     if not conn_type:
