@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from flowctl.actions import Actor, wording
-from flowctl.models.database import Database
-from flowctl.models.transitions import audit
+from flowctl.actions import wording
 from flowctl.spec.dag import MAX_ID_LENGTH
 from flowctl.spec.errors import Conflict, Invalid
 
@@ -47,8 +45,3 @@ def sort_out(
     if clashing and on_existing == "fail":
         raise Conflict(f"There is already a {kind} named {wording.some([*map(repr, clashing)])}.")
     return Saved(fresh, [], clashing) if on_existing == "skip" else Saved(fresh, clashing, [])
-
-
-def record_export(db: Database, actor: Actor, what: str) -> None:
-    """An export changes nothing, yet belongs in the audit log."""
-    db.transact(lambda conn: audit.record(conn, actor, f"export_{what}"))

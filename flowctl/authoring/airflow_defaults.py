@@ -36,7 +36,7 @@ _AIRFLOWS = {
         lazy_discover_providers=True lazy_load_plugins=True max_num_rendered_ti_fields_per_task=30
         min_serialized_dag_fetch_interval=10 min_serialized_dag_update_interval=30 multi_team=False
         num_dag_runs_to_retain_rendered_fields=30 security= strict_dataset_uri_validation=False
-        task_runner=StandardTaskRunner task_success_overtime=20 test_connection=Disabled
+        task_runner=StandardTaskRunner task_success_overtime=20
         might_contain_dag_callable=airflow.utils.file.might_contain_dag_via_default_heuristic
         secure_mode=False store_serialized_dags=False unit_test_mode=False
         xcom_backend=airflow.models.xcom.BaseXCom

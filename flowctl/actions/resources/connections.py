@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -23,12 +23,12 @@ from flowctl.spec.records import ConnectionInfo
 
 def masked(info: ConnectionInfo) -> ConnectionInfo:
     """Safe to show: it says that there is a password, and which keys the extra has."""
-    extra = _as_object(info.extra)
+    extra = as_object(info.extra)
     hidden = json.dumps(dict.fromkeys(extra, MASK)) if extra is not None else info.extra and MASK
     return msgspec.structs.replace(info, password=info.password and MASK, extra=hidden)
 
 
-def _as_object(extra: str | None) -> dict[str, Any] | None:
+def as_object(extra: str | None) -> dict[str, Any] | None:
     try:
         found = json.loads(extra or "")
     except (ValueError, RecursionError):
@@ -67,11 +67,60 @@ def _ids(reader: Reader) -> set[str]:
     return {row.conn_id for row in CONNECTIONS.rows(reader)}
 
 
-def _put(conn: Conn, actor: Actor, info: ConnectionInfo) -> None:
-    if info.extra and info.extra.lstrip().startswith("{") and _as_object(info.extra) is None:
-        raise Invalid(f"The extra of connection {info.conn_id!r} is not valid JSON.", "extra")
-    connections.put(conn, info)
-    audit.record(conn, actor, "set_connection", conn_id=info.conn_id)
+def restored(new: ConnectionInfo, old: connections.Stored | None) -> ConnectionInfo:
+    """`new`, with `old`'s secrets wherever it has them as `masked` showed them.
+
+    Raises if its extra is faulty, or if it would be left with the mask in place of a secret.
+    """
+    for name in old.unreadable if old else ():
+        if MASK in (getattr(new, name) or ""):
+            raise Invalid(
+                f"The {name} of connection {new.conn_id!r} was encrypted with another key, so it "
+                "cannot be kept. Give it again, or remove it.",
+                name,
+            )
+    if not old and MASK in (new.password, new.extra):
+        name = "password" if new.password == MASK else "extra"
+        raise _nothing_to_keep(new, name, f"as its {name}")
+    kept = old.info if old else ConnectionInfo(conn_id=new.conn_id)
+    password = kept.password if new.password == MASK else new.password
+    return msgspec.structs.replace(new, password=password, extra=_restored_extra(new, kept))
+
+
+def _restored_extra(new: ConnectionInfo, old: ConnectionInfo) -> str | None:
+    if new.extra == MASK or (new.extra and new.extra == masked(old).extra):
+        return old.extra
+    extra, kept = as_object(new.extra), as_object(old.extra) or {}
+    if extra is None:
+        if new.extra and new.extra.lstrip().startswith("{"):
+            raise Invalid(f"The extra of connection {new.conn_id!r} is not valid JSON.", "extra")
+        if f'"{MASK}"' in (new.extra or ""):
+            raise _nothing_to_keep(new, "extra", "in its extra")
+        return new.extra
+    for key, value in extra.items():
+        if f'"{MASK}"' in json.dumps(value) and not (value == MASK and key in kept):
+            raise _nothing_to_keep(new, "extra", f"under {key!r} in its extra")
+    if MASK not in extra.values():
+        return new.extra
+    return json.dumps({key: kept[key] if value == MASK else value for key, value in extra.items()})
+
+
+def _nothing_to_keep(info: ConnectionInfo, field: str, where: str) -> Invalid:
+    return Invalid(
+        f"The connection {info.conn_id!r} has {MASK} {where}, and nothing is stored there to keep. "
+        "Give the value itself.",
+        field,
+    )
+
+
+def edited(old: connections.Stored, fields: Mapping[str, Any]) -> ConnectionInfo:
+    """With some fields changed, and its secrets still masked unless they are among those."""
+    return from_fields(old.info.conn_id, msgspec.structs.asdict(masked(old.info)) | dict(fields))
+
+
+def _put(conn: Conn, actor: Actor, new: ConnectionInfo, old: connections.Stored | None) -> None:
+    connections.put(conn, restored(new, old))
+    audit.record(conn, actor, "set_connection", conn_id=new.conn_id)
 
 
 def save(
@@ -81,48 +130,41 @@ def save(
     on_existing: OnExisting = "overwrite",
 ) -> Saved:
     """All of them or none. `rules.connections` makes one from a URI, JSON or fields."""
-
-    def work(conn: Conn) -> Saved:
-        names = (info.conn_id for info in given)
-        saved = sort_out(
-            "connection", "conn_id", names, _ids(Reader(conn, actor.scope)), on_existing
-        )
-        written = saved.written
-        for info in given:
-            if info.conn_id in written:
-                _put(conn, actor, info)
-        return saved
-
-    return db.transact(work)
+    return db.transact(lambda conn: save_in(conn, actor, given, on_existing))
 
 
-def update(db: Database, actor: Actor, conn_id: str, fields: Mapping[str, Any]) -> ConnectionInfo:
-    """Change some fields. A secret that is sent back as `masked` showed it stays as it is."""
+def save_in(
+    conn: Conn, actor: Actor, given: Sequence[ConnectionInfo], on_existing: OnExisting
+) -> Saved:
+    taken = _ids(Reader(conn, actor.scope))
+    saved = sort_out("connection", "conn_id", (info.conn_id for info in given), taken, on_existing)
+    written = saved.written
+    for info in given:
+        if info.conn_id in written:
+            _put(conn, actor, info, next(iter(connections.stored(conn, info.conn_id)), None))
+    return saved
 
-    def work(conn: Conn) -> ConnectionInfo:
+
+def update(
+    db: Database,
+    actor: Actor,
+    conn_id: str,
+    fields: Mapping[str, Any],
+    check: Callable[[ConnectionInfo], None] = lambda _: None,
+) -> None:
+    """Change some fields. A secret that is sent back as `masked` showed it stays as it is.
+
+    `check` sees it as it is stored, and may refuse.
+    """
+
+    def work(conn: Conn) -> None:
         key_check.verify(conn)
-        old, unreadable = stored(Reader(conn, actor.scope), conn_id)
-        new = from_fields(conn_id, msgspec.structs.asdict(old) | dict(fields))
-        for name in unreadable:
-            if MASK in (getattr(new, name) or ""):
-                raise Invalid(
-                    f"The {name} of connection {conn_id!r} was encrypted with another key, so it "
-                    "cannot be kept. Give it again, or remove it.",
-                    name,
-                )
-        if new.password == MASK:
-            new.password = old.password
-        if new.extra == MASK:
-            new.extra = old.extra
-        elif (extra := _as_object(new.extra)) and MASK in extra.values():
-            kept = _as_object(old.extra) or {}
-            new.extra = json.dumps(
-                {k: kept.get(k, v) if v == MASK else v for k, v in extra.items()}
-            )
-        _put(conn, actor, new)
-        return new
+        connections.lock(conn, conn_id)
+        old = stored(Reader(conn, actor.scope), conn_id)
+        check(old.info)
+        _put(conn, actor, edited(old, fields), old)
 
-    return db.transact(work)
+    db.transact(work)
 
 
 def delete(db: Database, actor: Actor, conn_id: str) -> None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import astuple
 
 from flowctl.actions.saving import OnExisting, Saved, sort_out
 from flowctl.models.database import Conn, Database
@@ -24,29 +26,59 @@ class Pool(NamedTuple):
     include_deferred: bool = False
 
 
+def every(reader: Reader) -> list[Pool]:
+    return [Pool(*astuple(row)) for row in pool_queries.POOLS.rows(reader)]
+
+
+def get(reader: Reader, name: str) -> Pool:
+    return Pool(*astuple(pool_queries.get(reader, name)))
+
+
+def checked(pool: Pool) -> Pool:
+    if not -1 <= pool.slots <= MAX_SLOTS:
+        raise Invalid(
+            f"The pool {pool.name!r} can have 0 to {MAX_SLOTS:,} slots, or -1 for no limit, "
+            f"not {pool.slots}.",
+            "slots",
+        )
+    return pool
+
+
+def _put(conn: Conn, actor: Actor, pool: Pool) -> None:
+    pools.put(conn, *checked(pool))
+    audit.record(conn, actor, "set_pool", pool=pool.name, slots=pool.slots)
+
+
 def save(
     db: Database, actor: Actor, given: Sequence[Pool], on_existing: OnExisting = "overwrite"
 ) -> Saved:
     """All of them or none."""
+    return db.transact(lambda conn: save_in(conn, actor, given, on_existing))
+
+
+def save_in(conn: Conn, actor: Actor, given: Sequence[Pool], on_existing: OnExisting) -> Saved:
+    taken = pool_queries.names(Reader(conn, actor.scope))
+    saved = sort_out("pool", "name", (pool.name for pool in given), taken, on_existing)
+    written = saved.written
     for pool in given:
-        if not -1 <= pool.slots <= MAX_SLOTS:
-            raise Invalid(
-                f"The pool {pool.name!r} can have 0 to {MAX_SLOTS:,} slots, or -1 for no limit, "
-                f"not {pool.slots}.",
-                "slots",
-            )
+        if pool.name in written:
+            _put(conn, actor, pool)
+    return saved
 
-    def work(conn: Conn) -> Saved:
-        taken = pool_queries.names(Reader(conn, actor.scope))
-        saved = sort_out("pool", "name", (pool.name for pool in given), taken, on_existing)
-        written = saved.written
-        for pool in given:
-            if pool.name in written:
-                pools.put(conn, *pool)
-                audit.record(conn, actor, "set_pool", pool=pool.name, slots=pool.slots)
-        return saved
 
-    return db.transact(work)
+def update(
+    db: Database,
+    actor: Actor,
+    name: str,
+    fields: Mapping[str, Any],
+) -> None:
+    """Change some fields."""
+
+    def work(conn: Conn) -> None:
+        pools.lock(conn, name)
+        _put(conn, actor, get(Reader(conn, actor.scope), name)._replace(**fields))
+
+    db.transact(work)
 
 
 def delete(db: Database, actor: Actor, name: str) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+from flowctl.actions.resources import restoring
 from flowctl.actions.saving import OnExisting, Saved, sort_out
 from flowctl.models.database import Conn, Database
 from flowctl.models.queries.reader import Reader
@@ -13,7 +15,7 @@ from flowctl.models.secrets import key_check, sealing, variables
 from flowctl.models.transitions import audit
 from flowctl.models.transitions.audit import Actor
 from flowctl.rules import masking
-from flowctl.spec.errors import NotFound, suggestion
+from flowctl.spec.errors import Invalid, NotFound, suggestion
 
 
 class Variable(NamedTuple):
@@ -32,7 +34,10 @@ class Variable(NamedTuple):
         secrets = masking.secrets_in(self.value)
         if not secrets:
             return self
-        return self._replace(value=masking.Masker.of(secrets).json(self.value))
+        hidden = masking.Masker.of(secrets).json(self.value)
+        with suppress(RecursionError):
+            hidden = restoring.in_layout_of(self.value, hidden)
+        return self._replace(value=hidden)
 
     def readable(self) -> Variable:
         """Itself, for a caller that needs its value."""
@@ -84,22 +89,72 @@ def _keys(reader: Reader) -> set[str]:
     return {row.key for row in VARIABLES.rows(reader)}
 
 
+def restored(new: Variable, old: Variable | None) -> Variable:
+    """`new`, with `old`'s secrets wherever it has them as `masked` showed them."""
+    if masking.MASK not in masking.secrets_in(new.value, new.key):
+        return new
+    if old is None:
+        raise Invalid(
+            f"It has {masking.MASK} in place of a secret, and none is stored to keep.", "value"
+        )
+    return new._replace(value=_edited(new.value, old))
+
+
+def _edited(sent: str, old: Variable) -> str:
+    if not old.is_readable:
+        return old.readable().value if sent == masking.MASK else sent
+    new = old._replace(value=restoring.restored_text(sent, old.masked().value, old.value))
+    # A copy of a secret, as in a URL, is hidden only while the key that marks it is there.
+    secrets = masking.Masker.of(masking.secrets_in(old.value, old.key))
+    if set(secrets.found_in(new.masked().value)) - set(secrets.found_in(sent)):
+        raise Invalid(
+            f"A part with {masking.MASK} holds a copy of the old secret. Give that part again too.",
+            "value",
+        )
+    return new.value
+
+
+def _put(conn: Conn, actor: Actor, variable: Variable) -> None:
+    variables.put(conn, variable.key, variable.readable().value, variable.description)
+    audit.record(conn, actor, "set_variable", key=variable.key)
+
+
 def save(
     db: Database, actor: Actor, given: Sequence[Variable], on_existing: OnExisting = "overwrite"
 ) -> Saved:
     """All of them or none."""
+    return db.transact(lambda conn: save_in(conn, actor, given, on_existing))
 
-    def work(conn: Conn) -> Saved:
-        taken = _keys(Reader(conn, actor.scope))
-        saved = sort_out("variable", "key", (each.key for each in given), taken, on_existing)
-        written = saved.written
-        for each in given:
-            if each.key in written:
-                variables.put(conn, each.key, each.readable().value, each.description)
-                audit.record(conn, actor, "set_variable", key=each.key)
-        return saved
 
-    return db.transact(work)
+def save_in(conn: Conn, actor: Actor, given: Sequence[Variable], on_existing: OnExisting) -> Saved:
+    taken = _keys(Reader(conn, actor.scope))
+    saved = sort_out("variable", "key", (each.key for each in given), taken, on_existing)
+    written = saved.written
+    for each in given:
+        if each.key in written:
+            _put(conn, actor, each)
+    return saved
+
+
+def update(
+    db: Database,
+    actor: Actor,
+    key: str,
+    fields: Mapping[str, str],
+    check: Callable[[Variable], None] = lambda _: None,
+) -> None:
+    """Change its value or description. A secret that is sent back masked stays as it is.
+
+    `check` sees it as it is stored, and may refuse.
+    """
+
+    def work(conn: Conn) -> None:
+        variables.lock(conn, key)
+        check(old := stored(Reader(conn, actor.scope), key))
+        value = _edited(fields["value"], old) if "value" in fields else old.readable().value
+        _put(conn, actor, Variable(key, value, fields.get("description")))
+
+    db.transact(work)
 
 
 def delete(db: Database, actor: Actor, key: str) -> None:

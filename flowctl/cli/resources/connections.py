@@ -7,14 +7,13 @@ from contextlib import suppress
 from typing import Any
 
 import click
-import msgspec
 
 from flowctl.actions.resources import connections
-from flowctl.actions.saving import OnExisting, record_export
+from flowctl.actions.resources.transfer import exporting, formats, importing
+from flowctl.actions.saving import OnExisting
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.cli.resources import files
-from flowctl.cli.resources.env_files import Remarked
 from flowctl.models.queries.secrets import CONNECTIONS
 from flowctl.rules import connections as forms
 from flowctl.spec.errors import Invalid
@@ -30,18 +29,8 @@ _format_option = click.option(
 
 def _every() -> list[ConnectionInfo]:
     found = connections.every(session.reader())
-    for info, unreadable in found:
-        if unreadable:
-            out.note(
-                f"Left out the connection {info.conn_id!r}: it was encrypted with another key."
-            )
+    files.note_left_out((info.conn_id for info, unreadable in found if unreadable), "connection")
     return [info for info, unreadable in found if not unreadable]
-
-
-def _fields(info: ConnectionInfo) -> dict[str, Any]:
-    return {
-        name: value for name, value in msgspec.structs.asdict(info).items() if name != "conn_id"
-    }
 
 
 def _record(info: ConnectionInfo) -> dict[str, Any]:
@@ -144,38 +133,15 @@ def delete(conn_id: str, yes: bool) -> None:
     out.say(f"Deleted the connection {conn_id}.")
 
 
-def _from_file(conn_id: str, given: Any) -> ConnectionInfo:
-    if isinstance(given, Remarked):  # a comment only fills in what its line leaves empty
-        fields = _fields(_from_file(conn_id, given.text))
-        given = fields | {
-            name: value for name, value in given.fields.items() if not fields.get(name)
-        }
-    if isinstance(given, list) and len(given) == 1:  # 1.10 allowed several under one id
-        [given] = given
-    if isinstance(given, str) and ":" in given:
-        return forms.parse(conn_id, given)
-    if not isinstance(given, dict):
-        raise Invalid(f"The connection {conn_id!r} must be one URI, or one object of fields.")
-    fields = {name.strip().lower(): value for name, value in given.items()}
-    fields.pop("team_name", None)
-    if fields.get("conn_id", conn_id) != conn_id:
-        raise Invalid(f"The connection {conn_id!r} holds another conn_id, {fields['conn_id']!r}.")
-    if "extra_dejson" in fields:
-        if fields.get("extra"):
-            raise Invalid(f"The connection {conn_id!r} may have extra or extra_dejson, not both.")
-        fields["extra"] = fields.pop("extra_dejson")
-    return forms.from_fields(conn_id, fields)
-
-
 @click.command()
 @files.argument
 @click.option("--overwrite", is_flag=True, help="Replace connections that exist.")
 @_format_option
 def import_connections(file: str, overwrite: bool, file_format: str | None) -> None:
     """Add every connection in a JSON, YAML or .env file, or none if any is faulty."""
-    given = [_from_file(name, fields) for name, fields in files.read(file, file_format).items()]
+    entries = files.read(file, file_format)
     on_existing: OnExisting = "overwrite" if overwrite else "skip"
-    saved = connections.save(session.database(), session.actor(), given, on_existing)
+    saved = importing.CONNECTIONS.store(session.database(), session.actor(), entries, on_existing)
     files.report(saved, "connection", " To replace, add --overwrite.")
 
 
@@ -189,36 +155,10 @@ def import_connections(file: str, overwrite: bool, file_format: str | None) -> N
 )
 def export(file: str, file_format: str | None, serialization_format: str | None) -> None:
     """Write the connections, with their passwords, to a file, or with - to stdout."""
-    file_format = file_format or files.format_of(file)
+    file_format = file_format or formats.format_of(file)
     if serialization_format and file_format != "env":
         raise click.UsageError("--serialization-format applies only to an env file.")
-    found = {
-        info.conn_id: _for_env(info, serialization_format)
-        if file_format == "env"
-        else _fields(info)
-        for info in _every()
-    }
-    record_export(session.database(), session.actor(), "connections")
-    files.write(file, found, "connection", file_format)
-
-
-def _for_env(info: ConnectionInfo, form: str | None) -> str | Remarked:
-    """By default a URI, or JSON where no URI gives the same connection back."""
-    if form != "json" and (uri := _as_uri(info)):
-        return uri
-    if form == "uri":
-        raise Invalid(
-            f"Nothing was exported: no URI gives the connection {info.conn_id!r} back as it is. "
-            "Use --serialization-format json."
-        )
-    return json.dumps(_fields(info))
-
-
-def _as_uri(info: ConnectionInfo) -> str | Remarked | None:
-    for uri in forms.to_uri(info), forms.to_uri(info, extra_as_text=True):
-        with suppress(Invalid):
-            read = _fields(_from_file(info.conn_id, uri))
-            lost = {name: value for name, value in _fields(info).items() if read[name] != value}
-            if not any(read[name] or lost[name] for name in lost.keys() - {"description"}):
-                return Remarked(uri, lost) if lost else uri
-    return None
+    exported = exporting.connections(
+        session.database(), session.actor(), file_format, form=serialization_format
+    )
+    files.write(file, exported, "connection")

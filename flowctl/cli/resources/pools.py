@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import json
-from contextlib import suppress
-from typing import Any
-
 import click
 
 from flowctl.actions.resources import pools
 from flowctl.actions.resources.pools import Pool
+from flowctl.actions.resources.transfer import exporting, formats, importing
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.cli.resources import files
 from flowctl.cli.spellings import TakesNumbers
 from flowctl.models.queries import pools as pool_queries
 from flowctl.models.queries.pools import POOLS, PoolRecord
-from flowctl.spec.errors import Invalid, suggestion
-
-_FILE_FIELDS = ("slots", "description", "include_deferred", "team_name")
 
 
 def _show(rows: list[PoolRecord], output: str) -> None:
@@ -84,42 +78,19 @@ def delete(name: str, yes: bool, output: str) -> None:
         _show([row], output)
 
 
-def _from_file(name: str, given: Any) -> Pool:
-    if isinstance(given, str):  # from an env file
-        with suppress(ValueError, RecursionError):
-            given = json.loads(given)
-    if not isinstance(given, dict):
-        raise Invalid(f'The pool {name!r} must be given like {{"slots": 4, "description": "..."}}.')
-    fields = {key.strip().lower(): value for key, value in given.items()}
-    for key in sorted(fields.keys() - _FILE_FIELDS):
-        raise Invalid(f"The pool {name!r} has no field {key!r}.{suggestion(key, _FILE_FIELDS)}")
-    slots = str(fields.get("slots")).strip().removesuffix(".0")
-    if not slots.removeprefix("-").isdecimal():
-        raise Invalid(f"The pool {name!r} needs a whole number of slots.")
-    deferred = str(fields.get("include_deferred") or False).strip().lower()
-    if deferred not in ("true", "false"):
-        raise Invalid(f"include_deferred of the pool {name!r} must be true or false.")
-    description = fields.get("description")
-    return Pool(
-        name, int(slots), None if description is None else str(description), deferred == "true"
-    )
-
-
 @click.command()
 @files.argument
 def import_pools(file: str) -> None:
     """Make or change every pool in a JSON, YAML or .env file, or none if any is faulty."""
-    given = [_from_file(name, fields) for name, fields in files.read(file).items()]
-    files.report(pools.save(session.database(), session.actor(), given), "pool")
+    saved = importing.POOLS.store(
+        session.database(), session.actor(), files.read(file), "overwrite"
+    )
+    files.report(saved, "pool")
 
 
 @click.command()
 @files.argument
 def export(file: str) -> None:
     """Write the pools to a JSON, YAML or .env file, or with - to stdout."""
-    file_format = files.format_of(file)
-    found: dict[str, Any] = {}
-    for row in POOLS.rows(session.reader()):
-        fields = out.fields(row, *_FILE_FIELDS[:3])
-        found[row.name] = json.dumps(fields) if file_format == "env" else fields
-    files.write(file, found, "pool", file_format)
+    exported = exporting.pools(session.database(), session.actor(), formats.format_of(file))
+    files.write(file, exported, "pool")

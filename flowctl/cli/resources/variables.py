@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import json
-import math
-from contextlib import suppress
-from typing import Any
 
 import click
 
 from flowctl.actions.resources import variables
+from flowctl.actions.resources.transfer import exporting, formats, importing
 from flowctl.actions.resources.variables import Variable
-from flowctl.actions.saving import OnExisting, record_export
+from flowctl.actions.saving import OnExisting
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.cli.resources import files
-from flowctl.cli.resources.env_files import Remarked
 from flowctl.cli.spellings import TakesNumbers
 from flowctl.models.queries.secrets import VARIABLES
 from flowctl.spec.errors import Invalid, NotFound
@@ -23,9 +20,7 @@ from flowctl.spec.errors import Invalid, NotFound
 
 def _every() -> list[Variable]:
     found = variables.every(session.reader())
-    for each in found:
-        if not each.is_readable:
-            out.note(f"Left out the variable {each.key!r}: it was encrypted with another key.")
+    files.note_left_out((each.key for each in found if not each.is_readable), "variable")
     return [each for each in found if each.is_readable]
 
 
@@ -80,45 +75,6 @@ def delete(key: str, yes: bool) -> None:
     out.say(f"Variable {key} deleted")
 
 
-def _is_wrapper(value: Any) -> bool:
-    """Airflow 3 exports a description this way. Any other object is a value in its own right."""
-    return isinstance(value, dict) and value.keys() == {"value", "description"}
-
-
-def _from_file(key: str, value: Any) -> Variable:
-    description = None
-    if isinstance(value, Remarked):
-        value, description = value.text, value.fields.get("description")
-    elif _is_wrapper(value):
-        value, description = value["value"], value["description"]
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return Variable(key, text, None if description is None else str(description))
-
-
-def _for_env(variable: Variable) -> str | Remarked:
-    if variable.description:
-        return Remarked(variable.value, {"description": variable.description})
-    return variable.value
-
-
-def _for_file(variable: Variable) -> Any:
-    """JSON is written out as such where reading it back gives the same text."""
-    value: Any = variable.value
-    with suppress(ValueError, RecursionError):
-        decoded = json.loads(value, parse_float=_plain_float, parse_constant=_plain_float)
-        if not isinstance(decoded, str) and json.dumps(decoded, ensure_ascii=False) == value:
-            value = decoded
-    if variable.description or (isinstance(value, dict) and "value" in value):
-        return {"value": value, "description": variable.description}
-    return value
-
-
-def _plain_float(text: str) -> float:
-    if not math.isfinite(number := float(text)) or "e" in text:
-        raise ValueError("YAML spells it another way")
-    return number
-
-
 @click.command()
 @files.argument
 @click.option(
@@ -131,18 +87,14 @@ def _plain_float(text: str) -> float:
 )
 def import_variables(file: str, on_existing: OnExisting) -> None:
     """Set every variable in a JSON, YAML or .env file, or none if any is faulty."""
-    given = [_from_file(key, value) for key, value in files.read(file).items()]
-    files.report(
-        variables.save(session.database(), session.actor(), given, on_existing), "variable"
-    )
+    entries = files.read(file)
+    saved = importing.VARIABLES.store(session.database(), session.actor(), entries, on_existing)
+    files.report(saved, "variable")
 
 
 @click.command()
 @files.argument
 def export(file: str) -> None:
     """Write the variables, secret ones too, to a JSON, YAML or .env file, or with - to stdout."""
-    file_format = files.format_of(file)
-    entry = _for_env if file_format == "env" else _for_file
-    found = {each.key: entry(each) for each in _every()}
-    record_export(session.database(), session.actor(), "variables")
-    files.write(file, found, "variable", file_format)
+    exported = exporting.variables(session.database(), session.actor(), formats.format_of(file))
+    files.write(file, exported, "variable")

@@ -52,6 +52,11 @@ def secrets(conn: Conn, conn_id: str | None = None) -> set[str]:
     return {each for info, _ in stored(conn, conn_id) for each in connection_secrets(info)}
 
 
+def lock(conn: Conn, conn_id: str) -> None:
+    """Nobody else changes it until this transaction ends."""
+    conn.execute(connection.select().where(connection.c.conn_id == conn_id).with_for_update())
+
+
 def put(conn: Conn, info: ConnectionInfo) -> None:
     """Make or replace."""
     if not 0 < len(info.conn_id) <= MAX_ID_LENGTH:

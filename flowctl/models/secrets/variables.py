@@ -44,6 +44,11 @@ def keys(conn: Conn, prefix: str) -> list[str]:
     return [key for key in found if key.startswith(prefix)]
 
 
+def lock(conn: Conn, key: str) -> None:
+    """Nobody else changes it until this transaction ends."""
+    conn.execute(variable.select().where(variable.c.key == key).with_for_update())
+
+
 def put(conn: Conn, key: str, value: str, description: str | None = None) -> None:
     """Make or replace. With no description, an existing one is kept."""
     if not 0 < len(key) <= MAX_ID_LENGTH:

@@ -7,6 +7,11 @@ from flowctl.models.schema.tables import pool
 from flowctl.models.transitions import inbox
 
 
+def lock(conn: Conn, name: str) -> None:
+    """Nobody else changes it until this transaction ends."""
+    conn.execute(pool.select().where(pool.c.name == name).with_for_update())
+
+
 def put(conn: Conn, name: str, slots: int, description: str | None, include_deferred: bool) -> None:
     row = {"slots": slots, "description": description, "include_deferred": include_deferred}
     if not conn.execute(pool.update().where(pool.c.name == name).values(row)).rowcount:

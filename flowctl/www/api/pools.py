@@ -83,15 +83,12 @@ def _create(bodies: list[Args]) -> None:
 
 
 def _update(name: str, changes: Args) -> None:
-    old = pool_queries.get(access.reader(), name)
-    slots = changes.get("slots")
-    new = pools.Pool(
-        name,
-        old.slots if slots is None else slots,
-        changes.get("description", old.description),
-        bool(changes.get("include_deferred", old.include_deferred)),
-    )
-    pools.save(access.db(), access.actor(), [new])
+    own = {field: changes[field] for field in changes.keys() & {"description"}}
+    if changes.get("slots") is not None:
+        own["slots"] = changes["slots"]
+    if "include_deferred" in changes:
+        own["include_deferred"] = bool(changes["include_deferred"])
+    pools.update(access.db(), access.actor(), name, own)
 
 
 @routes.get("/pools", POOLS.shape, query=POOLS.query)

@@ -11,7 +11,6 @@ from flowctl.actions.users import Role
 from flowctl.models.queries import secrets
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.secrets import VariableRecord
-from flowctl.rules.masking import MASK
 from flowctl.www import access
 from flowctl.www.api.protocol import fields, patching
 from flowctl.www.api.protocol.bulk import Bulk
@@ -66,23 +65,13 @@ def _create(bodies: list[Args]) -> None:
 
 
 def _update(key: str, changes: Args) -> None:
-    new = old = variables.stored(access.reader(), key)
-    if "value" in changes and old.is_readable:
-        new = new._replace(value=_restored(_text(changes["value"]), old.masked().value, old.value))
-    elif changes.get("value") not in (None, MASK):
-        new = variables.Variable(key, _text(changes["value"]), old.description)
-    if "description" in changes:
-        new = new._replace(description=changes["description"] or "")
-    variables.save(access.db(), access.actor(), [new])
-
-
-def _restored(sent: str, shown: str, real: str) -> str:
-    if sent != shown != real:
-        try:
-            return json.dumps(patching.restored(*map(json.loads, (sent, shown, real))))
-        except (ValueError, RecursionError):
-            pass
-    return str(patching.restored(sent, shown, real))
+    own = {"description": changes["description"] or ""} if "description" in changes else {}
+    # Null is what a value that cannot be decrypted is shown as.
+    if "value" in changes and (
+        changes["value"] is not None or variables.stored(access.reader(), key).is_readable
+    ):
+        own["value"] = _text(changes["value"])
+    variables.update(access.db(), access.actor(), key, own)
 
 
 @routes.get("/variables", VARIABLES.shape, query=VARIABLES.query)

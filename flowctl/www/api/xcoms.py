@@ -8,13 +8,14 @@ from typing import Any
 import msgspec
 
 from flowctl.actions import xcoms
+from flowctl.actions.resources import restoring
 from flowctl.models.queries import xcoms as xcom_queries
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.xcoms import Address, XComRecord, XComWithValue
 from flowctl.www import access
 from flowctl.www.api import task_instances
 from flowctl.www.api.lookups import Lookups
-from flowctl.www.api.protocol import fields, patching
+from flowctl.www.api.protocol import fields
 from flowctl.www.api.protocol.lists import ApiList, Filter, named, patterns, ranges
 from flowctl.www.api.protocol.routing import ANY, TASK, Args, Routes
 from flowctl.www.api.task_instances import AT_INDEX
@@ -132,7 +133,7 @@ def update_xcom_entry(body: Args, **path: Any) -> XComValue:
     """Change an XCom's value. A secret that is sent back masked stays as it is."""
 
     def change(shown: Any, real: Any) -> object:
-        return patching.restored(body["value"], shown, real)
+        return restoring.restored(body["value"], shown, real)
 
     return _with_value(xcoms.update(access.db(), access.actor(), _address(path, body), change))
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flowctl.actions.resources.restoring import restored
 from flowctl.models.secrets import connections, variables
 from flowctl.models.transitions import xcoms
 from flowctl.rules.masking import Masker
 from flowctl.spec.errors import Invalid
-from flowctl.www.api.protocol.patching import restored
 from tests.www.api.scene import PASSWORD, SECRET
 
 RUN = "/dags/etl/dagRuns/first"

@@ -1,0 +1,1 @@
+"""Import and export of variables, connections and pools, for commands and pages alike."""

@@ -1,0 +1,1 @@
+"""The forms that edit, import and export variables, connections and pools."""
