@@ -176,7 +176,7 @@ def test_an_unfolded_mapped_task_says_where_it_stops_and_obeys_the_filter(page, 
     running.reaches("place_wide", "each[120]", "failed")
     page.goto("/dags/place_wide/tree?toggle=each")
     names = page.locator(".chunk .name .clip")
-    assert names.all_text_contents()[-2:] == ["[99]", "Only the first 100"]
+    assert names.all_text_contents()[-2:] == ["[99]", "First 100 only"]
     page.locator(".legend").get_by_role("link", name="failed").click()
     expect(names).to_have_text(["each", "[120]"])
     page.locator(".legend").get_by_role("link", name="success").click()

@@ -110,7 +110,7 @@ class Grid:
         size, column = max(zip(sizes[::-1], self._columns[::-1], strict=True), key=itemgetter(0))
         url = column.url + path + (f"?state={quote(self._state)}" if self._state else "")
         note = Markup('<span class="note"><a href="{}">List all {:,}</a> of {}</span>')
-        rest = Item(f"{item.id}[rest]", f"Only the first {MOST_INSTANCES}", depth=item.depth + 1)
+        rest = Item(f"{item.id}[rest]", f"First {MOST_INSTANCES} only", depth=item.depth + 1)
         return Line(rest, note.format(url, size, column.title))
 
     def _line(self, item: Item, suffix: str, found: Sequence[Tally | None]) -> Line:

@@ -6,8 +6,6 @@ import { load } from "./frames.js";
 import { closePanel, isPanelOpen, openPanel } from "./panel.js";
 import { follow, report } from "./server.js";
 
-export { fetchFrame } from "./frames.js";
-
 const TYPING_MS = 150;
 const main = document.getElementById("main");
 let typing = 0;
