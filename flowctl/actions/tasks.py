@@ -19,7 +19,7 @@ from flowctl.models.queries.tasks import TASKS, TaskRecord
 from flowctl.models.transitions import audit, changes, notes
 from flowctl.models.transitions.audit import Actor
 from flowctl.rules import marks
-from flowctl.spec.errors import Invalid
+from flowctl.spec.errors import Conflict, Invalid
 from flowctl.spec.states import FAILED_STATES, PASSED_STATES, TaskState
 
 MARKS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED)
@@ -59,7 +59,10 @@ def preview_retry(db: Database, actor: Actor, dag_id: str, run_id: str) -> Selec
 
 def retry(db: Database, actor: Actor, dag_id: str, run_id: str) -> Selected:
     """Clear what a run has left undone, and all that is downstream of it."""
-    return clear(db, actor, _undone(Reader(db, actor.scope), dag_id, run_id))
+    selection = _undone(Reader(db, actor.scope), dag_id, run_id)
+    if not selection.task_ids:
+        raise Conflict(f"The run {run_id!r} has no failed task to retry.")
+    return clear(db, actor, selection)
 
 
 def _undone(reader: Reader, dag_id: str, run_id: str) -> Selection:

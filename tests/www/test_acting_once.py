@@ -148,6 +148,8 @@ def test_a_repeated_switch_or_retry_does_not_act_on_what_came_later(bench, admin
     admin.send(f"{RUN}/retry", fields)
     assert CHANGED in admin.send(f"{RUN}/retry", fields, once="another tab").text
     assert (bench.states()["a"], audited(bench, "clear_tasks")) == ("failed", 1)
+    admin.send(f"{RUN}/mark/success")
+    assert "no failed task to retry" in admin.send(f"{RUN}/retry").text
 
 
 def test_an_edit_writes_only_what_was_touched_and_never_silently_over_another(bench, admin):

@@ -5,7 +5,7 @@ Each is read for the preview, and again in the change's transaction, where it lo
 
 from __future__ import annotations
 
-from flowctl.actions import users
+from flowctl.actions import backfill_plan, users
 from flowctl.actions.confirming.guards import LockingReader
 from flowctl.actions.selection import Selection, Selector
 from flowctl.models.queries import dags, runs
@@ -80,6 +80,17 @@ def of_run_mark(reader: Reader, dag_id: str, run_id: str, state: RunState) -> ob
         return facts
     failed = {"run_pk": runs.get(reader, dag_id, run_id).id, "state": [*FAILED_STATES]}
     return facts, sorted(task.id for task in TASKS.rows(reader, failed))
+
+
+def of_backfill(reader: Reader, plan: backfill_plan.Plan) -> object:
+    """The runs that exist and would be changed. New ones follow from the dates as typed."""
+    ticks = [step.tick for step in plan.steps]
+    steps = backfill_plan.steps(reader, plan.dag, plan.request, plan.only_tasks, ticks)
+    return [
+        (step.run.id, step.run.clear_number, step.action)
+        for step in steps
+        if step.run and step.action != "skip"
+    ]
 
 
 def of_dag(reader: Reader, dag_id: str) -> object:

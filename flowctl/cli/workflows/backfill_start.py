@@ -10,7 +10,8 @@ import click
 from flowctl.actions import backfills, wording
 from flowctl.actions.backfill_plan import REPROCESS
 from flowctl.actions.backfills import Plan, Request
-from flowctl.cli import dates, session
+from flowctl.actions.confirming import facts
+from flowctl.cli import confirming, dates, session
 from flowctl.cli import output as out
 from flowctl.cli.workflows.backfill_progress import scheduler_is_alive, see_through
 from flowctl.cli.workflows.backfills import show
@@ -86,6 +87,8 @@ def _start(
     plans = [backfills.plan(db, session.actor(), _request(each, **options)) for each in names]
     if dry_run:
         out.show((record for plan in plans for record in _records(plan)), output)
+    elif any(step.action == "rerun" for plan in plans for step in plan.steps):
+        db = confirming.database(lambda reader: [facts.of_backfill(reader, p) for p in plans], yes)
     for plan in plans:
         if output == "table" and plan.steps and not dry_run:
             out.preview(_records(plan))
