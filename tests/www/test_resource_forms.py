@@ -11,6 +11,7 @@ from flowctl.actions.resources.variables import Variable
 from flowctl.spec.errors import Invalid
 from flowctl.spec.records import ConnectionInfo
 from tests.support.reading import unlimited
+from tests.www.visiting import add_users, visitor
 from tests.www.whole_form import Form
 
 ADA = Actor("ada", "cli")
@@ -85,7 +86,10 @@ def test_a_refused_form_keeps_what_was_typed_for_the_next_save(store, admin):
     assert value(store, "token") == "\nhush\n"
 
 
-def test_an_open_form_leaves_newer_changes_to_other_fields(store, admin):
+def test_an_open_form_leaves_newer_changes_to_other_fields(any_db, seeded_home):
+    add_users(any_db)
+    store = seeded_home[1].extensions["database"] = any_db
+    admin = visitor(seeded_home[1], "admin")
     variables.save(store, ADA, [Variable("v", "old")])
     connections.save(store, ADA, [ConnectionInfo("c", host="old", password="old")])
     pools.save(store, ADA, [Pool("p", 1)])
@@ -99,6 +103,8 @@ def test_an_open_form_leaves_newer_changes_to_other_fields(store, admin):
     assert variables.get(unlimited(store), "v") == ("v", "new", "why")
     assert connection(store) == ConnectionInfo("c", description="why", **newer)
     assert pools.get(unlimited(store), "p") == ("p", 2, "why", True)
+    assert "someone has changed the slots" in opened[2].send(slots="9", once="other").text
+    assert pools.get(unlimited(store), "p").slots == 2
 
 
 @pytest.mark.parametrize("key", ["v", "api_token"])

@@ -83,7 +83,8 @@ def _check_destination(given: ConnectionInfo, info: ConnectionInfo, old: Connect
     keeps_password = given.password == MASK and old.password
     if not keeps_password and given.extra == info.extra:
         return
-    now, before = _destination(info), _destination(old)
+    # Compared while masked, or a refusal would tell a wrong guess at a value from a right one.
+    now, before = _destination(given), _destination(connections.masked(old))
     if changed := [name for name in now if now[name] != before[name]]:
         secret = "password" if keeps_password else "extra"
         what = "the password" if keeps_password else f"each {MASK} in Extra"
