@@ -7,11 +7,11 @@ from functools import cache, partial
 from flask import Blueprint, request, url_for
 from flask.typing import ResponseReturnValue as Reply
 
-from flowctl.actions import backfill_plan, backfills, wording
+from flowctl.actions import backfills, wording
+from flowctl.actions.confirming import facts
 from flowctl.config import settings
 from flowctl.models.queries import dags
 from flowctl.models.queries.backfills import BACKFILLS
-from flowctl.models.queries.reader import Reader
 from flowctl.rules import cron
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.www import access
@@ -50,15 +50,6 @@ def _plan(dag_id: str) -> backfills.Plan | None:
     return backfills.plan(access.db(), access.actor(), wanted)
 
 
-def _reused(reader: Reader, plan: backfills.Plan | None) -> list[tuple[int, str]]:
-    """The runs that exist and would be changed. New ones follow from the dates as typed."""
-    if plan is None:
-        return []
-    ticks = [step.tick for step in plan.steps]
-    steps = backfill_plan.steps(reader, plan.dag, plan.request, plan.only_tasks, ticks)
-    return [(step.run.id, step.action) for step in steps if step.run and step.action != "skip"]
-
-
 @blueprint.route("/new", methods=["GET", "POST"])
 @access.operating
 def new(dag_id: str) -> Reply:
@@ -80,7 +71,7 @@ def new(dag_id: str) -> Reply:
         "backfill",
         submit,
         planned,
-        shows=lambda reader: _reused(reader, planned()),
+        shows=lambda reader: facts.of_backfill(reader, plan) if (plan := planned()) else [],
         spec=spec,
         day_zone=settings.current().get("core", "default_timezone"),
         dated=partial(wording.moment, zone=cron.zone(spec.schedule.timezone)),
