@@ -6,7 +6,7 @@ from flowctl.actions import backfills, tasks
 from flowctl.actions.selection import Selection
 from flowctl.config import discovery
 from flowctl.models.queries.audit import ENTRIES
-from flowctl.models.queries.filters import Like
+from flowctl.models.queries.filters import Like, StartsWith
 from flowctl.models.transitions import assets, audit, services
 from flowctl.spec.dag import AssetCondition, AssetRef, Schedule
 from flowctl.spec.records import AssetUpdate
@@ -36,6 +36,7 @@ def test_a_clear_is_found_by_any_of_its_tasks(anywhere):
     for wanted in "t", "t30", "count", Like("tasks"), Like("t.9"), Like("("), Like("{0}\\"):
         assert found(task_id=wanted) == [], wanted
     assert found(key="a.b (é)") == found(key=Like("A.B")) == ["set_variable"]
+    assert found(task_id=StartsWith(["x", "grö"])) == ["clear_tasks"]
     assert found(key=Like("key")) == []
 
 

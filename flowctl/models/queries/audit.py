@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flowctl.models.queries.filters import Condition, Like, condition
+from flowctl.models.queries.filters import Condition, Like, StartsWith, condition
 from flowctl.models.queries.listing import Listing
 from flowctl.models.queries.reader import Record
 from flowctl.models.schema.tables import audit
@@ -33,7 +33,7 @@ _KEYS = "key", "conn_id", "pool", "asset", "username"
 _ANY = '[^"]*'
 
 
-def _json_string(wanted: str | Like) -> str:
+def _json_string(wanted: str | Like | StartsWith) -> str:
     """A regular expression for the inside of a JSON string that passes a test."""
 
     def literal(text: str) -> str:
@@ -41,6 +41,8 @@ def _json_string(wanted: str | Like) -> str:
 
     if isinstance(wanted, str):
         return literal(wanted)
+    if isinstance(wanted, StartsWith):
+        return f"({'|'.join(map(literal, wanted.texts))}){_ANY}"
     parts, signs = [wanted.text], {}
     if wanted.wildcards:
         parts = [re.sub("%+", "%", part.strip()) for part in wanted.text.split("|")]
@@ -49,8 +51,8 @@ def _json_string(wanted: str | Like) -> str:
     return f"{'' if wanted.prefix else _ANY}({either}){_ANY}"
 
 
-def _detail_has(pattern: str, wanted: str | Like) -> Condition:
-    flags = "" if isinstance(wanted, str) else "(?i)"
+def _detail_has(pattern: str, wanted: str | Like | StartsWith) -> Condition:
+    flags = "(?i)" if isinstance(wanted, Like) else ""
     return audit.c.detail.regexp_match(flags + pattern.format(_json_string(wanted)))
 
 

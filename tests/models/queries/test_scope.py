@@ -67,7 +67,7 @@ def fill(stored, name):
     with stored.db.write() as conn:
         conn.execute(tables.dag.update().values(is_paused=False))
         conn.execute(tables.dag_file.update().values(error="broken"))
-        times = {"ready_at": day(2), "queued_at": day(2)}
+        times = {"ready_at": day(2), "queued_at": day(2), "started_at": day(2)}
         live = {"id": task.id, "ti_pk": task.id, "try_number": 1, "is_live": True}
         conn.execute(tables.attempt.insert(), live | times)
         xcom = {"ti_pk": task.id, "key": "k", "value": "1", "created_at": day(2)}
@@ -106,6 +106,7 @@ def fill(stored, name):
             **dict.fromkeys(("dag_id", "tags", "search"), name),
             **dict.fromkeys(("asset_dependency", "consumed_asset"), Like(name)),
             **{"owners": [name], "version_number": 1, "run_id": run.run_id},
+            **{"task_id": "a", "key": "k"},
             **{"run_pk": run.id, "waiting_for": dag.id, "alias_pk": range(1, 9)},
         },
     }
@@ -173,6 +174,6 @@ def test_every_query_keeps_to_its_scope(anywhere):
 def test_a_table_is_scoped_unless_it_is_known_to_belong_to_no_dag(table):
     shared = {
         *("account", "credential", "login_failure", "pool", "variable", "connection", "asset"),
-        *("key_check", "kept_secret", "inbox", "leader", "runner"),
+        *("key_check", "kept_secret", "inbox", "leader", "runner", "submission"),
     }
     assert ("dag_id" in str(restricted(sa.select(table), MINE))) == (table.name not in shared)
