@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from flowctl.actions import Actor, wording
+from flowctl.actions import Actor
 from flowctl.actions.relatives import Node, Relatives, must_have
 from flowctl.models.columns import now
 from flowctl.models.database import Database
@@ -19,8 +19,8 @@ from flowctl.models.queries.dags import DagRecord
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RunRecord
 from flowctl.models.transitions import dags
-from flowctl.rules import new_runs, timetables
-from flowctl.rules.versions import dialect
+from flowctl.rules import new_runs, timetables, wording
+from flowctl.rules.dialects.versions import dialect
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.errors import Conflict, Invalid
 from flowctl.spec.records import Tick

@@ -6,7 +6,7 @@ import json
 from functools import partial
 from typing import Any, NamedTuple
 
-from flowctl.actions import backfill_plan, wording
+from flowctl.actions import backfill_plan
 from flowctl.actions.backfill_plan import Plan, Request, Step, plan
 from flowctl.actions.relatives import Relatives, holds, node_of
 from flowctl.actions.tasks import is_undone
@@ -22,7 +22,7 @@ from flowctl.models.queries.tasks import TaskRecord
 from flowctl.models.secrets import known
 from flowctl.models.transitions import audit, backfills, changes, inbox, runs
 from flowctl.models.transitions.audit import Actor
-from flowctl.rules import new_runs
+from flowctl.rules import new_runs, wording
 from flowctl.spec.errors import Conflict
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState, RunType, TaskState
 

@@ -6,7 +6,8 @@ import math
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from flowctl.rules import cron, handover
+from flowctl.rules import cron
+from flowctl.rules.dialects import handover
 from flowctl.spec.dag import Schedule, TimetableSpec
 from flowctl.spec.records import Tick
 

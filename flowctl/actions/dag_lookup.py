@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 
-from flowctl.actions import wording
 from flowctl.config import discovery
 from flowctl.models.queries import dags
 from flowctl.models.queries.dag_files import BROKEN, FILES
 from flowctl.models.queries.dags import DagRecord
 from flowctl.models.queries.reader import Reader
+from flowctl.rules import wording
 from flowctl.spec.errors import NotFound
 
 

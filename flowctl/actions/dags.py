@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
-from flowctl.actions import backlog, wording
+from flowctl.actions import backlog
 from flowctl.logs import log_files
 from flowctl.models.columns import now
 from flowctl.models.database import Conn, Database
@@ -19,6 +19,7 @@ from flowctl.models.queries.runs import RUNS
 from flowctl.models.queries.tasks import TASKS
 from flowctl.models.transitions import audit, changes, dags
 from flowctl.models.transitions.audit import Actor
+from flowctl.rules import wording
 from flowctl.spec.errors import Conflict
 from flowctl.spec.records import Tick
 from flowctl.spec.states import TaskState

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from flowctl.actions import wording
 from flowctl.models.columns import batches
 from flowctl.models.queries import dags
 from flowctl.models.queries import tasks as task_queries
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RUNS, RunRecord
 from flowctl.models.queries.tasks import TASKS, TaskRecord
-from flowctl.rules import marks
+from flowctl.rules import marks, wording
 from flowctl.rules.graph import graph_of
 from flowctl.spec.errors import Conflict
 from flowctl.spec.states import TaskState

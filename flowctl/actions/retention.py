@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
-from flowctl.actions import backlog, wording
+from flowctl.actions import backlog
 from flowctl.config import settings
 from flowctl.logs import log_files
 from flowctl.models.columns import batches, now
@@ -21,6 +21,7 @@ from flowctl.models.queries.runs import RUNS
 from flowctl.models.transitions import audit, changes, dags, inbox, retention, runs
 from flowctl.models.transitions.audit import Actor
 from flowctl.models.transitions.retention import Dags, Expired
+from flowctl.rules import wording
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.records import Tick
 from flowctl.spec.scope import ALL_DAGS

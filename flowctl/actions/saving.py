@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from flowctl.actions import wording
+from flowctl.rules import wording
 from flowctl.spec.dag import MAX_ID_LENGTH
 from flowctl.spec.errors import Conflict, Invalid
 

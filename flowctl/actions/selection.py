@@ -17,7 +17,7 @@ from flowctl.models.queries.filters import MAX_CHOICES, Between
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RUNS, RunRecord
 from flowctl.models.queries.tasks import TASKS, TaskRecord
-from flowctl.rules.waiting import listed
+from flowctl.rules.upstream_reasons import listed
 from flowctl.spec.errors import Invalid
 from flowctl.spec.states import FAILED_STATES, TaskState
 

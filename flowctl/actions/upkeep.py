@@ -9,7 +9,6 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from flowctl.actions import wording
 from flowctl.config import settings
 from flowctl.config.home import sync_folder
 from flowctl.models.database import Conn, Database
@@ -17,6 +16,7 @@ from flowctl.models.schema import migration
 from flowctl.models.secrets import kept_secrets, key_check, resealing, sealing
 from flowctl.models.transitions import audit, services
 from flowctl.models.transitions.audit import Actor
+from flowctl.rules import wording
 from flowctl.spec.errors import Conflict, Invalid
 
 log = logging.getLogger(__name__)

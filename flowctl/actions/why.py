@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime, tzinfo
 
-from flowctl.actions import backlog, wording
+from flowctl.actions import backlog
 from flowctl.actions.relatives import Relatives, holds, node_of
 from flowctl.config import settings
 from flowctl.models.columns import now
@@ -19,8 +19,8 @@ from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RUNS, RunRecord
 from flowctl.models.queries.services import LeaseRecord, RunnerRecord
 from flowctl.models.queries.tasks import TaskRecord
-from flowctl.rules import asset_conditions, reasons
-from flowctl.rules.waiting import Waits
+from flowctl.rules import asset_conditions, reasons, wording
+from flowctl.rules.upstream_reasons import Waits
 from flowctl.spec.dag import Schedule
 from flowctl.spec.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, TaskState
 

@@ -18,7 +18,7 @@ from flowctl.models.database import Database
 from flowctl.models.schema import migration
 from flowctl.models.secrets import kept_secrets
 from flowctl.models.transitions import attempts, services
-from flowctl.rules.versions import configured_version
+from flowctl.rules.dialects.versions import configured_version
 from flowctl.scheduler.service import ROUND_EVERY, Scheduler
 from flowctl.spec.errors import Unavailable
 

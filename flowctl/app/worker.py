@@ -28,7 +28,7 @@ _CELERY_LEAVES_IN = 5.0
 
 def serve(queues: list[str], concurrency: int, name: str | None = None) -> int:
     """Until SIGTERM or Ctrl-C, and then until its tasks have ended."""
-    from flowctl.app.consumer import Consumer
+    from flowctl.app.celery_worker import Consumer
 
     service_log.set_up()
     consumer = Consumer(queues, concurrency, name)

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from flowctl.authoring.sites import shown_path
 from flowctl.authoring.version_signs import SignReader, VersionSign, folders_around
 from flowctl.config import stated_version
-from flowctl.rules import versions
-from flowctl.rules.versions import Dialect
+from flowctl.rules.dialects import versions
+from flowctl.rules.dialects.versions import Dialect
 from flowctl.spec.airflow_version import AirflowVersion, Choice, major
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from flowctl.authoring import sites
 from flowctl.authoring.sites import Site
-from flowctl.rules import versions
-from flowctl.rules.versions import Dialect
+from flowctl.rules.dialects import versions
+from flowctl.rules.dialects.versions import Dialect
 
 if TYPE_CHECKING:
     from flowctl.authoring.definition.dag import DAG

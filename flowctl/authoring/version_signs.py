@@ -14,8 +14,8 @@ import msgspec
 
 from flowctl.authoring.sites import Site
 from flowctl.config import settings
-from flowctl.rules import evidence
-from flowctl.rules.evidence import Evidence
+from flowctl.rules.dialects import evidence
+from flowctl.rules.dialects.evidence import Evidence
 from flowctl.spec.airflow_version import AirflowVersion
 from flowctl.spec.footprint import Footprint, digest, stamp
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 from click.shell_completion import CompletionItem
 
-from flowctl.actions import Actor, Database, dag_lookup, wording
+from flowctl.actions import Actor, Database, dag_lookup
 from flowctl.actions.database import open_database
 from flowctl.cli import dates
 from flowctl.cli import output as out
@@ -23,6 +23,7 @@ from flowctl.models.queries.dags import DAGS, DagRecord
 from flowctl.models.queries.filters import Between, Like
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RUNS, RunRecord
+from flowctl.rules import wording
 from flowctl.spec.dag import DagSpec
 from flowctl.spec.errors import FlowctlError, Invalid, NotFound, suggestion
 from flowctl.spec.scope import ALL_DAGS

@@ -17,7 +17,7 @@ from flowctl.spec.progress import Launch
 log = logging.getLogger(__name__)
 
 
-class Ledger:
+class SentAttempts:
     """What was sent to one queue. The queue's length then tells which ids are still in it."""
 
     def __init__(self) -> None:
@@ -56,7 +56,7 @@ class RemoteExecutor(Executor):
 
     def __init__(self, runner: RunnerHandle) -> None:
         super().__init__(runner)
-        self._ledgers: dict[str, Ledger] = defaultdict(Ledger)
+        self._ledgers: dict[str, SentAttempts] = defaultdict(SentAttempts)
         self._failing: set[str] = set()
         self._chores: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._reminding = self._closed = False

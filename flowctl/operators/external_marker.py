@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import Any
 
 from flowctl.authoring.scope import warn
+from flowctl.operators.dag_links import ExternalDagLink
 from flowctl.operators.empty import EmptyOperator
-from flowctl.operators.links import ExternalDagLink
 from flowctl.spec.dag import TaskSpec
 
 _DEFAULT_RECURSION_DEPTH = 10

@@ -12,7 +12,7 @@ from flowctl.authoring.exceptions import AirflowException, AirflowSkipException
 from flowctl.authoring.runtime.callables import determine_kwargs
 from flowctl.authoring.runtime.context import Context
 from flowctl.authoring.runtime.state_queries import tasks_in_group
-from flowctl.operators.links import ExternalDagLink
+from flowctl.operators.dag_links import ExternalDagLink
 from flowctl.operators.other_runs import Finding, WorkflowTrigger, state_names
 from flowctl.operators.temporal import as_moment, run_date
 from flowctl.spec.errors import suggestion

@@ -28,7 +28,7 @@ from flowctl.authoring.notset import NOTSET, ArgNotSet
 from flowctl.authoring.runtime.context import Context
 from flowctl.authoring.runtime.task_state_store import TaskStateStore
 from flowctl.authoring.scope import dialect_for, warn
-from flowctl.operators.links import TriggerDagRunLink
+from flowctl.operators.dag_links import TriggerDagRunLink
 from flowctl.operators.other_runs import DagStateTrigger, find_run, polling_delay, run_in_words
 from flowctl.operators.temporal import as_moment
 from flowctl.spec.errors import Conflict, NotFound

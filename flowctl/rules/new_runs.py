@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from flowctl.rules import params, timetables
-from flowctl.rules.versions import dialect
+from flowctl.rules.dialects.versions import dialect
 from flowctl.spec.dag import MAX_ID_LENGTH, DagSpec, Data, TaskSpec
 from flowctl.spec.errors import Invalid
 from flowctl.spec.records import AssetEventInfo, RunInfo, Tick

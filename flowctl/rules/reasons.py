@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from flowctl.rules.wording import count
+
 PAUSED = "the DAG is paused"
 FILE_UNREAD = "the DAG's file has changed, and is being read"
 
@@ -13,7 +15,7 @@ def pool_lacks_room(name: str, slots: int | None, need: int, used: int | None = 
     if slots is None:
         return f"there is no pool `{name}` (`flowctl pools set {name} SLOTS`)"
     if 0 <= slots < need:
-        return f"it needs {_count(need, 'slot')}, and pool `{name}` has only {slots}"
+        return f"it needs {count(need, 'slot')}, and pool `{name}` has only {slots}"
     if used is None and need == 1:
         used = slots
     if used is not None and used >= slots:
@@ -37,7 +39,7 @@ def run_limit(most: int, taken_by: str = "other runs") -> str:
 
 
 def backfill_limit(backfill_pk: int, most: int) -> str:
-    return f"backfill {backfill_pk} keeps to {_count(most, 'run')} at once"
+    return f"backfill {backfill_pk} keeps to {count(most, 'run')} at once"
 
 
 def backfill_paused(backfill_pk: int) -> str:
@@ -56,7 +58,3 @@ def poke_held_back(reason: str | None, blocker: str | None) -> str | None:
 
 def file_unusable(path: str) -> str:
     return f"the DAG's file, {path}, is gone, has an error or no longer defines it"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 
-from flowctl.rules.versions import LATEST, dialect
+from flowctl.rules.dialects.versions import LATEST, dialect
 from flowctl.spec.airflow_version import AirflowVersion
 from flowctl.spec.states import TaskState, TriggerRule
 

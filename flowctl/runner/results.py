@@ -46,7 +46,9 @@ def mask(result: Result, masker: Masker) -> None:
         result.resume.secrets = sorted(masker.secrets)
 
 
-async def insist(context: RunnerContext, job: AttemptJob, write: Callable[[], Awaitable[T]]) -> T:
+async def write_with_retry(
+    context: RunnerContext, job: AttemptJob, write: Callable[[], Awaitable[T]]
+) -> T:
     """What is written is to blame only if it fails again after its task's rows took a write."""
     with suppress(Exception):
         return await write()
@@ -73,7 +75,7 @@ async def store(
             raise
 
     try:
-        return (await insist(context, job, commit)).change is not None
+        return (await write_with_retry(context, job, commit)).change is not None
     except Exception as error:
         failed = failure(f"its result could not be stored: {first_line(error)}")
     note("ERROR", f"Task failed: {failed.reason}")

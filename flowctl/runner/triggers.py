@@ -168,7 +168,9 @@ class Triggers:
             await self._context.reporter.record(self._context.store.fire, fire)
 
         try:
-            await results.insist(self._context, each.job, lambda: store(each.resume, fired))
+            await results.write_with_retry(
+                self._context, each.job, lambda: store(each.resume, fired)
+            )
         except Exception as error:
             cause = f"the trigger's event could not be stored: {first_line(error)}"
             bare = Resume(kind="defer", count=each.resume.count, secrets=each.resume.secrets)

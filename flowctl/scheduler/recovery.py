@@ -41,13 +41,15 @@ class Recovery:
             runners = {row.id: row for row in services.runners(conn)}
         for runner_id in {row.runner_id for row in live if row.runner_id} - runners.keys():
             if not presence.is_alive(runner_id):
-                self._bury(runner_id, "its runner is gone")
+                self._recover_runner(runner_id, "its runner is gone")
         for row in runners.values():
             alive = presence.is_alive(row.id)
             if alive is False:
-                self._bury(row.id, f"{_who(row)} died")
+                self._recover_runner(row.id, f"{_who(row)} died")
             elif not alive and min(row.silence, time.monotonic() - self._connected) > self._lease:
-                self._bury(row.id, f"{_who(row)} was silent for {row.silence:.0f} s", silent=row)
+                self._recover_runner(
+                    row.id, f"{_who(row)} was silent for {row.silence:.0f} s", silent=row
+                )
         return live
 
     def check_this_machine(self) -> None:
@@ -56,9 +58,9 @@ class Recovery:
             runners = services.runners(conn)
         for row in runners:
             if presence.is_alive(row.id) is False:
-                self._bury(row.id, f"{_who(row)} died")
+                self._recover_runner(row.id, f"{_who(row)} died")
 
-    def _bury(self, runner_id: str, cause: str, silent: Row | None = None) -> None:
+    def _recover_runner(self, runner_id: str, cause: str, silent: Row | None = None) -> None:
         with self._db.read() as conn:
             held = list(attempts.held_by(conn, runner_id))
         if held and not silent:

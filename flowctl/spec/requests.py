@@ -131,11 +131,11 @@ class GetAsset(Request[AssetRef | None]):
     asset: AssetRef
 
 
-class GetStore(Request[str]):
+class GetTaskStore(Request[str]):
     """The JSON object that this task instance keeps across its tries."""
 
 
-class SetStore(Request[None]):
+class SetTaskStore(Request[None]):
     value: str
 
 
@@ -200,7 +200,7 @@ class FindAssetEvents(Request[list[AssetEventInfo]]):
     limit: int = 10_000  # the newest are kept
 
 
-WRITES = (SetVariable, PushXCom, DeleteXCom, SetStore, TriggerRun, MarkTask, MarkRun)
+WRITES = (SetVariable, PushXCom, DeleteXCom, SetTaskStore, TriggerRun, MarkTask, MarkRun)
 
 if TYPE_CHECKING:
     AnyRequest = Request[Any]

@@ -5,7 +5,7 @@ import pytest
 from flowctl.authoring import airflow_defaults, providers, scope
 from flowctl.authoring.configuration import conf
 from flowctl.authoring.exceptions import AirflowConfigException
-from flowctl.rules import versions
+from flowctl.rules.dialects import versions
 from tests.support.site import environment
 
 

@@ -9,7 +9,7 @@ import pytest
 from dateutil.relativedelta import relativedelta
 
 from flowctl.authoring.datetimes.version_dates import dated
-from flowctl.rules.versions import dialect
+from flowctl.rules.dialects.versions import dialect
 
 RECORDED = """
 d => 2024-03-03T06:00:00+00:00

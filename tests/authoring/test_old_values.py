@@ -8,7 +8,7 @@ import pytest
 from flowctl.authoring import scope
 from flowctl.authoring.datetimes import timezone
 from flowctl.authoring.runtime import serde, xcom
-from flowctl.rules import versions
+from flowctl.rules.dialects import versions
 
 
 @pytest.fixture

@@ -210,7 +210,7 @@ WRITES = {
     r.SetVariable: lambda bench, job: r.SetVariable("token", "another-secret"),
     r.PushXCom: lambda bench, job: r.PushXCom(XCom("k", "1")),
     r.DeleteXCom: lambda bench, job: r.DeleteXCom(pushed(bench, job)),
-    r.SetStore: lambda bench, job: r.SetStore('{"page": 2}'),
+    r.SetTaskStore: lambda bench, job: r.SetTaskStore('{"page": 2}'),
     r.TriggerRun: lambda bench, job: r.TriggerRun("other"),
     r.MarkTask: lambda bench, job: r.MarkTask(job.ti.pk, None),
     r.MarkRun: lambda bench, job: r.MarkRun(job.run.pk, RunState.FAILED),

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
-from flowctl.rules import handover
+from flowctl.rules.dialects import handover
 from flowctl.spec.dag import Schedule, TimetableSpec
 
 START = datetime(2024, 1, 1, tzinfo=UTC)

@@ -14,7 +14,7 @@ from flowctl.rules.graph import Graph
 from flowctl.rules.masking import Masker, secrets_in
 from flowctl.rules.run_graph import Instance, RunGraph
 from flowctl.rules.trigger_rules import Tally, Verdict, judge
-from flowctl.rules.waiting import Waits
+from flowctl.rules.upstream_reasons import Waits
 from flowctl.spec.dag import DagSpec, RetryPolicy, TaskSpec
 from flowctl.spec.records import TaskInfo
 from flowctl.spec.states import TaskState, TriggerRule

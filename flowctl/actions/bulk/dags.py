@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from datetime import UTC, tzinfo
 from functools import partial
 
-from flowctl.actions import dags, wording
+from flowctl.actions import dags
 from flowctl.actions.bulk.plans import Plan, Step
 from flowctl.models.database import Database
 from flowctl.models.queries.dags import DagRecord
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RUNS
 from flowctl.models.transitions.audit import Actor
+from flowctl.rules import wording
 
 
 def pause(actor: Actor, rows: Sequence[DagRecord]) -> Plan:

@@ -17,7 +17,9 @@ from flowctl.models.transitions.audit import Actor
 from flowctl.spec.states import RunState
 
 
-def to_clear(db: Database, actor: Actor, rows: Iterable[RunRecord], *, only_failed: bool) -> Selected:
+def to_clear(
+    db: Database, actor: Actor, rows: Iterable[RunRecord], *, only_failed: bool
+) -> Selected:
     by_dag = defaultdict(list)
     for run in rows:
         by_dag[Selection(dag_id=run.dag_id, only_failed=only_failed)].append(run.id)
@@ -31,9 +33,7 @@ def clear(
     return tasks.clear_selected(actor, to_clear(db, actor, rows, only_failed=only_failed), note)
 
 
-def mark(
-    actor: Actor, rows: Sequence[RunRecord], state: RunState, note: str | None
-) -> Plan:
+def mark(actor: Actor, rows: Sequence[RunRecord], state: RunState, note: str | None) -> Plan:
     notes.checked(note)
 
     def step(run: RunRecord) -> Step:

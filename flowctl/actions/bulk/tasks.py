@@ -69,10 +69,15 @@ def mark(
     return Plan("bulk_mark_tasks", steps, reruns.notes(Reader(db, actor.scope), changing, state))
 
 
-def _steps(rows: Sequence[TaskRecord], act: Callable[..., object], named: Collection[int] = ()) -> list[Step]:
+def _steps(
+    rows: Sequence[TaskRecord], act: Callable[..., object], named: Collection[int] = ()
+) -> list[Step]:
     """Each reaches no further than its own tasks, so nothing changes that was not shown."""
     alone = partial(replace, setups=False, markers=False, sub_dags=False, parent_dag=False)
-    return [Step(each, partial(act, selection=alone(_naming(each))), named=named) for each in _by_run(rows)]
+    return [
+        Step(each, partial(act, selection=alone(_naming(each))), named=named)
+        for each in _by_run(rows)
+    ]
 
 
 def _by_run(rows: Sequence[TaskRecord]) -> list[list[TaskRecord]]:

@@ -6,11 +6,11 @@ import hashlib
 from dataclasses import dataclass
 from datetime import timedelta
 
-from flowctl.actions import wording
 from flowctl.models.columns import now
 from flowctl.models.queries.history import failures
 from flowctl.models.queries.history.failures import Failure
 from flowctl.models.queries.reader import Reader
+from flowctl.rules import wording
 from flowctl.rules.history import causes
 from flowctl.spec.errors import NotFound
 

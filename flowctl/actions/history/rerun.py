@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from flowctl.actions import Actor, reruns, tasks, wording
+from flowctl.actions import Actor, reruns, tasks
 from flowctl.actions import dags as dag_actions
 from flowctl.actions.history import failures
 from flowctl.actions.history.failures import Group
@@ -17,6 +17,7 @@ from flowctl.models.queries.dags import DAGS
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RUNS, RunRecord
 from flowctl.models.queries.tasks import TASKS, TaskRecord
+from flowctl.rules import wording
 from flowctl.rules.history.causes import FAIL_FAST
 from flowctl.spec.errors import Conflict
 from flowctl.spec.states import FAILED_STATES, TaskState

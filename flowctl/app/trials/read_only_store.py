@@ -38,9 +38,9 @@ class ReadOnlyStore(HostStore):
                 ti and key in self._xcoms and asked in (None, [ti.task_id])
             ):
                 return Reply([self._xcoms[key]])
-            case r.SetStore():
+            case r.SetTaskStore():
                 self._task_state = request.value
-            case r.GetStore():
+            case r.GetTaskStore():
                 return Reply(self._task_state)
             case _ if not isinstance(request, r.WRITES):
                 return await self._real.answer(message)

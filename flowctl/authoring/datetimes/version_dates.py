@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Any
 
-from flowctl.rules.versions import Dialect
+from flowctl.rules.dialects.versions import Dialect
 
 
 def dated(moment: datetime | None, dialect: Dialect) -> Any:

@@ -14,7 +14,7 @@ from flowctl.authoring.definition.node import AbstractOperator
 from flowctl.authoring.definition.params import ParamsDict
 from flowctl.authoring.notset import NOTSET
 from flowctl.config import settings
-from flowctl.rules import evidence
+from flowctl.rules.dialects import evidence
 from flowctl.spec.dag import DEFAULT_POOL
 from flowctl.spec.errors import suggestion
 from flowctl.spec.states import TriggerRule

@@ -12,7 +12,7 @@ from typing import Any
 
 from flowctl.authoring import scope
 from flowctl.authoring.exceptions import AirflowException
-from flowctl.rules.versions import Dialect
+from flowctl.rules.dialects.versions import Dialect
 
 DATE_FORMATS: dict[str, Callable[[date], str]] = {
     "ds": lambda moment: moment.strftime("%Y-%m-%d"),

@@ -20,7 +20,7 @@ from flowctl.authoring.runtime.context import running_dialect
 from flowctl.authoring.runtime.dag_run import DagRun
 from flowctl.authoring.runtime.state_queries import StateQueries
 from flowctl.config import settings
-from flowctl.rules.versions import Dialect
+from flowctl.rules.dialects.versions import Dialect
 from flowctl.spec.dag import DEFAULT_POOL, RETURN_KEY
 from flowctl.spec.records import TaskInfo
 from flowctl.spec.requests import FindRuns, FindTasks, MarkTask, PushXCom

@@ -10,7 +10,7 @@ from typing import Any
 from flowctl.authoring import link
 from flowctl.authoring.asynchronous import in_thread
 from flowctl.authoring.secrets import hiding
-from flowctl.spec.requests import GetStore, SetStore
+from flowctl.spec.requests import GetTaskStore, SetTaskStore
 
 NEVER_EXPIRE = timedelta.max
 MAX_BYTES = 2**20
@@ -19,14 +19,14 @@ MAX_BYTES = 2**20
 class TaskStateStore:
     def _entries(self) -> dict[str, list[Any]]:
         """Each value, then when it expires, then any secrets that it holds."""
-        stored, now = json.loads(link.ask(GetStore())), time.time()
+        stored, now = json.loads(link.ask(GetTaskStore())), time.time()
         return {key: entry for key, entry in stored.items() if (entry[1] or now) >= now}
 
     def _save(self, entries: dict[str, list[Any]]) -> None:
         text = json.dumps(entries)
         if len(text) > MAX_BYTES:
             raise ValueError(f"A task's state store holds {MAX_BYTES:,} bytes, not {len(text):,}.")
-        link.ask(SetStore(value=text))
+        link.ask(SetTaskStore(value=text))
 
     def get(self, key: str, default: Any = None) -> Any:
         value, _, *secrets = self._entries().get(key, [default, None])

@@ -11,7 +11,7 @@ from flowctl.authoring.datetimes import timezone
 from flowctl.authoring.exceptions import AirflowException, SerializationError
 from flowctl.authoring.runtime import context, inputs, serde
 from flowctl.config import settings
-from flowctl.rules.versions import Dialect
+from flowctl.rules.dialects.versions import Dialect
 from flowctl.spec import records
 from flowctl.spec.dag import RETURN_KEY
 from flowctl.spec.records import StoredXCom

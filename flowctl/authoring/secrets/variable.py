@@ -12,7 +12,8 @@ from flowctl.authoring.exceptions import AirflowRuntimeError, ErrorResponse, Err
 from flowctl.authoring.runtime.context import running_dialect
 from flowctl.authoring.secrets import backend, hiding
 from flowctl.config import channel
-from flowctl.rules import masking, versions
+from flowctl.rules import masking
+from flowctl.rules.dialects import versions
 from flowctl.spec import requests
 
 _REQUIRED: Any = object()

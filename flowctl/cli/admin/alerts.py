@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import click
 
-from flowctl.actions import alerts, wording
+from flowctl.actions import alerts
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.models.queries.alerts import ALERTS, FAILING
+from flowctl.rules import wording
 
 
 @click.command()

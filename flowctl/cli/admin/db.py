@@ -9,9 +9,10 @@ from datetime import datetime
 
 import click
 
-from flowctl.actions import database, retention, upkeep, wording
+from flowctl.actions import database, retention, upkeep
 from flowctl.cli import dates, session
 from flowctl.cli import output as out
+from flowctl.rules import wording
 from flowctl.spec.errors import Invalid, Unavailable, suggestion
 
 # Airflow's other names for `db clean --tables`.

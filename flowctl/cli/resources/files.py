@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from flowctl.actions import wording
 from flowctl.actions.resources.transfer import formats
 from flowctl.actions.resources.transfer.exporting import Exported
 from flowctl.actions.saving import Saved
 from flowctl.cli import output as out
+from flowctl.rules import wording
 
 argument = click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import click
 
-from flowctl.actions import airflow_versions, wording
+from flowctl.actions import airflow_versions
 from flowctl.actions.airflow_versions import Outlook
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.config import stated_version
-from flowctl.rules import timetables
+from flowctl.rules import timetables, wording
 
 
 def _describe(outlook: Outlook) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from flowctl.actions import runs, wording
+from flowctl.actions import runs
 from flowctl.actions.concealing import Concealer
 from flowctl.cli import output as out
 from flowctl.cli import session
@@ -15,6 +15,7 @@ from flowctl.cli.workflows.runs import show_new
 from flowctl.models.queries import assets
 from flowctl.models.queries.assets import ASSETS, AssetRecord
 from flowctl.models.queries.reader import Reader
+from flowctl.rules import wording
 from flowctl.rules.new_runs import ManualRun
 from flowctl.spec.errors import Invalid, NotFound, suggestion
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
-from flowctl.actions import backfills, wording
+from flowctl.actions import backfills
 from flowctl.actions.backfills import Progress
 from flowctl.actions.why import Why
 from flowctl.cli import output as out
@@ -17,6 +17,7 @@ from flowctl.config import service_log
 from flowctl.models.queries import services
 from flowctl.models.queries.backfills import BackfillRecord
 from flowctl.models.queries.runs import RUNS
+from flowctl.rules import wording
 from flowctl.spec.errors import Unavailable
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 

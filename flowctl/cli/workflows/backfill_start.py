@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from flowctl.actions import backfills, wording
+from flowctl.actions import backfills
 from flowctl.actions.backfill_plan import REPROCESS
 from flowctl.actions.backfills import Plan, Request
 from flowctl.actions.confirming import facts
@@ -15,6 +15,7 @@ from flowctl.cli import confirming, dates, session
 from flowctl.cli import output as out
 from flowctl.cli.workflows.backfill_progress import scheduler_is_alive, see_through
 from flowctl.cli.workflows.backfills import show
+from flowctl.rules import wording
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 
 _STARTING = (

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from flowctl.actions import tasks, wording
+from flowctl.actions import tasks
 from flowctl.actions.confirming import facts
 from flowctl.actions.selection import Selected, Selection
 from flowctl.actions.why import Why
@@ -16,6 +16,7 @@ from flowctl.cli import confirming, dates, session
 from flowctl.cli import output as out
 from flowctl.models.queries import runs
 from flowctl.models.queries.tasks import TaskRecord
+from flowctl.rules import wording
 from flowctl.spec.states import TaskState
 
 _only_failed = click.option(

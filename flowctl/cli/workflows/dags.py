@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from flowctl.actions import dag_lookup, wording
+from flowctl.actions import dag_lookup
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.config import discovery
@@ -20,6 +20,7 @@ from flowctl.models.queries.dag_files import BROKEN, FILES
 from flowctl.models.queries.dags import BUNDLE, DAGS, DagRecord
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RUNS
+from flowctl.rules import wording
 from flowctl.spec.dag import DagSpec, Schedule
 from flowctl.spec.errors import Invalid
 from flowctl.spec.footprint import Footprint, Sharing

@@ -6,10 +6,11 @@ from operator import attrgetter
 
 import click
 
-from flowctl.actions import backlog, dag_lookup, wording
+from flowctl.actions import backlog, dag_lookup
 from flowctl.actions import dags as actions
 from flowctl.cli import output as out
 from flowctl.cli import session
+from flowctl.rules import wording
 
 _SWITCHING = (
     session.dag_argument,

@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
-from flowctl.actions import wording
 from flowctl.actions.why import Why
 from flowctl.cli import output as out
 from flowctl.cli import session
 from flowctl.models.queries import tasks
 from flowctl.models.queries.attempts import ATTEMPTS, AttemptRecord
 from flowctl.models.queries.tasks import TaskRecord
+from flowctl.rules import wording
 from flowctl.spec.records import task_name
 
 _run_argument = click.argument("run", metavar="[RUN_ID_OR_DATE]", required=False)

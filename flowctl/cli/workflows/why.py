@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from flowctl.actions import dag_lookup, wording
+from flowctl.actions import dag_lookup
 from flowctl.actions.history import failures
 from flowctl.actions.history.failures import Group
 from flowctl.actions.relatives import must_have
@@ -16,6 +16,7 @@ from flowctl.models.queries import dags, runs, tasks
 from flowctl.models.queries.dags import DagRecord
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RUNS, RunRecord
+from flowctl.rules import wording
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 
 _FAILURES_NAMED = 3

@@ -21,7 +21,7 @@ from flowctl.authoring.exceptions import AirflowClusterPolicySkipDag
 from flowctl.authoring.policies import Policies
 from flowctl.config import discovery, settings
 from flowctl.host.files import bytecode, faults
-from flowctl.rules import versions
+from flowctl.rules.dialects import versions
 from flowctl.spec import module_names
 from flowctl.spec.airflow_version import AirflowVersion
 from flowctl.spec.errors import Invalid

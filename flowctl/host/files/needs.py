@@ -10,7 +10,7 @@ from flowctl import compat
 from flowctl.authoring import version_signs
 from flowctl.authoring.definition.dag import DAG
 from flowctl.host.files.checks import templated_texts
-from flowctl.rules import evidence
+from flowctl.rules.dialects import evidence
 from flowctl.spec.dag import DEFAULT_POOL
 
 Need = tuple[str, str]

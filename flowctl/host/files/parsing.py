@@ -15,7 +15,7 @@ from flowctl.authoring.sites import Site, shown_path
 from flowctl.authoring.version_signs import SignReader
 from flowctl.config import discovery
 from flowctl.host.files import faults, loading
-from flowctl.rules import version_doubts, versions
+from flowctl.rules.dialects import doubts, versions
 from flowctl.spec.jobs import Parsed, ParseJob
 
 
@@ -63,7 +63,7 @@ def parse(
         if warning := file_version.contradiction(choice, findings, next(iter(dag_ids))):
             parsed.warnings.insert(0, warning)
         else:
-            parsed.version_doubt = version_doubts.doubt(choice, parsed.source, _at_stake(defined))
+            parsed.version_doubt = doubts.doubt(choice, parsed.source, _at_stake(defined))
     return parsed
 
 

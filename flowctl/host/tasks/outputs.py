@@ -17,7 +17,7 @@ from flowctl.authoring.runtime import xcom
 from flowctl.authoring.runtime.task_instance import TaskInstance
 from flowctl.authoring.secrets import hiding
 from flowctl.config import settings
-from flowctl.rules.versions import Dialect
+from flowctl.rules.dialects.versions import Dialect
 from flowctl.spec.dag import RETURN_KEY
 from flowctl.spec.records import XCom
 

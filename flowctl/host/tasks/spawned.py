@@ -16,7 +16,7 @@ from flowctl.authoring import scope
 from flowctl.config import channel
 from flowctl.host import task_logging
 from flowctl.host.files import loading
-from flowctl.rules import versions
+from flowctl.rules.dialects import versions
 from flowctl.spec import module_names
 
 

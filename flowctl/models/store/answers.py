@@ -72,7 +72,7 @@ def read(conn: Conn, request: r.Request[Any], job: AttemptJob | None) -> object:
             return variables.keys(conn, request.prefix)
         case r.GetConnection():
             return connections.get(conn, request.conn_id)
-        case r.GetStore():
+        case r.GetTaskStore():
             return attempts.store_of(conn, ti_pk)
         case r.GetFirstReschedule():
             return pokes.first_reschedule(conn, ti_pk, request.since_try)
@@ -119,7 +119,7 @@ def write(conn: Conn, request: r.Request[Any], job: AttemptJob | None, *, fenced
             xcoms.put(conn, job.ti.pk, [request.xcom])
         case r.DeleteXCom() if job:
             xcoms.delete(conn, job.ti.pk, [request.key])
-        case r.SetStore() if job:
+        case r.SetTaskStore() if job:
             attempts.set_store(conn, job.ti.pk, request.value)
         case _:
             raise Conflict("Only a task can store XComs or task state.")

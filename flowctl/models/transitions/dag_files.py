@@ -18,7 +18,7 @@ from flowctl.models.database import Conn, Row
 from flowctl.models.schema.tables import dag, dag_file, dag_source, dag_tag, dag_version
 from flowctl.models.transitions import assets, audit, dags, inbox, version_choices
 from flowctl.posix import top_level
-from flowctl.rules import handover
+from flowctl.rules.dialects import handover
 from flowctl.spec.airflow_version import AirflowVersion, Choice, major
 from flowctl.spec.dag import MAX_ID_LENGTH, DagSpec, Schedule
 from flowctl.spec.footprint import Footprint

@@ -6,11 +6,11 @@ from datetime import timedelta
 from functools import partial
 
 from flowctl.models.transitions import changes, dags, outbox, scheduling
+from flowctl.rules.dialects.versions import dialect
 from flowctl.rules.history.causes import FAIL_FAST
 from flowctl.rules.run_graph import Instance, Node
 from flowctl.rules.subscriptions import subscribers
-from flowctl.rules.versions import dialect
-from flowctl.rules.waiting import listed
+from flowctl.rules.upstream_reasons import listed
 from flowctl.scheduler.state.agenda import Agenda
 from flowctl.scheduler.state.journal import Journal
 from flowctl.scheduler.state.outgoing import Outgoing

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from flowctl.models.transitions import assets, dags, runs, scheduling
-from flowctl.rules import asset_conditions, handover, jobs, new_runs
+from flowctl.rules import asset_conditions, jobs, new_runs
+from flowctl.rules.dialects import handover
 from flowctl.scheduler.runs.builder import RunBuilder
 from flowctl.scheduler.state.agenda import Agenda
 from flowctl.scheduler.state.journal import Journal

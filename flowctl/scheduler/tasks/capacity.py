@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from flowctl.models.database import Row
 from flowctl.models.transitions import scheduling
 from flowctl.rules import limits
+from flowctl.rules.dialects.versions import dialect
 from flowctl.rules.limits import Limit, Slots
-from flowctl.rules.versions import dialect
 from flowctl.scheduler.state.journal import Journal
 from flowctl.scheduler.state.records import Run, Ticket
 from flowctl.scheduler.state.timers import Timers

@@ -10,11 +10,11 @@ from marshmallow.fields import Nested
 
 from flowctl.actions import dags as dag_actions
 from flowctl.actions import runs as run_actions
-from flowctl.actions import wording
 from flowctl.actions.bulk import runs as bulk_runs
 from flowctl.models.queries import dags as dag_queries
 from flowctl.models.queries import runs as run_queries
 from flowctl.models.queries.runs import RunRecord
+from flowctl.rules import wording
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.www import access
 from flowctl.www.api import dags, runs, task_changes

@@ -14,8 +14,8 @@ from itertools import takewhile
 
 from markupsafe import Markup, escape
 
-from flowctl.actions import wording
 from flowctl.logs.stored import StoredLog
+from flowctl.rules import wording
 
 BLOCK = 32 * 1024
 MOST_BLOCKS = 24  # on one page

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from flowctl.actions import wording
+from flowctl.rules import wording
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError

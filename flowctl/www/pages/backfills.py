@@ -7,12 +7,12 @@ from functools import cache, partial
 from flask import Blueprint, request, url_for
 from flask.typing import ResponseReturnValue as Reply
 
-from flowctl.actions import backfills, wording
+from flowctl.actions import backfills
 from flowctl.actions.confirming import facts
 from flowctl.config import settings
 from flowctl.models.queries import dags
 from flowctl.models.queries.backfills import BACKFILLS
-from flowctl.rules import cron
+from flowctl.rules import cron, wording
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.www import access
 from flowctl.www.pages import forms

@@ -5,9 +5,10 @@ from __future__ import annotations
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue as Reply
 
-from flowctl.actions import runs, tasks, wording
+from flowctl.actions import runs, tasks
 from flowctl.actions.confirming import facts
 from flowctl.actions.selection import Selected, Selection
+from flowctl.rules import wording
 from flowctl.spec.records import task_name
 from flowctl.spec.states import RunState, TaskState
 from flowctl.www import access

@@ -8,12 +8,12 @@ from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions import dags as dag_actions
-from flowctl.actions import wording
 from flowctl.actions.concealing import Concealer
 from flowctl.actions.confirming import facts
 from flowctl.models.queries import dag_files, dags, runs
 from flowctl.models.queries.dags import VERSIONS, DagRecord
 from flowctl.models.queries.reader import Reader
+from flowctl.rules import wording
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.www import access
 from flowctl.www.drawing import rich_text

@@ -10,11 +10,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from flask import flash, jsonify, redirect, render_template, request
 from flask.typing import ResponseReturnValue as Reply
 
-from flowctl.actions import wording
 from flowctl.actions.confirming.guards import Stale
 from flowctl.models.queries.filters import Where
 from flowctl.models.queries.listing import Listing
 from flowctl.models.queries.reader import R, Reader
+from flowctl.rules import wording
 from flowctl.spec.errors import Conflict, Invalid, NotFound
 from flowctl.www import access
 from flowctl.www.pages import addresses, live, viewer

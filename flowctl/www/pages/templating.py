@@ -11,11 +11,10 @@ from typing import Any
 import msgspec
 from flask import Flask, g
 
-from flowctl.actions import wording
 from flowctl.actions.users import Role
 from flowctl.models.queries import services
 from flowctl.models.queries.dags import DagRecord
-from flowctl.rules import timetables
+from flowctl.rules import timetables, wording
 from flowctl.spec import module_names
 from flowctl.spec.dag import Schedule
 from flowctl.spec.records import task_name

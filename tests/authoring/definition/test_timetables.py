@@ -25,7 +25,7 @@ from flowctl.authoring.definition.timetables import (
 )
 from flowctl.authoring.exceptions import AirflowTimetableInvalid
 from flowctl.host import ticks
-from flowctl.rules.versions import dialect
+from flowctl.rules.dialects.versions import dialect
 from flowctl.spec.jobs import DagFile, TicksJob
 
 A, B = Asset("a"), Asset("b")

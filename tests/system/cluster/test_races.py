@@ -35,9 +35,9 @@ class Interrupted(Recovery):
         super().__init__(db)
         self._meanwhile, self._connected = meanwhile, float("-inf")
 
-    def _bury(self, *args, **options):
+    def _recover_runner(self, *args, **options):
         self._db.transact(self._meanwhile)
-        super()._bury(*args, **options)
+        super()._recover_runner(*args, **options)
 
 
 @pytest.fixture

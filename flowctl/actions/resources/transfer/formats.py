@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from flowctl.actions import saving, wording
+from flowctl.actions import saving
 from flowctl.actions.resources.transfer import env_files
+from flowctl.rules import wording
 from flowctl.spec.errors import Invalid
 
 MAX_BYTES = 100_000_000

@@ -26,7 +26,7 @@ from flowctl.authoring.definition.timetables.simple import (
 )
 from flowctl.authoring.exceptions import AirflowTimetableInvalid
 from flowctl.authoring.scope import warn
-from flowctl.rules.versions import Dialect
+from flowctl.rules.dialects.versions import Dialect
 from flowctl.spec.dag import AssetCondition, TimetableSpec
 
 _WORDS = {"@once": OnceTimetable, "@continuous": ContinuousTimetable}

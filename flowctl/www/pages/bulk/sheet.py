@@ -9,9 +9,9 @@ from typing import Any
 from flask import Blueprint, url_for
 from flask.typing import ResponseReturnValue as Reply
 
-from flowctl.actions import wording
 from flowctl.actions.bulk import plans
 from flowctl.actions.bulk.plans import Plan
+from flowctl.rules import wording
 from flowctl.spec.errors import Invalid
 from flowctl.www import access
 from flowctl.www.pages import forms

@@ -9,11 +9,11 @@ from flask import Blueprint, render_template, request, url_for
 from flask.typing import ResponseReturnValue as Reply
 
 from flowctl.actions import dags as dag_actions
-from flowctl.actions import wording
 from flowctl.actions.confirming import facts
 from flowctl.actions.history import failures, rerun
 from flowctl.actions.selection import Selected
 from flowctl.models.queries.reader import Reader
+from flowctl.rules import wording
 from flowctl.www import access
 from flowctl.www.pages import forms, viewer
 

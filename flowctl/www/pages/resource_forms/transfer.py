@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from flask import Response, abort, flash, request, url_for
 from flask.typing import ResponseReturnValue as Reply
 
-from flowctl.actions import wording
 from flowctl.actions.resources.transfer import exporting, formats, importing
 from flowctl.actions.saving import OnExisting
 from flowctl.actions.users import Role
 from flowctl.models.queries.reader import Reader
+from flowctl.rules import wording
 from flowctl.spec.errors import Invalid
 from flowctl.www import access
 from flowctl.www.pages import forms

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
+from flowctl.rules import wording
 from flowctl.rules.graph import graph_of
 from flowctl.rules.run_graph import Instance, RunGraph
 from flowctl.spec.dag import DagSpec
@@ -14,10 +15,7 @@ States = Mapping[tuple[str, int], TaskState | None]
 
 def listed(names: Sequence[str], most: int = 3) -> str:
     """For example "`a`, `b`, `c` and 4 more"."""
-    parts = [f"`{name}`" for name in names[:most]]
-    if len(names) > most:
-        parts.append(f"{len(names) - most:,} more")
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    return wording.some([f"`{name}`" for name in names], most)
 
 
 class Waits:

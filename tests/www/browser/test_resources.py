@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from flowctl.actions.resources import connections, variables
 from tests.support.reading import unlimited
-from tests.www.test_browser import browser, page  # noqa: F401 (fixtures)
+from tests.www.browser.test_main_jobs import browser, page  # noqa: F401 (fixtures)
 
 
 def test_import_edit_and_export_a_variable(page, live):  # noqa: F811

@@ -10,7 +10,7 @@ from flowctl.spec.dag import DagSpec, TaskSpec
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import Parsed
 from tests.www.filling import Tab
-from tests.www.test_forms import filled, param, runs_of
+from tests.www.forms.test_forms import filled, param, runs_of
 
 PARAMS = {
     "count": param(3, type="integer", minimum=1),

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.www.test_browser import browser, page  # noqa: F401 (fixtures)
+from tests.www.browser.test_main_jobs import browser, page  # noqa: F401 (fixtures)
 
 DAILY = """
 from datetime import datetime

@@ -4,7 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
-from tests.www.test_browser import browser, page  # noqa: F401 (fixtures)
+from tests.www.browser.test_main_jobs import browser, page  # noqa: F401 (fixtures)
 from tests.www.visiting import PASSWORD
 
 DAG = """

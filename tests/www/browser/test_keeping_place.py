@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.www.test_browser import browser, page  # noqa: F401
+from tests.www.browser.test_main_jobs import browser, page  # noqa: F401
 
 DAGS = r"""
     import os, time

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 
 from flowctl.config.stated_version import FILE_NAME, SETTING
-from flowctl.rules import evidence
+from flowctl.rules.dialects import evidence
 from flowctl.spec.airflow_version import Choice, major
 
 _DATE = r"(?:(?:next_|prev_)?execution_date|logical_date|data_interval_(?:start|end))"
