@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from flowctl.models.database import Conn
-from flowctl.models.secrets import connections, variables, xcom_secrets
+from flowctl.models.secrets import connections, variables
 from flowctl.models.transitions import (
     assets,
     attempts,
@@ -52,7 +52,7 @@ def answer(conn: Conn, ask: Ask) -> Reply:
         return Reply(write(conn, request, job, fenced=ask.fenced))
     value = read(conn, request, job)
     if isinstance(request, r.PullElement) and isinstance(value, str) and job:
-        secrets = xcom_secrets.of_element(conn, job.run.pk, request)
+        secrets = xcoms.secrets_of_element(conn, job.run.pk, request)
         return Reply(value, Masker.of(secrets).found_in_json(value) if secrets else [])
     return Reply(value)
 

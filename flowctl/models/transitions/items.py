@@ -18,6 +18,11 @@ from flowctl.spec.jobs import AttemptJob
 from flowctl.spec.states import TaskState
 
 _ti = task_instance.c
+_ITEM = sa.select(_ti.item).where(
+    _ti.run_pk == sa.bindparam("run"),
+    _ti.task_id == sa.bindparam("task"),
+    _ti.map_index == sa.bindparam("index"),
+)
 _SET = task_instance.update().where(_ti.id == sa.bindparam("ti"))
 
 
@@ -34,8 +39,7 @@ def _of_tasks(run_pk: int, task_ids: Collection[str]) -> sa.ColumnElement[bool]:
 
 
 def find(conn: Conn, run_pk: int, task_id: str, index: int) -> Item | None:
-    this = _of_tasks(run_pk, [task_id]) & (_ti.map_index == index)
-    text = conn.scalar(sa.select(_ti.item).where(this))
+    text = conn.scalar(_ITEM, {"run": run_pk, "task": task_id, "index": index})
     return _decode(text) if text else None
 
 

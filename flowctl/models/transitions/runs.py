@@ -44,6 +44,7 @@ _OWNS_ITS_DATE = (dag_run.c.run_type != RunType.MANUAL) | ~sa.exists().where(
 _OF_DAG = RUNS.where(dag_run.c.dag_pk == sa.bindparam("dag"))
 _BY_ID = _OF_DAG.where(dag_run.c.run_id == sa.bindparam("run_id"))
 _BY_DATE = _OF_DAG.where(dag_run.c.logical_date == sa.bindparam("date"), _OWNS_ITS_DATE)
+_REVISION = sa.select(dag_run.c.revision).where(dag_run.c.id == sa.bindparam("pk"))
 _BY_PK = RUNS.where(dag_run.c.id == sa.bindparam("pk"))
 
 
@@ -102,7 +103,7 @@ def by_pk(conn: Conn, pk: int) -> Row | None:
 
 
 def revision(conn: Conn, pk: int) -> int | None:
-    return conn.scalars(sa.select(dag_run.c.revision).where(dag_run.c.id == pk)).first()
+    return conn.scalars(_REVISION, {"pk": pk}).first()
 
 
 def task_by_pk(conn: Conn, pk: int) -> Row | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
@@ -11,7 +12,7 @@ from flowctl.models.database import Conn, Row
 from flowctl.models.schema.tables import dag, dag_run, task_instance, xcom
 from flowctl.spec.errors import Invalid
 from flowctl.spec.records import StoredXCom, XCom
-from flowctl.spec.requests import PullXComs
+from flowctl.spec.requests import PullElement, PullXComs
 
 MAX_KEY_LENGTH = 512
 
@@ -94,13 +95,23 @@ def _latest(
     return [StoredXCom(*row) for row in conn.execute(newest.order_by(*order))]
 
 
-def _of_task(run_pk: int, task_id: str, key: str) -> sa.ColumnElement[bool]:
-    return (
-        (xcom.c.ti_pk == _ti.id)
-        & (_ti.run_pk == run_pk)
-        & (_ti.task_id == task_id)
-        & (xcom.c.key == key)
-    )
+# Each instance of a wide expansion runs these, so they are built once.
+_OF_TASK = (
+    (xcom.c.ti_pk == _ti.id)
+    & (_ti.run_pk == sa.bindparam("run"))
+    & (_ti.task_id == sa.bindparam("task"))
+    & (xcom.c.key == sa.bindparam("key"))
+)
+_OF_INSTANCE = _OF_TASK & (_ti.map_index == sa.bindparam("index"))
+_LENGTHS = sa.select(_ti.map_index, xcom.c.length).where(_OF_TASK).order_by(_ti.map_index)
+_SUMMARY = sa.select(xcom.c.length, xcom.c.created_at, _ti.try_number).where(_OF_INSTANCE)
+_SPANS = sa.select(xcom.c.secret_spans).where(_OF_INSTANCE)
+_VALUE = sa.select(xcom.c.value).where(_OF_INSTANCE)
+
+
+def _place(run_pk: int, task_id: str, key: str, index: int = -1) -> dict[str, object]:
+    """The values that `_OF_INSTANCE` takes."""
+    return {"run": run_pk, "task": task_id, "key": key, "index": index}
 
 
 def elements(conn: Conn, run_pk: int, task_id: str, key: str) -> Sequence[int] | None:
@@ -108,8 +119,7 @@ def elements(conn: Conn, run_pk: int, task_id: str, key: str) -> Sequence[int] |
 
     The positions in a task's list or dict, or the indexes at which a mapped task has values.
     """
-    query = sa.select(_ti.map_index, xcom.c.length).where(_of_task(run_pk, task_id, key))
-    rows = conn.execute(query.order_by(_ti.map_index)).all()
+    rows = conn.execute(_LENGTHS, _place(run_pk, task_id, key)).all()
     if rows and rows[-1].map_index < 0:
         return None if rows[-1].length is None else range(rows[-1].length)
     return [row.map_index for row in rows if row.map_index >= 0] or None
@@ -117,14 +127,28 @@ def elements(conn: Conn, run_pk: int, task_id: str, key: str) -> Sequence[int] |
 
 def summary(conn: Conn, run_pk: int, task_id: str, key: str) -> Row | None:
     """The `length` of an unmapped task's value, in a row that changes when the value does."""
-    unmapped = _of_task(run_pk, task_id, key) & (_ti.map_index == -1)
-    query = sa.select(xcom.c.length, xcom.c.created_at, _ti.try_number).where(unmapped)
-    return conn.execute(query).first()
+    return conn.execute(_SUMMARY, _place(run_pk, task_id, key)).first()
 
 
 def value(conn: Conn, run_pk: int, task_id: str, key: str, index: int = -1) -> str | None:
-    this = _of_task(run_pk, task_id, key) & (_ti.map_index == index)
-    return conn.scalars(sa.select(xcom.c.value).where(this)).first()
+    return conn.scalars(_VALUE, _place(run_pk, task_id, key, index)).first()
+
+
+def secrets_of_element(conn: Conn, run_pk: int, wanted: PullElement) -> list[str]:
+    """The secrets of the XCom that an element comes from, read without the rest of its value."""
+    keys = _place(run_pk, wanted.task_id, wanted.key, wanted.index if wanted.mapped else -1)
+    spans = json.loads(conn.scalar(_SPANS, keys) or "[]")
+    parts = [sa.func.substr(xcom.c.value, start + 1, end - start) for start, end in spans]
+    if not parts:
+        return []
+    rows = conn.execute(_SPANS.add_columns(*parts), keys)
+    # The value may have been replaced between the two reads.
+    return [
+        json.loads(f'"{part}"')
+        for row in rows
+        if json.loads(row[0] or "[]") == spans
+        for part in row[1:]
+    ]
 
 
 def _refuse_oversized(conn: Conn, values: Iterable[XCom]) -> None:
