@@ -11,7 +11,7 @@ from contextlib import ExitStack, asynccontextmanager, closing, suppress
 
 from flowctl.code.file_reader import FileReader
 from flowctl.code.no_database import NoDatabase
-from flowctl.code.parser import Parser, Read
+from flowctl.code.parser import ParsedFile, Parser
 from flowctl.code.watcher import store
 from flowctl.config import settings
 from flowctl.models.async_database import AsyncDatabase
@@ -35,8 +35,8 @@ async def _hosts(db: Database | None) -> AsyncIterator[tuple[Hosts, AsyncDatabas
         yield stack.enter_context(closing(hosts)), threaded
 
 
-def read(db: Database | None, jobs: Sequence[ParseJob]) -> list[Read]:
-    async def work() -> list[Read]:
+def read(db: Database | None, jobs: Sequence[ParseJob]) -> list[ParsedFile]:
+    async def work() -> list[ParsedFile]:
         async with _hosts(db) as (hosts, threaded):
             files = FileReader(Parser(hosts), threaded)
             return await asyncio.gather(*[await files.start(job) for job in jobs])

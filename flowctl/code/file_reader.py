@@ -7,7 +7,7 @@ import asyncio
 from msgspec.structs import replace
 
 from flowctl.code import settling
-from flowctl.code.parser import Parser, Read
+from flowctl.code.parser import ParsedFile, Parser
 from flowctl.config import discovery, stated_version
 from flowctl.models.async_database import AsyncDatabase
 from flowctl.models.transitions import dag_files, version_choices
@@ -21,12 +21,12 @@ class FileReader:
     def __init__(self, parser: Parser, db: AsyncDatabase | None) -> None:
         self._parser, self._db = parser, db
 
-    async def settle(self, read: Read) -> Read:
+    async def settle(self, read: ParsedFile) -> ParsedFile:
         """For a reading that is to be stored: it or a later one, once its files are still."""
         db, path = self._db, read.path
         assert db
 
-        async def read_again() -> Read:
+        async def read_again() -> ParsedFile:
             return await (await self.start(ParseJob(path)))
 
         def stored(parsed: Parsed) -> asyncio.Future[Parsed]:
@@ -34,7 +34,7 @@ class FileReader:
 
         return await settling.settled(read, read_again, stored)
 
-    async def start(self, job: ParseJob) -> asyncio.Task[Read]:
+    async def start(self, job: ParseJob) -> asyncio.Task[ParsedFile]:
         """Waits for a turn, and returns as soon as the file is being read."""
         db = None if job.stored else self._db
         # Those that do not exist too, so that making one has the file read again.
@@ -46,7 +46,7 @@ class FileReader:
             job = replace(job, stored=stored)
         first = await self._parser.start(job)
 
-        async def finish() -> Read:
+        async def finish() -> ParsedFile:
             read = await first
             if db and read.parsed.version_basis != "stated":
                 parsed = read.parsed

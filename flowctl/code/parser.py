@@ -21,7 +21,7 @@ _SLOW = 1.0
 _MOST_AT_ONCE = 32
 
 
-class Read(NamedTuple):
+class ParsedFile(NamedTuple):
     path: str
     parsed: Parsed
     footprint: Footprint
@@ -36,7 +36,7 @@ class Parser:
         self._holders: set[asyncio.Task[None]] = set()
         self._processes = asyncio.Semaphore(max(self._at_once, _MOST_AT_ONCE))
 
-    async def start(self, job: ParseJob) -> asyncio.Task[Read]:
+    async def start(self, job: ParseJob) -> asyncio.Task[ParsedFile]:
         """Waits for a place, and returns as soon as the file is being read."""
         await self._processes.acquire()
         await self._places.acquire()
@@ -47,7 +47,7 @@ class Parser:
         holder.add_done_callback(self._holders.discard)
         return reading
 
-    async def _hold_place(self, reading: asyncio.Task[Read], process: Process) -> None:
+    async def _hold_place(self, reading: asyncio.Task[ParsedFile], process: Process) -> None:
         """A slow file gives its place away, unless more loads would only join a queue."""
         try:
             while not (await asyncio.wait([reading], timeout=_SLOW))[0]:
@@ -56,7 +56,7 @@ class Parser:
         finally:
             self._places.release()
 
-    async def _read(self, job: ParseJob, process: Process) -> Read:
+    async def _read(self, job: ParseJob, process: Process) -> ParsedFile:
         began, real = time.monotonic(), str(discovery.real_path(job.path))
         before = stamp(real)
         process.send(job)
@@ -65,7 +65,7 @@ class Parser:
             reply = await conversation.converse(self._hosts.store, process)
         finally:
             limits.cancel()
-        if isinstance(reply, hosting.Reading):
+        if isinstance(reply, hosting.ParseReply):
             parsed, footprint = reply.parsed, reply.footprint
             self._hosts.learn(job.path, footprint, any_library=True)
             if limits.cause and (pid := process.pid):  # it may have been waiting for a program
@@ -80,7 +80,7 @@ class Parser:
         parsed.error = parsed.error and hide(parsed.error)
         parsed.traceback = parsed.traceback and hide(parsed.traceback)
         parsed.warnings = [hide(warning) for warning in parsed.warnings]
-        return Read(job.path, parsed, footprint, time.monotonic() - began)
+        return ParsedFile(job.path, parsed, footprint, time.monotonic() - began)
 
 
 def _last_place(output: str, path: str) -> str:

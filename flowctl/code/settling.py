@@ -12,7 +12,7 @@ import time
 from asyncio import sleep
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
-from flowctl.code.parser import Read
+from flowctl.code.parser import ParsedFile
 from flowctl.config import discovery, settings
 from flowctl.rules import half_written
 from flowctl.spec.dag import DagSpec
@@ -26,10 +26,10 @@ LONGEST_WAIT = 30.0  # for a file that never stops changing
 
 
 async def settled(
-    read: Read,
-    read_again: Callable[[], Awaitable[Read]],
+    read: ParsedFile,
+    read_again: Callable[[], Awaitable[ParsedFile]],
     stored: Callable[[Parsed], Awaitable[Parsed]],
-) -> Read:
+) -> ParsedFile:
     """`read`, or a later reading if its files change. `stored` gives what a reading replaces."""
     if still_for(read.footprint.files) >= AFTER_A_LOSS and not read.footprint.files_changed():
         return read
@@ -60,7 +60,7 @@ def patience(stored: Sequence[DagSpec], parsed: Parsed) -> float:
     return MOMENT if _parts(compared) <= _parts(parsed.dags) else AFTER_A_LOSS
 
 
-def _is_edited_within(before: str, read: Read) -> bool:
+def _is_edited_within(before: str, read: ParsedFile) -> bool:
     """Whether the DAG file alone has changed, and ends as it did. Then what it lost is meant."""
     source, own = read.parsed.source, str(discovery.real_path(read.path))
     others = (path for path, seen in read.footprint.files.items() if seen and path != own)

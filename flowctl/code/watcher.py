@@ -12,7 +12,7 @@ from flowctl.code import settling
 from flowctl.code.file_reader import FileReader
 from flowctl.code.folder import Folder, with_changed_variables
 from flowctl.code.folder_remarks import FolderRemarks
-from flowctl.code.parser import Parser, Read
+from flowctl.code.parser import ParsedFile, Parser
 from flowctl.config import discovery, settings
 from flowctl.models.async_database import AsyncDatabase
 from flowctl.models.columns import now
@@ -29,7 +29,7 @@ _SCAN_EVERY = 1.0
 _FIRST_READING_LIMIT = 10.0
 
 
-async def store(db: AsyncDatabase, read: Read) -> list[str]:
+async def store(db: AsyncDatabase, read: ParsedFile) -> list[str]:
     """Returns the files that hold a DAG id that this one wants."""
 
     def storing(parsed: Parsed, conn: Conn) -> list[str]:
@@ -140,7 +140,7 @@ class Watcher:
             self._changed.pop(path, None)
             self._routine.pop(path, None)
 
-    async def _finish(self, path: str, reading: asyncio.Task[Read]) -> None:
+    async def _finish(self, path: str, reading: asyncio.Task[ParsedFile]) -> None:
         try:
             read = await self._files.settle(await reading)
             rivals = await store(self._db, read)

@@ -29,7 +29,7 @@ from flowctl.spec.jobs import DagFile, Done, Message, Result
 from flowctl.spec.states import TaskState
 
 
-class NotLoaded(Exception):
+class LoadError(Exception):
     """The DAG that a job names cannot be had, or lacks the job's task."""
 
     def __init__(self, error: str, *, may_retry: bool = True) -> None:
@@ -133,25 +133,25 @@ class Host:
             if task_id is None or task_id in dag.task_dict:
                 return dag
             lack = f"{file.path} no longer defines a task {task_id!r} in DAG {dag_id!r}"
-            raise NotLoaded(lack, may_retry=False)
+            raise LoadError(lack, may_retry=False)
         if not (path := discovery.real_path(file.path)).exists():
-            raise NotLoaded(f"the DAG file {path} does not exist on {os.uname().nodename}")
+            raise LoadError(f"the DAG file {path} does not exist on {os.uname().nodename}")
         if self._loaded.traceback:
             print(self._loaded.traceback)
-        raise NotLoaded(self._loaded.error or f"{file.path} no longer defines the DAG {dag_id!r}")
+        raise LoadError(self._loaded.error or f"{file.path} no longer defines the DAG {dag_id!r}")
 
     def _attempt(self, job: jobs.AttemptJob) -> None:
         try:
             dag = self._dag(job.file, job.run.dag_id, job.ti.task_id)
             if not self._test_mode and (doubt := wholeness.doubt(job, dag)):
-                raise NotLoaded(doubt)
+                raise LoadError(doubt)
             impersonation.become_user_of(dag, job.ti.task_id)
-        except NotLoaded as error:
+        except LoadError as error:
             self._leave(hosting.NotLoaded(str(error), error.may_retry))
         except Invalid as error:
             self._report(Result(state=TaskState.FAILED, reason=str(error), callback="due"))
             return
-        os.environ[hosting.ATTEMPT_VARIABLE] = job.mark
+        os.environ[hosting.ATTEMPT_VARIABLE] = job.process_tag
         attempt.run(job, dag, self._report, test_mode=self._test_mode)
         shutdown.end_with(self._leave)  # what its callback has left
 
@@ -184,7 +184,7 @@ class Host:
                 return callbacks.run(job, dag)
             if isinstance(job, jobs.TicksJob):
                 return ticks.run(job, self._dag(job.file, job.dag_id))
-        except NotLoaded as error:  # the file may come back
+        except LoadError as error:  # the file may come back
             return Done(error=str(error), lost=True, outage=error.may_retry)
         except Invalid as error:
             return Done(error=str(error))
@@ -202,7 +202,7 @@ class Host:
         _name_the_line_on_death()
         recording = Recording(str(discovery.real_path(job.path)))
         parsed = parsing.parse(job, recording.watching)
-        self._link.send(hosting.Reading(parsed, recording.finish(failed=bool(parsed.error))))
+        self._link.send(hosting.ParseReply(parsed, recording.finish(failed=bool(parsed.error))))
 
     def _triggers(self) -> None:
         """Serve triggers. Orders and answers share the socket here, so a thread sorts them."""

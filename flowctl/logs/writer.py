@@ -77,7 +77,7 @@ class LogWriter:
 
     def note(self, level: str, text: str) -> None:
         """A line of flowctl's own."""
-        self.write(b"\n" * self._mid_line + own_line(level, text))
+        self.write((b"\n" if self._mid_line else b"") + own_line(level, text))
 
     async def _copy(self, store: Store, file: int) -> None:
         """From the file, so that a slow database costs no memory."""

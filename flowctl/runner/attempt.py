@@ -117,7 +117,7 @@ class Attempt:
 
     async def _execute(self) -> Result | hosting.NotLoaded:
         job = self.job
-        job.mark = hosting.mark(self._context.runner_id, job.attempt_id)
+        job.process_tag = hosting.process_tag(self._context.runner_id, job.attempt_id)
         try:
             if self._resume:
                 job.resume = await self._store.open_resume(Sealed(self._resume))
@@ -258,7 +258,9 @@ class Attempt:
         if process:
             if process.pid and (result.state is TaskState.FAILED or self._stop_reason):
                 calls_back = result.callback == "next"
-                await self._stopper.clear_up(process.pid, self.job.mark, spare_leader=calls_back)
+                await self._stopper.clear_up(
+                    process.pid, self.job.process_tag, spare_leader=calls_back
+                )
             process.drain()
             if self._stop_reason and result.state is TaskState.FAILED:
                 result.reason = self._stop_reason

@@ -7,7 +7,7 @@ from typing import Any
 from flowctl.rules import masking
 from flowctl.spec import requests as r
 from flowctl.spec.dag import DagSpec
-from flowctl.spec.hosting import Reading
+from flowctl.spec.hosting import ParseReply
 from flowctl.spec.jobs import Message, Result
 from flowctl.spec.records import ConnectionInfo, RunInfo, StoredXCom
 
@@ -53,7 +53,7 @@ def prepare_to_store(message: Message, masker: masking.Masker) -> list[str]:
             message.note = message.note and masker.text(message.note)
             message.secrets = masker.found_in_json(message.conf)
             return message.secrets
-        case Reading():
+        case ParseReply():
             for dag in message.parsed.dags:
                 _hide_in_documentation(dag, masker)
         case Result():

@@ -10,7 +10,7 @@ from flowctl.models.database import Conn, Database, Row
 from flowctl.models.transitions import attempts, inbox, services
 from flowctl.posix import presence, process_tree
 from flowctl.runner import starts
-from flowctl.spec.hosting import mark
+from flowctl.spec.hosting import process_tag
 from flowctl.spec.jobs import lost_result
 from flowctl.spec.records import TaskInfo
 from flowctl.spec.states import TaskState
@@ -64,7 +64,7 @@ class Recovery:
         with self._db.read() as conn:
             held = list(attempts.held_by(conn, runner_id))
         if held and not silent:
-            process_tree.stop((), {runner_id, *(mark(runner_id, pk) for pk in held)})
+            process_tree.stop((), {runner_id, *(process_tag(runner_id, pk) for pk in held)})
         unstarted = set() if silent else starts.never_begun(runner_id, held)
 
         def settle(conn: Conn) -> list[TaskInfo]:

@@ -13,7 +13,7 @@ ATTEMPT_VARIABLE = "FLOWCTL_ATTEMPT"
 LONGEST_BLOCK = 60.0  # seconds for which a trigger may keep its event loop from turning
 
 
-def mark(runner_id: str, attempt_pk: int) -> str:
+def process_tag(runner_id: str, attempt_pk: int) -> str:
     return f"{runner_id}.{attempt_pk}"
 
 
@@ -60,7 +60,7 @@ class Loaded(Message):
     footprint: Footprint
 
 
-class Reading(Message):
+class ParseReply(Message):
     """The reply to a ParseJob."""
 
     parsed: Parsed

@@ -52,7 +52,7 @@ class AttemptJob(Message):
     resume: Resume | None = None
     map_length: int | None = None  # how many instances a mapped task has in this run
     tasks_left: int = 1  # in its run, roughly, and itself included
-    mark: str = ""  # the runner's name for this attempt's processes
+    process_tag: str = ""  # the runner's name for this attempt's processes
     # In the run's graph: all tasks, and those straight after this one.
     task_count: int = 0
     child_count: int = 0

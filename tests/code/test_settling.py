@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from flowctl.code import settling
-from flowctl.code.parser import Read
+from flowctl.code.parser import ParsedFile
 from flowctl.code.settling import AFTER_A_LOSS, LONGEST_WAIT, MOMENT, patience
 from flowctl.config import discovery
 from flowctl.spec import footprint
@@ -58,7 +58,9 @@ def settle(monkeypatch):
 
         async def read():
             files = {str(discovery.real_path("d.py")): stamp("")}
-            return Read("d.py", Parsed([holds(now - start)], source=source), Footprint(files), 0)
+            return ParsedFile(
+                "d.py", Parsed([holds(now - start)], source=source), Footprint(files), 0
+            )
 
         async def stored(parsed):
             return Parsed([WHOLE], source=SOURCE)
