@@ -73,6 +73,7 @@ _table(
     sa.Column("outcome", Prose),
     sa.Column("created_at", Moment, nullable=False, index=True),
 )
+_table("deleted_dag", sa.Column("dag_id", Name(250), primary_key=True))
 _table(
     "key_check",
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),

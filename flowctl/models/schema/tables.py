@@ -80,6 +80,9 @@ dag = numbered(
     sa.Column("pause_reason", Prose),  # set when the scheduler paused it
 )
 
+# The ids of deleted DAGs that have not come back. One that does comes back paused.
+deleted_dag = table("deleted_dag", sa.Column("dag_id", Id, primary_key=True))
+
 dag_tag = table(
     "dag_tag",
     owner("dag_pk", "dag", primary_key=True),
