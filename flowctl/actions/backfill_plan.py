@@ -19,6 +19,7 @@ from flowctl.models.queries.dags import DagRecord
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RunRecord
 from flowctl.models.transitions import dags
+from flowctl.models.transitions.backfills import CANCELLED
 from flowctl.rules import new_runs, timetables, wording
 from flowctl.rules.dialects.versions import dialect
 from flowctl.spec.dag import DagSpec
@@ -189,6 +190,8 @@ def _step(
     failed = run.state == RunState.FAILED
     if failed and run.backfill_pk and not run.start_date:
         return Step(tick, "rerun", run, "its run was cancelled before it began")
+    if run.outcome == CANCELLED:
+        return Step(tick, "rerun", run, "its run was cancelled")
     outcome = "its run failed" if failed else "its run succeeded"
     if request.reprocess == "completed" or (failed and request.reprocess == "failed"):
         return Step(tick, "rerun", run, outcome)

@@ -1,4 +1,4 @@
-"""Clearing, marking and annotating task instances. Earlier attempts and their logs stay."""
+"""Clearing, marking, annotating and deleting task instances."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from functools import partial
 from typing import Any
 
 from flowctl.actions import reruns
+from flowctl.actions.runs import check_deletable
 from flowctl.actions.selection import Selected, Selection, Selector
+from flowctl.logs import log_files
 from flowctl.logs.stored import StoredLog
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Database
@@ -34,7 +36,7 @@ def preview_clear(db: Database, actor: Actor, selection: Selection) -> Selected:
 
 
 def clear(db: Database, actor: Actor, selection: Selection, note: str | None = None) -> Selected:
-    """Have tasks run again. Returns them as they were before."""
+    """Have tasks run again. Earlier tries and logs stay. Returns them as they were before."""
     reason = f"cleared by {actor.name}"
     return _apply(
         db,
@@ -182,6 +184,20 @@ def set_note(
         audit.record(conn, actor, "note_task", dag_id, run_id, task_id)
 
     db.transact(work)
+
+
+def delete(db: Database, actor: Actor, tasks: list[TaskRecord]) -> None:
+    """Delete some instances of one run, with their tries, XComs and logs."""
+
+    def work(conn: Conn) -> None:
+        run = changes.lock(conn, tasks[0].run_pk)
+        check_deletable(runs.get(Reader(conn, actor.scope), run.dag_id, run.run_id))
+        changes.delete_tasks(conn, run, [task.id for task in tasks])
+        _record(conn, actor, "delete_tasks", tasks, {})
+
+    db.transact(work)
+    for task in tasks:
+        log_files.remove_task(task.info)
 
 
 def open_log(db: Database, task: TaskRecord, try_number: int) -> StoredLog:

@@ -19,6 +19,7 @@ from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RUNS, RunRecord
 from flowctl.models.queries.services import LeaseRecord, RunnerRecord
 from flowctl.models.queries.tasks import TaskRecord
+from flowctl.models.transitions.backfills import CANCELLED
 from flowctl.rules import asset_conditions, reasons, wording
 from flowctl.rules.upstream_reasons import Waits
 from flowctl.spec.dag import Schedule
@@ -180,6 +181,8 @@ class Why:
             return _because("succeeded", run.reason)
         if run.state == RunState.FAILED and run.backfill_pk and not run.start_date:
             return _because("did not run", run.reason)
+        if run.outcome == CANCELLED:
+            return _because("was stopped", run.reason)
         if run.state == RunState.FAILED:
             failed = self._failures(run.id)
             # A run that was stopped gave its own reason to its tasks.
@@ -228,7 +231,7 @@ class Why:
             )
         run = self._run(task.run_pk)
         if run.state not in ACTIVE_RUN_STATES:
-            return _because(f"will not run, since its run has ended as {run.state}", run.reason)
+            return _because(f"will not run, since its run has ended as {run.outcome}", run.reason)
         if state == TaskState.QUEUED:
             return _because("is queued", self._worker_wait(task) or task.reason)
         if wait := self.run_wait(run):

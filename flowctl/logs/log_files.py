@@ -46,5 +46,10 @@ def open_to_append(file: str) -> int:
     return os.open(file, _FLAGS, 0o640)
 
 
+def remove_task(ti: TaskInfo) -> None:
+    """The logs of all its tries."""
+    shutil.rmtree(os.path.dirname(path(ti)), ignore_errors=True)
+
+
 def remove(dag_id: str, run_id: str | None = None) -> None:
     shutil.rmtree(folder(dag_id, run_id), ignore_errors=True)

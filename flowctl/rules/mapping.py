@@ -105,13 +105,15 @@ def assign(
     """The map indexes that an expansion needs now, with the item of each.
 
     `made` is what its indexes were given before a source ran again. They keep those items, so an
-    item that has gone leaves a gap, and a new one gets a new index.
+    item that has gone leaves a gap, and a new one gets an index that no instance has.
     """
     indexes = {item: index for index, item in made.items() if len(item) == len(elements)}
     places = [
         _with_gaps(present, (item[n] for item in indexes)) for n, present in enumerate(elements)
     ]
-    unused = itertools.count(max(indexes.values(), default=-1) + 1)
+    end = max(indexes.values(), default=-1) + 1
+    deleted = (index for index in range(end) if index not in made)
+    unused = itertools.chain(deleted, itertools.count(end))
     return {
         indexes[item] if item in indexes else next(unused): item for item in Layout(length, places)
     }

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import Protocol, TypeVar
 
+from flowctl.rules import run_graph
 from flowctl.rules.graph import Graph
+from flowctl.rules.trigger_rules import Verdict
 from flowctl.spec.states import FAILED_STATES, FINISHED_STATES, LIVE_STATES, TaskState
 from flowctl.spec.stops import Stop
 
@@ -54,6 +56,23 @@ def mark(graph: Graph, tasks: Sequence[Task], chosen: Collection[int], state: Ta
             if task.state == TaskState.UPSTREAM_FAILED and task.task_id in below:
                 plan.setdefault(task.id, None)
     return plan
+
+
+def rule_out(tasks: run_graph.RunGraph) -> list[run_graph.Instance]:
+    """End the stateless instances that their trigger rules alone rule out, and return them."""
+    ended, nodes = [], list(tasks.nodes.values())
+    while nodes:
+        node = nodes.pop()
+        task = node.task
+        if task.is_teardown or task.skip_waits_for_past or task.task_id in tasks.graph.mapped_group:
+            continue  # the scheduler looks at more than the rule
+        for instance in [each for each in node.instances.values() if not each.state]:
+            verdict, reason = tasks.verdict(node, instance.index)
+            if verdict in (Verdict.SKIP, Verdict.UPSTREAM_FAILED):
+                instance.state, instance.reason = verdict.value, reason
+                nodes += [other for other, _ in tasks.settle(instance)]
+                ended.append(instance)
+    return ended
 
 
 def stop(graph: Graph, tasks: Sequence[Task], how: Stop, owed: Collection[int]) -> Plan:

@@ -40,7 +40,7 @@ def mark(actor: Actor, rows: Sequence[RunRecord], state: RunState, note: str | N
         def act(db: Database) -> None:
             runs.mark(db, actor, run.dag_id, run.run_id, state, note)
 
-        refusal = f"The state is {state} already." if run.state == state else None
+        refusal = f"The state is {state} already." if run.outcome == state else None
         return Step([run], act, refusal=refusal)
 
     return Plan("bulk_mark_dag_runs", [step(run) for run in rows])

@@ -82,7 +82,9 @@ def _steps(
 
 def _by_run(rows: Sequence[TaskRecord]) -> list[list[TaskRecord]]:
     """Oldest first, which is the order that a task with `depends_on_past` needs."""
-    ordered = sorted(rows, key=lambda task: (task.sort_date, task.run_pk, task.id))
+    ordered = sorted(
+        rows, key=lambda task: (task.sort_date, task.run_pk, task.task_id, task.map_index)
+    )
     found = list(Selected(ordered).by_run().values())
     within_limit(len(found), MAX_STEPS, "run")
     return found

@@ -71,7 +71,8 @@ def read(db: Database, reader: Reader, dag: DagRecord, last_month: date | None) 
     shown = span(calendar.months[0], last + relativedelta(months=1), zone)
     made = queries.between(reader, dag.id, shown.gte, shown.lte)
     for run in made:
-        calendar.days[run.date.astimezone(zone).date()].states[run.state] += 1
+        calendar.days[run.date.astimezone(zone).date()].states[run.outcome] += 1
+    made = [run for run in made if not run.is_cancelled]  # their dates are still to be filled
     try:
         stretches, calendar.changed_at = _missing(db, reader, dag, made, shown)
     except Invalid as error:

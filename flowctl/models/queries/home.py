@@ -8,15 +8,18 @@ from flowctl.models.queries.filters import Column
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.tasks import HAS_FAILED
 from flowctl.models.schema.tables import dag, dag_run, task_instance
+from flowctl.models.transitions.backfills import WAS_CANCELLED
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 
 _run, _ti = dag_run.c, task_instance.c
 
 
 def _last_ended(order: Column) -> Column:
-    """The key of the last run to have ended, if it failed."""
+    """The key of the last run to have ended, if it failed. A cancelled one tells nothing."""
     if_failed = sa.case((_run.state == RunState.FAILED, _run.id))
-    ended = sa.select(if_failed).where(_run.dag_pk == dag.c.id, _run.end_date.is_not(None))
+    ended = sa.select(if_failed).where(
+        _run.dag_pk == dag.c.id, _run.end_date.is_not(None), ~WAS_CANCELLED
+    )
     return ended.order_by(order.desc()).limit(1).scalar_subquery()
 
 

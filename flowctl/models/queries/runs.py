@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -16,7 +15,7 @@ from flowctl.models.queries.dags import DagRecord
 from flowctl.models.queries.durations import Seconds
 from flowctl.models.queries.filters import related
 from flowctl.models.queries.listing import Listing
-from flowctl.models.queries.reader import Reader, Record, as_records, select_for
+from flowctl.models.queries.reader import Reader, Record, select_for
 from flowctl.models.schema.tables import (
     asset,
     asset_delivery,
@@ -26,6 +25,7 @@ from flowctl.models.schema.tables import (
     dag_version,
 )
 from flowctl.models.transitions import runs as stored
+from flowctl.models.transitions.backfills import CANCELLED, OUTCOME
 from flowctl.spec.errors import NotFound, suggestion
 from flowctl.spec.records import Tick
 from flowctl.spec.states import RunState, RunType
@@ -33,6 +33,7 @@ from flowctl.spec.stops import Stop
 
 _run = dag_run.c
 NEWEST_FIRST = "-sort_date", "-id"  # of two runs that share a date, the scheduled one is the later
+OUTCOMES = (*RunState, CANCELLED)
 _SUGGESTED_FROM = 200
 
 
@@ -66,6 +67,7 @@ class RunRecord(Record, frozen=True):
     start_date: datetime | None
     end_date: datetime | None
     updated_at: datetime
+    outcome: str  # what a person is told: its state, or "cancelled"
 
 
 class RecentRun(Record, frozen=True):
@@ -73,6 +75,7 @@ class RecentRun(Record, frozen=True):
     dag_pk: int
     run_id: str
     state: RunState
+    outcome: str
     sort_date: datetime
     start_date: datetime | None
     end_date: datetime | None
@@ -86,7 +89,11 @@ RUNS = Listing(
     RunRecord,
     dag_run.join(dag),
     order=["-id"],  # in one DAG, order by NEWEST_FIRST
-    fields={"dag_id": dag.c.dag_id, "duration": Seconds(_run.start_date, _run.end_date)},
+    fields={
+        "dag_id": dag.c.dag_id,
+        "duration": Seconds(_run.start_date, _run.end_date),
+        "outcome": OUTCOME,
+    },
     filters={
         "dag_id": lambda wanted, _: dags.of_dag(_run.dag_pk, wanted),
         "tags": dags.tagged(_run.dag_pk),
@@ -120,8 +127,15 @@ def standing_for(reader: Reader, of: DagRecord, ticks: Iterable[Tick]) -> dict[T
     """The run that does each tick's work, for those that have one."""
     with reader.unscoped() as conn:
         rows = stored.standing_for(conn, of.id, ticks)
-    values = operator.attrgetter(*RunRecord.__struct_fields__)
-    return dict(zip(rows, as_records(RunRecord, [*map(values, rows.values())]), strict=True))
+    found = {run.id: run for run in RUNS.having(reader, "id", {row.id for row in rows.values()})}
+    return {tick: found[row.id] for tick, row in rows.items() if row.id in found}
+
+
+def with_outcome(outcome: str | None) -> dict[str, str | None]:
+    """The tests for runs of this outcome. That of the state lets an index serve."""
+    if outcome in (CANCELLED, RunState.FAILED):
+        return {"state": RunState.FAILED, "outcome": outcome}
+    return {"state": outcome}
 
 
 def beside(
@@ -147,7 +161,9 @@ def beside(
 @functools.cache
 def _recent(dag_count: int, each: int) -> sa.CompoundSelect[Any]:
     """One short walk of an index for each DAG. A window function would read all their runs."""
-    newest = select_for(RecentRun, dag_run).order_by(*stored.NEWEST_FIRST).limit(each)
+    newest = (
+        select_for(RecentRun, dag_run, outcome=OUTCOME).order_by(*stored.NEWEST_FIRST).limit(each)
+    )
     walks = (newest.where(_run.dag_pk == sa.bindparam(f"dag{n}")) for n in range(dag_count))
     return sa.union_all(*(sa.select(walk.subquery()) for walk in walks))
 

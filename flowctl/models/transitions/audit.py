@@ -5,8 +5,6 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-import sqlalchemy as sa
-
 from flowctl.models.columns import now
 from flowctl.models.database import Conn
 from flowctl.models.schema.tables import audit
@@ -42,9 +40,3 @@ def record(
         "detail": json.dumps(said, default=str) if said else None,
     }
     conn.execute(audit.insert(), row)
-
-
-def has(conn: Conn, event: str, dag_id: str) -> bool:
-    """Whether that has been done to a DAG of this name."""
-    entries = sa.select(audit.c.id).where(audit.c.dag_id == dag_id, audit.c.event == event)
-    return conn.scalar(entries.limit(1)) is not None

@@ -15,13 +15,14 @@ from flowctl.models.secrets import kept_secrets
 from flowctl.models.transitions import inbox
 from flowctl.spec.states import ACTIVE_RUN_STATES, RunState
 
-_CANCELLED = "backfill {} was cancelled by {}"
+CANCELLED = "cancelled"  # the outcome of a run that was given up with its backfill
+_REASON = "backfill {} was cancelled by {}"
 # Such a run is stored as failed, as in Airflow, though nothing in it went wrong.
 WAS_CANCELLED = sa.and_(
     dag_run.c.state == RunState.FAILED,
-    sa.func.coalesce(dag_run.c.reason, "").like(_CANCELLED.format("%", "%")),
+    sa.func.coalesce(dag_run.c.reason, "").like(_REASON.format("%", "%")),
 )
-_OUTCOME = sa.case((WAS_CANCELLED, "cancelled"), else_=dag_run.c.state).label("outcome")
+OUTCOME = sa.case((WAS_CANCELLED, CANCELLED), else_=dag_run.c.state).label("outcome")
 
 
 class Tally(msgspec.Struct):
@@ -32,12 +33,12 @@ class Tally(msgspec.Struct):
 
 
 def cancel_reason(pk: int, by: str) -> str:
-    return _CANCELLED.format(pk, by)
+    return _REASON.format(pk, by)
 
 
 def uncounted(pk: int, stored: str | None) -> tuple[Counter[str], sa.Subquery]:
     """The outcomes in a backfill's `tally`, and the `id` and `outcome` of its other runs."""
-    runs = sa.select(dag_run.c.id, _OUTCOME).where(dag_run.c.backfill_pk == pk)
+    runs = sa.select(dag_run.c.id, OUTCOME).where(dag_run.c.backfill_pk == pk)
     if stored is None:
         return Counter(), runs.subquery()
     tally = msgspec.json.decode(stored, type=Tally)

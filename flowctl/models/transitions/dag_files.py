@@ -15,7 +15,14 @@ from msgspec.structs import replace
 from flowctl.config import dag_defaults, settings
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Row
-from flowctl.models.schema.tables import dag, dag_file, dag_source, dag_tag, dag_version
+from flowctl.models.schema.tables import (
+    dag,
+    dag_file,
+    dag_source,
+    dag_tag,
+    dag_version,
+    deleted_dag,
+)
 from flowctl.models.transitions import assets, audit, dags, inbox, version_choices
 from flowctl.posix import top_level
 from flowctl.rules.dialects import handover
@@ -190,7 +197,8 @@ def _store_dag(conn: Conn, path: str, spec: DagSpec, parsed: Parsed, row: Row | 
         if paused is None:
             paused = settings.current().switch("core", "dags_are_paused_at_creation")
         new = {"dag_id": spec.dag_id, "is_paused": paused}
-        if audit.has(conn, "delete_dag", spec.dag_id):  # or it would catch up on all its history
+        came_back = conn.execute(deleted_dag.delete().where(deleted_dag.c.dag_id == spec.dag_id))
+        if came_back.rowcount:  # or it would catch up on all its history
             new |= {
                 "is_paused": True,
                 "pause_reason": "it was deleted, and came back from its file",

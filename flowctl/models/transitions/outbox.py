@@ -154,6 +154,11 @@ def release(conn: Conn, runner_id: str) -> None:
     conn.execute(outbox.update().where(_this.runner_id == runner_id).values(_FREED))
 
 
+def forget_tasks(conn: Conn, run_pk: int, ti_pks: Collection[int]) -> None:
+    """Drop what is still owed for task instances that a person is deleting."""
+    conn.execute(outbox.delete().where(_this.run_pk == run_pk, _this.ti_pk.in_(ti_pks)))
+
+
 def warn_of_loss(conn: Conn, run_pks: Collection[int]) -> None:
     """For runs that a person is deleting, with all that they still owe."""
     named = sa.select(outbox, dag.c.dag_id, dag_run.c.run_id)

@@ -22,7 +22,9 @@ from flowctl.models.schema.tables import (
     xcom,
 )
 from flowctl.models.transitions import runs
+from flowctl.models.transitions.backfills import WAS_CANCELLED
 from flowctl.rules.run_graph import Instance
+from flowctl.rules.upstream_reasons import listed
 from flowctl.spec.states import ACTIVE_RUN_STATES, PASSED_STATES, RunState, RunType, TaskState
 
 
@@ -173,6 +175,15 @@ def reason_of(conn: Conn, ti_pk: int) -> str | None:
     return conn.scalars(sa.select(_ti.reason).where(_ti.id == ti_pk)).first()
 
 
+def blame(conn: Conn, failures: Sequence[Instance]) -> str:
+    """The reason of a run that these tasks have failed."""
+    names = listed([each.name for each in failures])
+    if len(failures) > 1:
+        return f"tasks {names} failed"
+    cause = conn.scalar(sa.select(_ti.reason).where(_ti.id == failures[0].pk))
+    return f"task {names} failed: {cause}" if cause else f"task {names} failed"
+
+
 def pools(conn: Conn) -> dict[str, Row]:
     return {row.name: row for row in conn.execute(sa.select(pool))}
 
@@ -205,6 +216,6 @@ def unpassed(conn: Conn, run_pk: int, task_ids: Collection[str]) -> Row | None:
 
 def last_failures(conn: Conn, dag_pk: int, count: int) -> bool:
     """Whether the newest `count` runs that have ended all failed."""
-    ended = (_run.dag_pk == dag_pk) & _run.state.not_in(ACTIVE_RUN_STATES)
+    ended = (_run.dag_pk == dag_pk) & _run.state.not_in(ACTIVE_RUN_STATES) & ~WAS_CANCELLED
     newest = sa.select(_run.state).where(ended).order_by(*runs.NEWEST_FIRST).limit(count)
     return conn.scalars(newest).all() == [RunState.FAILED] * count

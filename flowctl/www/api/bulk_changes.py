@@ -119,11 +119,8 @@ _RUNS = _Kind(
 _TASKS = _Kind(
     "task_id",
     _task_names,
-    {"update": _update_task},
-    {
-        "create": "A task instance is created only with its run.",
-        "delete": "A task instance is deleted only with its run. Clear it, or mark it skipped.",
-    },
+    {"update": _update_task, "delete": lambda entity, _: task_changes.delete(entity)},
+    {"create": "A task instance is created only with its run."},
 )
 _DAGS = _Kind(
     "dag_id",
@@ -162,7 +159,7 @@ def bulk_dag_runs(body: Args, **path: str) -> BulkOutcomes:
 
 @routes.patch(f"{RUN}/taskInstances", BulkOutcomes, body=bulk.actions_on(_TASK))
 def bulk_task_instances(body: Args, **path: str) -> BulkOutcomes:
-    """Set the states or notes of many task instances."""
+    """Set the states or notes of many task instances, or delete them."""
     return _TASKS.reply(body, **path)
 
 

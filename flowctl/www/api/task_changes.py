@@ -1,4 +1,4 @@
-"""Clearing task instances, and setting their states and notes."""
+"""Clearing and deleting task instances, and setting their states and notes."""
 
 from __future__ import annotations
 
@@ -152,6 +152,17 @@ def patch(path: Args, query: Args, body: Args) -> list[TaskRecord]:
             run = path["dag_id"], path["dag_run_id"]
             tasks.set_note(db, actor, *run, task_id, index, given["note"])
     return list({row.id: row for row in (*rows, *changed)}.values())
+
+
+@routes.delete(TASK, query=fields.schema("Query", map_index=fields.map_index()))
+def delete_task_instance(query: Args, **path: Any) -> None:
+    """Delete it from a run that is not running, with its logs. A mapped task needs `map_index`."""
+    delete(path | {"map_index": query.get("map_index", -1)})
+
+
+def delete(path: Args) -> None:
+    """With no map index, every instance of the task."""
+    tasks.delete(access.db(), access.actor(), chosen(path, {})[1])
 
 
 _DRY: Args = {"body": PATCH, "query": patching.QUERY, "reads": True}

@@ -13,9 +13,9 @@ from flowctl.models.queries.filters import MAX_CHOICES, Between, Like, Where
 from flowctl.models.queries.listing import Listing
 from flowctl.models.queries.pager import Pager
 from flowctl.models.queries.reader import R, Reader
-from flowctl.models.queries.runs import RUNS, RunRecord
+from flowctl.models.queries.runs import OUTCOMES, RUNS, RunRecord, with_outcome
 from flowctl.models.queries.tasks import TASKS
-from flowctl.spec.states import RunState, RunType
+from flowctl.spec.states import RunType
 from flowctl.www import access
 from flowctl.www.drawing import tallies
 from flowctl.www.pages import forms
@@ -23,7 +23,7 @@ from flowctl.www.pages.dag import render
 
 blueprint = Blueprint("lists", __name__)
 
-_RUN_CHOICES = {"states": list(RunState), "types": list(RunType)}
+_RUN_CHOICES = {"states": OUTCOMES, "types": list(RunType)}
 
 
 def task_states() -> list[str | None] | None:
@@ -50,7 +50,7 @@ def run_filters() -> dict[str, Any]:
     return {
         "dag_id": containing("dag"),
         "run_id": containing("q"),
-        "state": forms.text("state"),
+        **with_outcome(forms.text("state")),
         "run_type": forms.text("type"),
         "sort_date": between(),
         "backfill_pk": forms.number("backfill", None),

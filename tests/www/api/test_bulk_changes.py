@@ -89,12 +89,12 @@ def test_task_instances_are_marked_across_runs(api, client):
         entity("r1", new_state="skipped", include_downstream=True),
         entity("r2", map_index=-1, note="seen"),
     ]
-    body = actions(("update", changes, {}), ("delete", [entity("r2")], {}))
+    body = actions(("update", changes, {}), ("create", [entity("r2")], {}))
     done = air.TaskInstanceApi(client).bulk_task_instances(
         "~", "~", air.BulkBodyBulkTaskInstanceBody.from_dict(body)
     )
     assert told(done.update) == (["d.r1.a[-1]", "d.r2.a[-1]"], [])
-    assert told(done.delete) == ([], [405])
+    assert told(done.create) == ([], [405])
     listed = api.get("/dags/d/dagRuns/~/taskInstances")["task_instances"]
     assert {(t["dag_run_id"], t["task_id"]): (t["state"], t["note"]) for t in listed} == {
         ("r1", "a"): ("skipped", None),

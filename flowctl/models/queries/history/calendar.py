@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from flowctl.models.queries.filters import flag
 from flowctl.models.queries.reader import Reader
 from flowctl.models.schema.tables import dag_run
-from flowctl.models.transitions.backfills import WAS_CANCELLED
+from flowctl.models.transitions.backfills import CANCELLED, OUTCOME, WAS_CANCELLED
 from flowctl.spec.states import RunType
 
 _run = dag_run.c
@@ -21,14 +21,18 @@ class DatedRun(NamedTuple):
     """Not a Record, since a month may have 45,000."""
 
     date: datetime
-    state: str
+    outcome: str
     is_by_schedule: bool  # or by a backfill
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.outcome == CANCELLED
 
 
 def between(reader: Reader, dag_pk: int, start: datetime, end: datetime) -> list[DatedRun]:
-    """Oldest first, and without those of a backfill that was cancelled before they began."""
-    query = sa.select(_run.sort_date, _run.state, flag(_BY_SCHEDULE)).order_by(_run.sort_date)
-    query = query.where(_run.dag_pk == dag_pk, _run.sort_date.between(start, end), ~WAS_CANCELLED)
+    """Oldest first."""
+    query = sa.select(_run.sort_date, OUTCOME, flag(_BY_SCHEDULE)).order_by(_run.sort_date)
+    query = query.where(_run.dag_pk == dag_pk, _run.sort_date.between(start, end))
     return [DatedRun(*row) for row in reader.rows(query)]
 
 

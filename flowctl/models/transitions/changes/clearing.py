@@ -1,0 +1,111 @@
+"""Has tasks run again: those that are cleared, and those that a stop skipped."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sa
+
+from flowctl.models.columns import batches
+from flowctl.models.database import Conn, Row
+from flowctl.models.schema.tables import dag, task_instance, xcom
+from flowctl.models.transitions import attempts, dags, items, kept_xcoms, runs, teardowns
+from flowctl.models.transitions.changes.run_state import lock, reopen, set_run
+from flowctl.models.transitions.changes.task_states import take_over
+from flowctl.rules import marks
+from flowctl.rules.graph import Graph, graph_of
+
+_ti = task_instance.c
+_INSTANCES = sa.select(*_ti["id", "task_id", "map_index", "state", "try_number", "is_cut_short"])
+
+
+def clear(conn: Conn, run_pk: int, ti_pks: Collection[int] | None, reason: str) -> None:
+    """Have tasks run again, on the newest version of their DAG. None is the whole run.
+
+    In a run that was stopped, the tasks that the stop skipped run too.
+    """
+    run = lock(conn, run_pk)
+    newest = conn.execute(sa.select(dag.c.version_pk).where(dag.c.id == run.dag_pk)).scalar_one()
+    graph, rows = graph_of(dags.spec(conn, newest)), _instances(conn, run)
+    chosen = rows if ti_pks is None else _with_teardowns(graph, rows, set(ti_pks))
+    goes_on = marks.lifts_stop(graph, {row.task_id for row in chosen})
+    if goes_on:
+        chosen = list({row.id: row for row in chosen + marks.resumed(graph, rows)}.values())
+    _rerun(conn, run, graph, chosen, reason)
+    runs.move_to_version(conn, run, newest)
+    reopen(conn, run, keep_stop=not goes_on)
+
+
+def resume(conn: Conn, run: Row, reason: str, marked: Collection[int] = ()) -> None:
+    """Have what a stop skipped run after all."""
+    graph = graph_of(dags.spec(conn, run.version_pk))
+    if rows := marks.resumed(graph, _instances(conn, run), marked):
+        _rerun(conn, run, graph, rows, reason)
+
+
+def _instances(conn: Conn, run: Row) -> list[Row]:
+    return list(conn.execute(_INSTANCES.where(_ti.run_pk == run.id)))
+
+
+def _rerun(conn: Conn, run: Row, graph: Graph, rows: list[Row], reason: str) -> None:
+    number = run.clear_number + 1
+    alike: dict[tuple[Any, ...], list[int]] = defaultdict(list)
+    for row in rows:
+        task = graph.tasks.get(row.task_id)
+        copied = tuple(runs.placement(task).items()) if task else ()
+        alike[task.retry.retries if task else 0, copied].append(row.id)
+    blank = dict.fromkeys(("state", "reason", "ready_at", "start_date", "end_date", "skips"))
+    for (retries, copied), pks in alike.items():
+        renewed = {"max_tries": _ti.try_number + retries, "store": None, "cleared_in": number}
+        take_over(conn, pks, blank | dict(copied) | renewed, reason)
+    kept_xcoms.keep(conn, [row.id for row in rows if _outlives_clear(graph, row)])
+    for batch in batches(row.id for row in rows):  # one that is skipped this time passes on nothing
+        conn.execute(xcom.delete().where(xcom.c.ti_pk.in_(batch)))
+    cleared = {row.task_id for row in rows}
+    _recall(conn, run, graph.below(cleared))
+    _forget_items(conn, run, graph, cleared)
+    set_run(conn, run, clear_number=number)
+
+
+def _with_teardowns(graph: Graph, rows: list[Row], wanted: set[int]) -> list[Row]:
+    """The wanted instances. What a setup among them makes again must be torn down again."""
+    chosen = [row for row in rows if row.id in wanted]
+    places = teardowns.places(chosen)
+    return chosen + [
+        row
+        for row in rows
+        if row.task_id in graph.setups_of and row.id not in wanted
+        if places.intersection(graph.own_setups(row.task_id, row.map_index))
+    ]
+
+
+def _outlives_clear(graph: Graph, row: Row) -> bool:
+    """Whether its XComs are to be kept: those of a setup, or a list that is expanded over."""
+    task = graph.tasks.get(row.task_id)
+    return task is not None and (task.is_setup or (bool(task.mapped_keys) and row.map_index < 0))
+
+
+def _recall(conn: Conn, run: Row, task_ids: Collection[str]) -> None:
+    """Take these tasks' attempts back from the broker, for the scheduler to judge them again."""
+    unclaimed = (row for row in attempts.live(conn, run.id) if row.runner_id is None)
+    attempts.take_back(conn, [row.id for row in unclaimed if row.task_id in task_ids])
+
+
+def _forget_items(conn: Conn, run: Row, graph: Graph, cleared: set[str]) -> None:
+    """An expansion starts afresh if its definition changed, or if nothing relies on its indexes.
+
+    That is when all of it is to run again, and so is all that expands over it.
+    """
+    before = graph_of(dags.spec(conn, run.version_pk))
+    afresh = {
+        name
+        for name, length in before.lengths.items()
+        if (length, before.mapped_group.get(name))
+        != (graph.lengths.get(name), graph.mapped_group.get(name))
+    }
+    for together in {graph.expanded_with[name] for name in cleared & graph.lengths.keys()}:
+        if not items.in_use(conn, run.id, graph.expanded_from(together)):
+            afresh.update(together)
+    items.forget(conn, run.id, afresh)

@@ -1,0 +1,69 @@
+"""Writes the states that a change gives to tasks, and stops their attempts."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import sqlalchemy as sa
+
+from flowctl.models.columns import batches, now
+from flowctl.models.database import Conn, Row
+from flowctl.models.schema.tables import attempt, task_instance
+from flowctl.models.transitions import dags, outbox, runs
+from flowctl.rules import marks
+from flowctl.rules.graph import graph_of
+from flowctl.spec.states import TaskState
+
+_ti = task_instance.c
+# With no attempt of its own, a task ignores whatever its old attempt still reports.
+_DETACHED = {"attempt_pk": 0, "resume": None, "wake_at": None, "postponed_since": None}
+
+
+def locked_tasks(conn: Conn, run: Row) -> list[Row]:
+    """Locked, so that none can end between a plan and its commit."""
+    query = runs.TASKS.where(_ti.run_pk == run.id)
+    return list(conn.execute(query.with_for_update(of=task_instance)))
+
+
+def carry_out(
+    conn: Conn, run: Row, rows: list[Row], plan: marks.Plan, reason: str, *, is_stop: bool = False
+) -> None:
+    alike: dict[TaskState | None, list[Row]] = defaultdict(list)
+    for row in rows:
+        if row.id in plan:
+            alike[plan[row.id]].append(row)
+    for state, changed in alike.items():
+        if state:
+            _end(conn, run, changed, state, reason, is_stop)
+        else:
+            blank = dict.fromkeys(("state", "reason", "start_date", "end_date"))
+            take_over(conn, [row.id for row in changed], blank, reason)
+
+
+def _end(
+    conn: Conn, run: Row, rows: list[Row], state: TaskState, reason: str, is_stop: bool
+) -> None:
+    """A try that had ended keeps its dates, and so its duration."""
+    ended = sa.func.coalesce(_ti.end_date, sa.literal(now(), _ti.end_date.type))
+    values = {"state": state, "reason": reason, "end_date": ended, "skips": None}
+    cut_short = {"is_cut_short": is_stop and state is TaskState.SKIPPED}
+    take_over(conn, [row.id for row in rows], {**values, **cut_short}, reason)
+    specs = graph_of(dags.spec(conn, run.version_pk)).tasks
+    for row in rows:
+        # As in Airflow, only a task that was running has its callback called.
+        called = row.state == TaskState.RUNNING and state is not TaskState.SKIPPED
+        if called and (task := specs.get(row.task_id)):
+            outbox.task_ended(
+                conn, run.id, runs.task_info(row), task, state, reason, row.attempt_pk
+            )
+
+
+def take_over(conn: Conn, ti_pks: Iterable[int], values: dict[str, Any], reason: str) -> None:
+    values = {"is_cut_short": None} | values | _DETACHED | {"updated_at": now()}
+    for batch in batches(ti_pks):
+        conn.execute(task_instance.update().where(_ti.id.in_(batch)).values(values))
+        live = attempt.c.ti_pk.in_(batch) & attempt.c.is_live
+        conn.execute(attempt.delete().where(live, attempt.c.runner_id.is_(None)))
+        conn.execute(attempt.update().where(live, attempt.c.stop.is_(None)).values(stop=reason))
