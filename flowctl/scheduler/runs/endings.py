@@ -8,9 +8,8 @@ from functools import partial
 from flowctl.models.transitions import changes, dags, outbox, scheduling
 from flowctl.rules.dialects.versions import dialect
 from flowctl.rules.history.causes import FAIL_FAST
-from flowctl.rules.run_graph import Instance, Node
+from flowctl.rules.run_graph import Node
 from flowctl.rules.subscriptions import subscribers
-from flowctl.rules.upstream_reasons import listed
 from flowctl.scheduler.state.agenda import Agenda
 from flowctl.scheduler.state.journal import Journal
 from flowctl.scheduler.state.outgoing import Outgoing
@@ -105,20 +104,14 @@ class Endings:
             word = "task_failure" if stop is Stop.FAILED else stop.value
             self._end(run, stop.state, run.row.stop_reason, word)
         elif failures := run.tasks.failures(halted=self._was_halted(run)):
-            self._end(run, RunState.FAILED, self._blame(run, failures), "task_failure")
+            self._journal.flush(run)
+            reason = scheduling.blame(self._journal.read(), failures)
+            self._end(run, RunState.FAILED, reason, "task_failure")
         else:
             self._end(run, RunState.SUCCESS, None, "success")
 
     def _was_halted(self, run: Run) -> bool:
         return run.spec.fail_fast and changes.has_cut_short(self._journal.read(), run.row)
-
-    def _blame(self, run: Run, failures: list[Instance]) -> str:
-        names = listed([each.name for each in failures])
-        if len(failures) > 1:
-            return f"tasks {names} failed"
-        self._journal.flush(run)
-        cause = scheduling.reason_of(self._journal.read(), failures[0].pk)
-        return f"task {names} failed: {cause}" if cause else f"task {names} failed"
 
     def _end(self, run: Run, state: RunState, reason: str | None, word: str) -> None:
         """`word` is Airflow's, which a DAG's callback finds in `context["reason"]`."""
