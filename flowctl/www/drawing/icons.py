@@ -18,6 +18,7 @@ STATES = {
     "scheduled": "M7.5 3v5.5l4 2.5",
     "skipped": "M3.5 4l4 4-4 4m5.5-8l4 4-4 4",
     "removed": "M4 8h8",
+    "cancelled": "M4.75 4.75h6.5v6.5h-6.5z",
     "waiting": "",
 }
 SIGNS = {

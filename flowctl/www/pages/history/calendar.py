@@ -14,7 +14,7 @@ from flask.typing import ResponseReturnValue as Reply
 from flowctl.actions.history import calendar
 from flowctl.actions.history.calendar import Gap
 from flowctl.models.queries import dags
-from flowctl.models.queries.runs import RUNS
+from flowctl.models.queries.runs import RUNS, with_outcome
 from flowctl.rules import cron
 from flowctl.spec.errors import Invalid
 from flowctl.www import access
@@ -35,7 +35,7 @@ def show(dag_id: str) -> Reply:
     page = None
     if day:
         dates = calendar.span(day, day + timedelta(days=1), shown.zone)
-        where = {"dag_pk": dag.id, "sort_date": dates, "state": forms.text("state")}
+        where = {"dag_pk": dag.id, "sort_date": dates, **with_outcome(forms.text("state"))}
         page = forms.listed(reader, RUNS, where, ["sort_date"])
     states = sum((each.states for each in shown.days.values()), Counter[str]())
     last, step = shown.months[-1], relativedelta(months=len(shown.months))
