@@ -98,7 +98,7 @@ def _in_browser(page: Page, paths: dict[str, str]) -> dict[str, float]:
     reply = page.request.post("/login", form={"username": "timer", "password": "timer"})
     assert reply.ok
     found = {}
-    for name, path in log_files.items():
+    for name, path in paths.items():
         found[f"{name}_first_ms"] = _opening(page, path)
         if name == "home":  # nothing is cached in the browser yet
             found["home_cold_kb"] = page.evaluate(_BYTES) / 1000
