@@ -151,7 +151,8 @@ class Watcher:
             del self._reading[path]
         parsed, before = read.parsed, self._known.get(path)
         self._fresh.add(path)
-        self._known[path] = KnownFile(path, bool(parsed.error), read.footprint)
+        held_dags = bool(parsed.dags or (before and before.held_dags))
+        self._known[path] = KnownFile(path, bool(parsed.error), read.footprint, held_dags=held_dags)
         timer = "min_file_process_interval" if read.footprint.volatile else "refresh_interval"
         seconds = settings.current().seconds("dag_processor", timer)
         self._next_reading[path] = time.monotonic() + seconds
