@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -68,14 +69,24 @@ def _restored(sent: Any, shown: Any, real: Any) -> Any:
             for key, part in sent.items()
         }
     if all(isinstance(each, list) for each in (sent, shown, real)):
-        if len(sent) == len(shown) == 1:
-            return [_restored(sent[0], shown[0], real[0])]
-        # Items may have moved, so only one that is unchanged is known again.
-        known: dict[str, list[Any]] = {}
-        for look, part in zip(shown, real, strict=True):
-            known.setdefault(_text(look), []).append(part)
-        return [own.pop(0) if (own := known.get(_text(part))) else _fresh(part) for part in sent]
+        return _restored_items(sent, shown, real)
     return _fresh(sent)
+
+
+def _restored_items(sent: list[Any], shown: list[Any], real: list[Any]) -> list[Any]:
+    """If one item was edited in place, each is known by its position, and otherwise by its look."""
+    looks, sent_looks = [*map(_text, shown)], [*map(_text, sent)]
+    if len(sent) == len(shown):
+        edited = [new for old, new in zip(looks, sent_looks, strict=True) if new != old]
+        if len(edited) == 1 and edited[0] not in looks:
+            return [_restored(*each) for each in zip(sent, shown, real, strict=True)]
+    known: dict[str, list[Any]] = {}
+    for look, part in zip(looks, real, strict=True):
+        known.setdefault(look, []).append(part)
+    for look, count in Counter(sent_looks).items():
+        if len({*map(_text, known.get(look, ()))}) > 1 and count != len(known[look]):
+            del known[look]  # of items that look alike, there is no telling which ones stayed
+    return [own.pop(0) if (own := known.get(_text(part))) else _fresh(part) for part in sent]
 
 
 def _fresh(sent: Any) -> Any:

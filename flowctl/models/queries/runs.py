@@ -74,7 +74,6 @@ class RecentRun(Record, frozen=True):
     id: int
     dag_pk: int
     run_id: str
-    state: RunState
     outcome: str
     sort_date: datetime
     start_date: datetime | None

@@ -171,10 +171,6 @@ def failed_since(conn: Conn, run_pk: int, moment: datetime) -> str | None:
     return conn.scalars(first).first()
 
 
-def reason_of(conn: Conn, ti_pk: int) -> str | None:
-    return conn.scalars(sa.select(_ti.reason).where(_ti.id == ti_pk)).first()
-
-
 def blame(conn: Conn, failures: Sequence[Instance]) -> str:
     """The reason of a run that these tasks have failed."""
     names = listed([each.name for each in failures])
