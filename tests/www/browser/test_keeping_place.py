@@ -109,16 +109,17 @@ def test_back_keeps_the_grids_scroll_and_a_click_waits_for_the_server(page, runn
 
     other = page.context.browser.new_page(storage_state=page.context.storage_state())
     other.goto(page.url)  # its console may complain
+    other.locator("summary:has(.avatar)").click()
     other.context.set_offline(True)
-    expect(other.locator("#offline")).to_be_visible()
-    links = ".chunk a.success", ".legend a", "a[data-dialog].primary", ".tabs a[href$=graph]"
-    for link in links:
+    log_out, graph = ".top form button", ".tabs a[href$=graph]"
+    for link in log_out, graph, ".chunk a.success", ".legend a", "a[data-dialog].primary":
         other.evaluate("document.getElementById('toasts').replaceChildren()")
         other.locator(link).first.click()
         expect(other.locator("#toasts")).to_have_text("The server cannot be reached.")
+    expect(other.locator("#offline")).to_be_visible()
     assert other.url == page.url
     other.context.set_offline(False)
-    other.locator(links[-1]).click()
+    other.locator(graph).click()
     other.wait_for_url("**/graph")
     other.context.close()
 
@@ -158,6 +159,8 @@ def test_a_log_holds_still_for_its_reader_on_any_screen(page, running):
     expect(page.locator("td.actions a").first).to_be_attached()
     box = page.locator("td.actions a").first.bounding_box()
     assert box["x"] + box["width"] <= 375
+    page.goto("/dags/place_log/details")
+    expect(page.locator(".tabs [aria-current]")).to_be_in_viewport(ratio=0.9)
     page.goto("/dags/place_log/tree")
     page.locator(".chunk a.failed").click()
     expect(log.locator(".focus")).to_be_in_viewport()

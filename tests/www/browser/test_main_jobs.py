@@ -67,7 +67,7 @@ def test_unpause_trigger_with_params_and_watch_it_turn_green(page, running):
 
 def test_read_a_failure_in_one_click_and_rerun_it_in_two_more(page, running):
     running.trigger("fragile", "r")
-    page.get_by_role("link", name=re.compile("^ValueError: no rows today")).click()
+    page.locator("#failures").get_by_role("link", name=re.compile("^ValueError: no rows")).click()
     panel = page.locator("#panel")
     expect(panel.locator(".focus")).to_have_text("ValueError: no rows today")
     assert page.url.endswith("/dags/fragile/runs/r/tasks/load")

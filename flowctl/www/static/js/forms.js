@@ -3,6 +3,7 @@
 import { fetchFrame, parse, refresh } from "./frames.js";
 import { morph } from "./morph.js";
 import { isPlainClick } from "./navigation.js";
+import { whenUp } from "./server.js";
 import { toast } from "./toast.js";
 
 const REST_MS = 1000;
@@ -84,8 +85,8 @@ async function rest(form, button, until) {
 
 async function onSubmit(event) {
   const { target: form, submitter } = event;
-  if (!form.matches("[method=post]:not([data-leave])")) return;
-  if (submitter?.matches("[data-leave]")) return;
+  if (!form.matches("[method=post]")) return;
+  if (form.matches("[data-leave]")) return whenUp(event, () => form.submit());
   event.preventDefault();
   if (sending.has(form)) return;
   sending.add(form);

@@ -8,7 +8,7 @@ import { startGrid } from "./grid.js";
 import { startLogs } from "./log.js";
 import { startNavigation } from "./navigation.js";
 import { startPanel } from "./panel.js";
-import { restoreScrolling } from "./places.js";
+import { restoreScrolling, showCurrentTab } from "./places.js";
 
 startNavigation();
 startPanel();
@@ -19,4 +19,5 @@ startGrid();
 if (document.querySelector("[data-graph]")) startGraph();
 announce(document.getElementById("main"), "frame:after");
 restoreScrolling();
+showCurrentTab();
 startPolling();

@@ -4,7 +4,7 @@
 
 import { load } from "./frames.js";
 import { closePanel, isPanelOpen, openPanel } from "./panel.js";
-import { follow, report } from "./server.js";
+import { report, whenUp } from "./server.js";
 
 const TYPING_MS = 150;
 const main = document.getElementById("main");
@@ -36,7 +36,7 @@ function onClick(event) {
   const way = link.closest("[data-swap], [data-panel], [data-leave]")?.dataset;
   if (!way || "leave" in way) {
     const leaves = url.startsWith(`${location.origin}/`) && !link.matches("[target], [href^='#']");
-    return leaves && follow(event, url);
+    return leaves && whenUp(event, () => location.assign(url));
   }
   event.preventDefault();
   if ("swap" in way) swap(link.closest("[data-src]"), url, "push" in link.dataset);

@@ -15,3 +15,11 @@ export function restoreScrolling() {
   const places = remembered("scroll", () => parts().map((part) => [part.scrollLeft, part.scrollTop]));
   parts().forEach((part, number) => places?.[number] && part.scrollTo(...places[number]));
 }
+
+/** On a phone, the tab of this page may lie off the side. */
+export function showCurrentTab() {
+  const tab = document.querySelector("#main .tabs [aria-current]");
+  if (!tab) return;
+  const [part, whole] = [tab, tab.parentElement].map((each) => each.getBoundingClientRect());
+  if (part.right > whole.right) tab.parentElement.scrollLeft += part.right - whole.right + part.width;
+}

@@ -1,9 +1,6 @@
-// Asks the server, and knows whether it is there, so that no click trades the page for an error.
+// Asks the server, so that no click trades the page for an error while the server is down.
 
 import { toast } from "./toast.js";
-
-const RECENT_MS = 2000;
-let answeredAt = performance.now();
 
 /** The reply and its text. Rejects, with words for a person, if the server is down or at fault. */
 export async function ask(url, options) {
@@ -12,20 +9,17 @@ export async function ask(url, options) {
     reply = await fetch(url, options);
     html = await reply.text();
   } catch {
-    reply = null;
+    throw new Error("The server cannot be reached.");
   }
-  const isUp = reply && reply.status < 500;
-  answeredAt = isUp ? performance.now() : -Infinity;
-  if (isUp) return { reply, html };
-  throw new Error(reply ? `The server answered ${reply.status}.` : "The server cannot be reached.");
+  if (reply.status >= 500) throw new Error(`The server answered ${reply.status}.`);
+  return { reply, html };
 }
 
 export const report = (error) => toast(error.message);
 
-/** Let a click on an ordinary link through, but only to a server that answers. */
-export function follow(event, url) {
-  if (performance.now() - answeredAt < RECENT_MS) return;
+/** Hold back a click or a submit that leaves the page, and `leave` once the server has answered. */
+export function whenUp(event, leave) {
   event.preventDefault();
   const icon = document.querySelector("link[rel=icon]").href;
-  ask(icon, { cache: "no-store" }).then(() => location.assign(url), report);
+  ask(icon, { cache: "no-store" }).then(leave, report);
 }
