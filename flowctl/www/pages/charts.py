@@ -57,14 +57,18 @@ def _window(reader: Reader, dag: DagRecord) -> Window:
     return Window(found[:limit][::-1], len(found) > limit, bool(until or forms.text("before")))
 
 
+def _held_run(reader: Reader, dag: DagRecord) -> RunRecord | None:
+    """The run whose task is open in the panel."""
+    pk = live.held()
+    return run_queries.RUNS.first(reader, {"id": pk, "dag_pk": dag.id}, ["id"]) if pk else None
+
+
 def _held_window(
     reader: Reader, dag: DagRecord, newest: list[RunRecord], limit: int
 ) -> Window | None:
-    """From the run whose task is open in the panel, if newer runs would push that out of view."""
-    if not (pk := live.held()) or any(run.id == pk for run in newest):
-        return None
-    run = run_queries.RUNS.first(reader, {"id": pk, "dag_pk": dag.id}, ["id"])
-    if run is None:
+    """From the held run, if newer runs would push that out of view."""
+    run = _held_run(reader, dag)
+    if run is None or any(other.id == run.id for other in newest):
         return None
     place = run.sort_date, run.id
     later = run_queries.beside(reader, dag.id, limit - 1, place, True)
@@ -72,13 +76,13 @@ def _held_window(
 
 
 def _chosen_run(reader: Reader, dag: DagRecord) -> tuple[RunRecord | None, list[RunRecord]]:
-    """The run that the address names, or else the latest, and the runs to offer beside it."""
+    """The run that is named or held, or else the latest, and the runs to offer beside it."""
     offered = run_queries.beside(reader, dag.id, RUNS_SHOWN)
-    if run_id := forms.text("run_id"):
-        run = run_queries.get(reader, dag.dag_id, run_id)
-        return run, offered if any(other.id == run.id for other in offered) else [*offered, run]
-    held = [run for run in offered if run.id == live.held()]
-    return next(iter(held or offered), None), offered
+    run_id = forms.text("run_id")
+    run = run_queries.get(reader, dag.dag_id, run_id) if run_id else _held_run(reader, dag)
+    if run is None:
+        return next(iter(offered), None), offered
+    return run, offered if any(other.id == run.id for other in offered) else [*offered, run]
 
 
 def _toggled() -> frozenset[str]:
