@@ -44,6 +44,9 @@ export async function load(frame, url = frame.dataset.src, options = {}) {
   }
 }
 
+/** Ignore the replies that a frame is still waiting for. */
+export const abandonLoads = (frame) => stateOf(frame).turn++;
+
 /** A frame from another page. Null after going to that page instead, or if the server is down. */
 export async function fetchFrame(url, id) {
   const answer = await ask(url, { headers: { "X-Frame": id } }).catch(report);

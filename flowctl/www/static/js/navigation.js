@@ -2,7 +2,7 @@
 // `data-filter` does so as a form is filled in, and `data-panel` opens a task beside the page.
 // A swap replaces the history's entry, unless its link has `data-push`.
 
-import { load } from "./frames.js";
+import { abandonLoads, load } from "./frames.js";
 import { closePanel, isPanelOpen, openPanel } from "./panel.js";
 import { report, whenUp } from "./server.js";
 
@@ -63,6 +63,16 @@ function onInput({ target }) {
   typing = setTimeout(() => filter(target.form), typed ? TYPING_MS : 0);
 }
 
+function onSubmit(event) {
+  const form = event.target;
+  if (!form.matches("[data-filter]")) return;
+  clearTimeout(typing);
+  // A preview that came after the form's answer would wipe a refusal.
+  if (form.matches("[method=post]")) return abandonLoads(form);
+  event.preventDefault();
+  filter(form);
+}
+
 function onKey(event) {
   const inField = event.target.matches("input, textarea, select");
   if (document.querySelector("dialog[open]")) return;
@@ -81,9 +91,5 @@ export function startNavigation() {
   document.addEventListener("click", onClick);
   document.addEventListener("input", onInput);
   document.addEventListener("keydown", onKey);
-  document.addEventListener("submit", (event) => {
-    if (!event.target.matches("[data-filter][method=get]")) return;
-    event.preventDefault();
-    filter(event.target);
-  });
+  document.addEventListener("submit", onSubmit);
 }
