@@ -235,7 +235,7 @@ def test_times_are_in_the_viewers_zone(store, admin):
     )
     admin.send("/preferences", zone="Asia/Tokyo", theme="dark")
     page = admin.page("/runs?since=2020-06-02&until=2020-06-02")
-    assert "evening manual 2020-06-02 05:00:00" in page.text
+    assert "evening 2020-06-02 05:00:00 manual" in page.text
     assert page.values("data-theme") == ["dark"]
 
 

@@ -49,3 +49,16 @@ def test_a_connections_fields_follow_its_type_and_outlast_a_test(page, live):  #
     expect(dialog).to_be_hidden()
     saved = connections.get(unlimited(live.db), "own_server")
     assert (saved.password, saved.extra) == ("hunter22", '{"srv_lookup": false}')
+
+
+def test_a_refusal_outlasts_the_preview_that_typing_asked_for(page, live):  # noqa: F811
+    page.clock.install()
+    page.goto("/connections/edit")
+    page.get_by_label("Connection id").fill("hasty")
+    page.clock.pause_at(page.evaluate("Date.now() / 1000") + 60)
+    page.get_by_label("Extra").fill('{"token": "***"}')
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#fault")).to_contain_text("Give the value itself")
+    page.evaluate("() => { window.asked = 0; window.fetch = () => new Promise(() => asked++); }")
+    page.clock.run_for(1000)
+    assert page.evaluate("asked") == 0
