@@ -49,7 +49,7 @@ FUNCTIONS = [
 # These are the same for everyone, or take the record of a DAG that the reader has been given.
 UNSCOPED = {
     *("ACCOUNTS", "CONNECTIONS", "POOLS", "VARIABLES", "accounts.tokens", "assets.get"),
-    *("pools.find", "pools.get", "pools.names", "dags.spec", "runs.standing_for"),
+    *("pools.find", "pools.get", "pools.names", "dags.spec"),
 }
 ON_THE_CLOCK = {"services.lease", "services.runners", "services.workers"}
 
