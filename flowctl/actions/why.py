@@ -122,19 +122,29 @@ class Why:
             tick = backlog.upcoming(schedule, dag.last_tick, now())
             due = tick.run_after if tick else None
         if due and due > now():
-            return f"is due to run at {self._moment(due)}{self._start_note(schedule)}"
+            status = f"is due to run at {self._moment(due)}{self._start_note(schedule)}"
+            if condition := self._unmet_assets(dag):
+                joint = "once there is also" if timetable.wait_for_assets else "or sooner on"
+                return f"{status}, {joint} an update of {condition}"
+            return status
         if wait := self._run_limit(dag):
             return f"gets no new run yet: {wait}"
         if schedule.assets and (due is None or timetable.wait_for_assets):
-            events = assets.pending(self._reader, dag.id)
-            if not asset_conditions.met(schedule.assets, events):
-                condition = asset_conditions.in_words(schedule.assets, events)
+            if condition := self._unmet_assets(dag):
                 return f"waits for an update of {condition}"
         elif due is None:
             if schedule.end_date:
                 return f"gets no more runs: its end_date is {self._moment(schedule.end_date)}"
             return f"gets no more runs: its schedule, {timetable.summary}, asks for no other"
         return "is due, and is about to get a run"
+
+    def _unmet_assets(self, dag: DagRecord) -> str | None:
+        """The DAG's asset condition in words, if it has one that is not met yet."""
+        if not (condition := dag.schedule.assets):
+            return None
+        events = assets.pending(self._reader, dag.id)
+        is_met = asset_conditions.met(condition, events)
+        return None if is_met else asset_conditions.in_words(condition, events)
 
     def _start_note(self, schedule: Schedule) -> str:
         if schedule.start_date and schedule.start_date > now():
