@@ -1,6 +1,9 @@
 """What the audit log, a backfill's counts, `why` and import errors say."""
 
 import json
+from datetime import UTC, datetime
+
+import pytest
 
 from flowctl.actions import backfills, tasks
 from flowctl.actions.selection import Selection
@@ -8,7 +11,7 @@ from flowctl.config import discovery
 from flowctl.models.queries.audit import ENTRIES
 from flowctl.models.queries.filters import Like, StartsWith
 from flowctl.models.transitions import assets, audit, services
-from flowctl.spec.dag import AssetCondition, AssetRef, Schedule
+from flowctl.spec.dag import AssetCondition, AssetRef, Schedule, TimetableSpec
 from flowctl.spec.records import AssetUpdate
 from tests.cli.support import ADA, day
 from tests.cli.test_backfills import start
@@ -70,6 +73,20 @@ def test_why_gives_the_whole_asset_condition_and_what_is_met(flowctl, stored):
     with stored.db.write() as conn:
         services.take_lease(conn, services.lease(conn), "test", 3600, False)
     assert "waits for an update of (orders [updated] and refunds) or fx." in flowctl("why d").stdout
+
+
+@pytest.mark.parametrize(("both", "joint"), [(False, "or sooner on"), (True, "once there is also")])
+def test_why_gives_the_asset_condition_beside_a_timetable(flowctl, stored, both, joint):
+    yearly = TimetableSpec(
+        kind="cron", summary="@yearly", crons=["0 0 1 1 *"], wait_for_assets=both
+    )
+    schedule = Schedule(
+        assets=CONDITION, timetable=yearly, start_date=datetime(2100, 1, 1, tzinfo=UTC)
+    )
+    stored.dag("d", schedule=schedule, paused_at_creation=False)
+    with stored.db.write() as conn:
+        services.take_lease(conn, services.lease(conn), "test", 3600, False)
+    assert f", {joint} an update of (orders and refunds) or fx." in flowctl("why d").stdout
 
 
 def test_a_file_that_held_a_dag_is_read_with_its_import_misspelt(flowctl, stored):
