@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-from flask import Response
+from flask import Response, current_app
 from werkzeug.exceptions import TooManyRequests
 
 from flowctl.models.queries import runs, xcoms
@@ -24,7 +24,6 @@ from flowctl.www.api.protocol.routing import RUN, Args, Routes
 routes = Routes("waiting")
 
 MAX_WAITERS = 4  # in each process: each holds one of its few threads
-_waiters = threading.BoundedSemaphore(MAX_WAITERS)
 WAIT = fields.schema(
     "Query", interval=fields.number(0.05, 60, load_default=1), result=fields.many(fields.name())
 )
@@ -34,11 +33,12 @@ WAIT = fields.schema(
 def wait_dag_run_until_finished(dag_id: str, dag_run_id: str, query: Args) -> Response:
     """Send the run's state every `interval` until it ends, then the `result` tasks' values."""
     pk = runs.get(access.reader(), dag_id, dag_run_id).id
-    if not _waiters.acquire(blocking=False):
+    waiters = current_app.extensions.setdefault("waiters", threading.BoundedSemaphore(MAX_WAITERS))
+    if not waiters.acquire(blocking=False):
         raise TooManyRequests("Too many requests are waiting. Poll the run instead.", retry_after=5)
     lines = (msgspec.json.encode(each) + b"\n" for each in _watch(access.reader(), pk, query))
     response = Response(lines, mimetype="application/x-ndjson")
-    response.call_on_close(_waiters.release)
+    response.call_on_close(waiters.release)
     return response
 
 
