@@ -3,6 +3,7 @@
 import pytest
 
 from flowctl.actions.why import Why
+from flowctl.models.queries.runs import RUNS
 from flowctl.models.transitions import services
 from flowctl.spec.dag import AssetCondition, AssetRef, Schedule
 from tests.cli.support import daily, day
@@ -55,8 +56,9 @@ def test_a_queued_run_names_the_run_in_its_way(flowctl, scheduled):
 
 def test_a_run_that_has_just_started_is_not_in_its_own_way(scheduled):
     scheduled.dag("d", max_active_runs=1, paused_at_creation=False)
-    as_triggered = scheduled.run("d", day(1), "queued")
-    scheduled.change_run(as_triggered, state="running")
+    run = scheduled.run("d", day(1), "queued")
+    [as_triggered] = scheduled.rows(RUNS, ["id"], dag_id="d")
+    scheduled.change_run(run, state="running")
     with scheduled.db.read() as conn:
         assert Why(unlimited(conn)).run(as_triggered) == "Run day1 is about to start."
 
