@@ -16,13 +16,34 @@ HOP, FIRST_TASK, WIDE = "Python hop, ms", "Start to first task, s", "Independent
 
 GOOGLE = "from airflow.providers.google.cloud.operators.bigquery import BigQueryInsertJobOperator"
 DBT_PROFILE = "line: {{target: local, outputs: {{local: {{type: duckdb, path: {}/line.duckdb}}}}}}"
-COSMOS = "from cosmos import DbtTaskGroup, ProfileConfig, ProjectConfig"
+# A task's own work is its one call of dbt. Importing dbt, and what Cosmos stores, are outside it.
+COSMOS = """
+from cosmos import DbtTaskGroup, ProfileConfig, ProjectConfig
+
+def begin(context):
+    from cosmos.dbt import runner
+
+    def get_runner(real=runner.get_runner, **options):
+        dbt = real(**options)
+
+        def invoke(arguments, real=dbt.invoke):
+            stamp("called")
+            result = real(arguments)
+            stamp("returned")
+            return result
+
+        dbt.invoke = invoke
+        return dbt
+
+    stamp("began")
+    runner.get_runner = get_runner
+"""
 DBT_GROUP = """
 DbtTaskGroup(
     project_config=ProjectConfig(HOME + "/dbt"),
     profile_config=ProfileConfig("line", "local", HOME + "/dbt/profiles.yml"),
     default_args={
-        "pre_execute": lambda context: stamp("began"),
+        "pre_execute": begin,
         "post_execute": lambda context, result: stamp("ended"),
     },
 )
@@ -99,9 +120,19 @@ def cosmos(site: System, scale: float) -> Figures:
         site.write(f"dbt/models/m{number}.sql", "{{ config(materialized='table') }}" + select)
     site.define("race", DBT_GROUP, ONCE, COSMOS)
     site.start()
-    ended, began = site.stamps(count, "ended"), site.stamps(count, "began")
-    gaps = [after - before for before, after in zip(ended[:-1], began[1:], strict=True)]
-    return {"From one model's end to the next's start, ms": 1000 * statistics.median(gaps)}
+    ended, began, called, returned = (
+        site.stamps(count, label) for label in ("ended", "began", "called", "returned")
+    )
+    return {
+        "From one model's start to the next's, ms": hop_ms(began),
+        "Of that, outside dbt, ms": _gap_ms(returned, called),
+        "Of that, between the tasks, ms": _gap_ms(ended, began),
+    }
+
+
+def _gap_ms(ends: list[float], starts: list[float]) -> float:
+    pairs = zip(ends[:-1], starts[1:], strict=True)
+    return 1000 * statistics.median(start - end for end, start in pairs)
 
 
 @dataclass(frozen=True)

@@ -31,13 +31,22 @@ _WELL_KNOWN = frozenset(
     pathlib_abc pendulum proto psutil psycopg psycopg2 pyarrow pydantic pydantic_core pymysql pytz
     redis referencing requests rpds s3transfer scipy six sklearn slack_sdk slugify snowflake
     sqlalchemy sqlparse tabulate tenacity typing_extensions tzdata upath urllib3 wrapt yaml yarl
-    httpcore openlineage openlineage_sql pluggy setproctitle
+    httpcore openlineage openlineage_sql pluggy setproctitle cosmos
     """.split()  # noqa: SIM905
 )
 # Importing these does something, or does nothing useful in a host.
 _NEVER = frozenset(("antigravity", "this", "readline", "tkinter", "turtle", "idlelib"))
 # Importing it imports the users' own extractors.
 _LINEAGE_PLUGIN = "airflow.providers.openlineage.plugins.openlineage"
+# What each of a library's tasks goes on to import. dbt's adapters are left out: they are anyone's,
+# and a database's driver may not survive a fork.
+_FOR_ITS_TASKS = {
+    "cosmos.operators.local": (
+        "dbt.cli.main",
+        "dbt.task.build",
+        "openlineage.common.provider.dbt.local",
+    )
+}
 
 preloaded: set[str] = set()  # the installed modules that this process has, and a lean host lacks
 
@@ -65,13 +74,14 @@ def install_folders() -> tuple[str, ...]:
 
 
 def keepable(names: Iterable[str]) -> list[str]:
-    return [
+    kept = [
         name
         for name in names
         if name.partition(".")[0] not in _NEVER
         and name != _LINEAGE_PLUGIN
         and is_library(vars(sys.modules[name]).get("__file__") or "")
     ]
+    return kept + [later for name in kept for later in _FOR_ITS_TASKS.get(name, ())]
 
 
 def preload(names: Iterable[str]) -> bool:
@@ -95,4 +105,5 @@ def _is_shadowed(module: str) -> bool:
     """Whether importing it would run the user's code."""
     package = module.partition(".")[0]
     found = None if package in sys.modules else machinery.PathFinder.find_spec(package)
-    return bool(found and found.origin and not is_library(found.origin))
+    origin = found and found.origin
+    return bool(origin and not (is_library(origin) or is_installed(origin)))

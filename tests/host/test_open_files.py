@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 CHECK = """
+import os
 from unittest import mock
 from flowctl.host.tasks import open_files
 
@@ -16,10 +17,15 @@ with open("a", "w") as first:
         assert {first, second} <= {*streams.current()}
     with open("b", "w") as same_descriptor:
         assert same_descriptor in streams.current()
+    descriptor = os.open("b", os.O_RDONLY)
+    streams.current()
+    os.close(descriptor)
+    with mock.patch.object(open_files, "find", side_effect=AssertionError):
+        assert first in streams.current()
 """
 
 
-def test_streams_are_sought_again_only_when_descriptors_change(tmp_path):
+def test_streams_are_sought_again_only_for_a_new_descriptor_or_a_closed_stream(tmp_path):
     # In a process of its own, where no other test's threads or garbage open or close a file.
     done = subprocess.run([sys.executable, "-c", CHECK], cwd=tmp_path, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")

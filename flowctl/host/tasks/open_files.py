@@ -9,6 +9,7 @@ import stat
 import sys
 import weakref
 from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 _BUFFERED = (io.BufferedWriter, io.BufferedRandom)
@@ -20,14 +21,15 @@ class Streams:
     """The open streams, for a process that asks often. A search visits every object."""
 
     def __init__(self) -> None:
-        self._table: set[tuple[str, int]] | None = None
+        self._table: set[tuple[str, int]] = set()
         self._found: list[weakref.ref[io.IOBase]] = []
 
     def current(self) -> list[io.IOBase]:
         streams = [each for ref in self._found if (each := ref()) and _is_open(each)]
-        if (table := _descriptor_table()) != self._table or len(streams) < len(self._found):
+        before, self._table = self._table, _descriptor_table()
+        if not before or self._table - before or len(streams) < len(self._found):
             streams = [each for each in find() if isinstance(each, io.IOBase)]
-            self._table, self._found = table, [weakref.ref(each) for each in streams]
+            self._found = [weakref.ref(each) for each in streams]
         return streams
 
 
@@ -48,8 +50,9 @@ def find() -> list[Any]:
     ]
     objects = gc.get_objects()
     base: Any = io.IOBase.__base__  # quicker to test for than the abstract class
-    kinds = {kind for kind in set(map(type, objects)) if issubclass(kind, base) or kind in owners}
-    files = [each for each in objects if type(each) in kinds and _is_open(each)] if kinds else []
+    types = list(map(type, objects))
+    kinds = {kind for kind in set(types) if issubclass(kind, base) or kind in owners}
+    files = filter(_is_open, compress(objects, map(kinds.__contains__, types)) if kinds else ())
     return sorted(files, key=lambda f: (type(f) is not io.TextIOWrapper, type(f) in _BUFFERED))
 
 

@@ -49,6 +49,30 @@ def test_the_dbt_example_runs_in_cosmos_local_mode(live):
     assert "PASS=2" in live.log("dbt_shop", "shop.spending.test")
 
 
+def test_dbt_stays_loaded_for_cosmos_and_its_adapter_does_not(live):
+    source = """
+        import sys
+        LOADED = [name in sys.modules for name in ("dbt.cli.main", "dbt.adapters.duckdb")]
+        from cosmos import DbtRunLocalOperator
+        from airflow.sdk import DAG, task
+        with DAG("warm"):
+            task(lambda: LOADED, task_id="look")()
+        """
+    path = live.write_dag("warm", source)
+
+    def is_warm():
+        count = len(live.runs("warm"))
+        live.trigger("warm")
+        live.wait_for(lambda: len(runs := live.runs("warm")) > count and runs[-1].end_date)
+        return live.xcom("warm", "look") == [True, False]
+
+    try:
+        live.wait_for(lambda: live.dag("warm"))
+        live.wait_for(is_warm, patience=60)
+    finally:
+        path.unlink()
+
+
 def test_cosmos_builds_a_virtualenv_and_runs_dbt_there(live):
     live.trigger("dbt_virtualenv")
     succeeds(live, "dbt_virtualenv")
