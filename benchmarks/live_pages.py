@@ -70,12 +70,12 @@ def add_live_run(db, count):
         conn.execute(task_instance.insert(), rows)
         begun = sa.select(
             _ti.id.label("attempt"),
-            *_ti["id", "try_number"],
+            *_ti["id", "try_number", "end_date"],
             _ti.state == "running",
             sa.literal(run["version_pk"]),
             *(_ti.start_date.label(name) for name in _MOMENTS),
         )
-        names = "id", "ti_pk", "try_number", "is_live", "version_pk", *_MOMENTS
+        names = "id", "ti_pk", "try_number", "ended_at", "is_live", "version_pk", *_MOMENTS
         conn.execute(attempt.insert().from_select(names, begun.where(_ti.start_date.is_not(None))))
         conn.execute(dag.update().values(is_paused=False))
         conn.execute(leader.update().values(expires=time.time() + 3600))

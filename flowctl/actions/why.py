@@ -17,6 +17,7 @@ from flowctl.models.queries.attempts import ATTEMPTS
 from flowctl.models.queries.dags import DagRecord
 from flowctl.models.queries.partition_waits import WAITS
 from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.run_parts import StoredParts
 from flowctl.models.queries.runs import RUNS, RunRecord
 from flowctl.models.queries.services import LeaseRecord, RunnerRecord
 from flowctl.models.queries.tasks import TaskRecord
@@ -82,16 +83,20 @@ class Why:
     def task(self, task: TaskRecord) -> str:
         return _sentence(f"Task {self._task_clause(task)}")
 
-    def mapped(self, instances: list[TaskRecord]) -> str:
+    def mapped(self, run: RunRecord, task_id: str, iteration: int | None = None) -> str:
         """All the instances of one task, through the one that says most."""
-        instances = [task for task in instances if not loops.is_withdrawn(task)] or instances
-        latest = max(instances, key=lambda task: task.iteration)
-        telling = _most_telling(instances, (TaskState.FAILED, *_TELLING)) or latest
-        if len(instances) == 1:
-            return self.task(telling)
-        alike = sum(task.state == telling.state for task in instances)
-        share = f"{alike:,} of its {len(instances):,} instances are in that state"
-        return f"{self.task(telling)[:-1]} ({share})."
+        groups = task_queries.grouped(self._reader, run, task_id, iteration)
+        groups = [group for group in groups if not loops.is_withdrawn(group)] or groups
+        states = TaskState.FAILED, *_TELLING
+        if telling := [group for group in groups if group.state in states]:
+            chosen = min(telling, key=lambda group: states.index(group.state))
+        else:
+            chosen = max(groups, key=lambda group: group.iteration)
+        task = task_queries.get(self._reader, run, task_id, chosen.map_index, chosen.iteration)
+        if (total := sum(group.size for group in groups)) == 1:
+            return self.task(task)
+        alike = sum(group.size for group in groups if group.state == chosen.state)
+        return f"{self.task(task)[:-1]} ({alike:,} of its {total:,} instances are in that state)."
 
     def telling_task(self, run: RunRecord) -> TaskRecord | None:
         """The one through which a run is explained, if it is through one."""
@@ -304,7 +309,7 @@ class Why:
         if state == TaskState.SCHEDULED:
             wait = self._pool_wait(task.pool, task.pool_slots) or task.reason
         else:
-            wait = self._waits(run.id).upstream(task.id)
+            wait = self._waits(run.id).upstream(task.task_id, task.map_index, task.iteration)
             wait = wait or task.reason or self._old_attempt(task)
         if wait and wait.startswith("waiting "):
             return f"is {wait}"
@@ -326,9 +331,8 @@ class Why:
         return max(found, key=_ended, default=None)
 
     def _read_waits(self, run_pk: int) -> Waits:
-        live = set(attempts.live_tasks(self._reader, run_pk))
-        instances = task_queries.as_instances(self._reader, run_pk, live)
-        return Waits(dags.spec_at(self._reader, self._run(run_pk).version_pk), instances)
+        spec = dags.spec_at(self._reader, self._run(run_pk).version_pk)
+        return Waits(spec, StoredParts(self._reader, run_pk))
 
     def _old_attempt(self, task: TaskRecord) -> str | None:
         live = attempts.is_live(self._reader, task.id)
@@ -377,13 +381,6 @@ class Why:
             return f"the workers of queue `{task.queue}` ({names}) are busy"
         start = f"`flowctl celery worker -q {task.queue}`"
         return f"no worker listens to queue `{task.queue}` (start one with {start})"
-
-
-def _most_telling(
-    tasks: list[TaskRecord], states: tuple[TaskState | None, ...]
-) -> TaskRecord | None:
-    candidates = (task for task in tasks if task.state in states)
-    return min(candidates, key=lambda task: states.index(task.state), default=None)
 
 
 def _ended(task: TaskRecord) -> datetime:

@@ -11,10 +11,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def some(names: Sequence[str], shown: int = 3) -> str:
-    """For example "a, b, c and 4 more"."""
-    if len(names) > shown + 1:
-        names = [*names[:shown], f"{len(names) - shown:,} more"]
+def some(names: Sequence[str], shown: int = 3, unnamed: int = 0) -> str:
+    """For example "a, b, c and 4 more". The `unnamed` come after those."""
+    if unnamed or len(names) > shown + 1:
+        names = [*names[:shown], f"{len(names[shown:]) + unnamed:,} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 

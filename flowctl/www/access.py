@@ -30,6 +30,7 @@ from flowctl.models.queries.reader import Reader
 from flowctl.spec.errors import Invalid, NotFound
 from flowctl.spec.rights import OPERATE_DAGS, READ_DAGS, Action, Resource, Right
 from flowctl.spec.scope import NO_DAGS
+from flowctl.www import polls
 
 T = TypeVar("T")
 # One right, all of several, a resource whose action follows from the method, or a function of the
@@ -72,7 +73,8 @@ def user() -> User:
 def reader() -> Reader:
     """The database as the request's user may see it. With no user, it shows no DAG."""
     if "reader" not in g:
-        g.reader = Reader(unguarded_db(), user().rights.scope() if "user" in g else NO_DAGS)
+        scope = user().rights.scope() if "user" in g else NO_DAGS
+        g.reader = Reader(unguarded_db(), scope, request.environ.get(polls.ARRIVED))
         g.reader.keep_connection()
     found: Reader = g.reader
     return found

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+ARRIVED = "flowctl.poll_arrived"  # in the environ of a poll
 PLACES = 6  # the most threads of one process that polls may hold
 _LONGEST_WAIT = 0.5  # seconds, for a turn. The poll in front may be waiting for a remote log.
 _LATER = [("Retry-After", "2"), ("Cache-Control", "no-store")]
@@ -31,6 +32,7 @@ class PollQueue:
             self._is_crowded = True
             start("204 No Content", _LATER.copy())
             return []
+        environ[ARRIVED] = time.monotonic()  # those that wait together share their costly reads
         with ExitStack() as held:
             held.callback(self._places.release)
             if self._turn.acquire(timeout=_LONGEST_WAIT):

@@ -14,7 +14,6 @@ from flowctl.rules.graph import Graph
 from flowctl.rules.masking import Masker, secrets_in
 from flowctl.rules.run_graph import Instance, RunGraph
 from flowctl.rules.trigger_rules import Tally, Verdict, judge
-from flowctl.rules.upstream_reasons import Waits
 from flowctl.spec.dag import DagSpec, RetryPolicy, TaskSpec
 from flowctl.spec.records import TaskInfo
 from flowctl.spec.states import TaskState, TriggerRule
@@ -95,15 +94,6 @@ def test_judging_only_the_affected_tasks_misses_nothing(spec, random):
             instance.state = random.choice(OUTCOMES[:3])
         agenda += [node for node, _ in run.settle(instance)]
     assert run.unfinished == 0
-
-
-def test_a_wait_names_the_upstream_tasks():
-    spec = DagSpec("d", tasks=[*map(TaskSpec, "abc")], downstream={"a": ["c"], "b": ["c"]})
-    states = [Instance(0, "a", state=TaskState.UP_FOR_RETRY), Instance(1, "b"), Instance(2, "c")]
-    assert Waits(spec, states).upstream(2) == "waiting for upstream tasks `a` and `b`"
-    states[1].state = TaskState.SUCCESS
-    assert Waits(spec, states).upstream(2) == "waiting for upstream task `a` (up for retry)"
-    assert Waits(spec, states).upstream(0) is None
 
 
 WORK = st.tuples(

@@ -176,7 +176,7 @@ def _about_task(
 ) -> str:
     if map_index >= 0:
         return Why(reader).task(tasks.get(reader, run, task_id, map_index, iteration))
-    return Why(reader).mapped(tasks.instances(reader, run, task_id, iteration))
+    return Why(reader).mapped(run, task_id, iteration)
 
 
 def _about_code(

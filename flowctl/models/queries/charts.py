@@ -25,10 +25,10 @@ _OF_RUN = _ti.run_pk == sa.bindparam("run")
 _BEGAN = _ti.start_date.is_not(None) & (
     (_ti.try_number > 0) | UNINDEXED_STATE.in_([TaskState.SUCCESS])
 )
-_STATE_COUNTS = (
-    sa.select(_ti.task_id, _ti.state, sa.func.count())
-    .where(_OF_RUN)
-    .group_by(_ti.task_id, _ti.state)
+_ENDS = (
+    sa.select(_ti.task_id, sa.func.max(_ti.end_date), sa.func.count() - sa.func.count(_ti.end_date))
+    .where(_OF_RUN, _BEGAN)
+    .group_by(_ti.task_id)
 )
 
 
@@ -62,12 +62,6 @@ class AttemptTimes(Record, frozen=True):
     ready_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
-
-
-def state_counts(reader: Reader, run_pk: int) -> list[tuple[str, str | None, int]]:
-    """A task's id, a state, and how many of its instances are in it."""
-    rows = reader.rows(_STATE_COUNTS, {"run": run_pk})
-    return [(task_id, state, count) for task_id, state, count in rows]
 
 
 def first_instances(
@@ -131,9 +125,7 @@ def durations(reader: Reader, run_pk: int) -> dict[str, float]:
 
 def task_ends(reader: Reader, run_pk: int, now: datetime) -> dict[str, datetime]:
     """When each task that began had ended, or `now` if it has not."""
-    going = sa.func.count() - sa.func.count(_ti.end_date)
-    query = sa.select(_ti.task_id, sa.func.max(_ti.end_date), going).where(_OF_RUN, _BEGAN)
-    rows = reader.rows(query.group_by(_ti.task_id), {"run": run_pk})
+    rows = reader.shared_rows(_ENDS, run=run_pk)
     return {task_id: now if unfinished else end for task_id, end, unfinished in rows}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Database, Row
 from flowctl.models.queries import visible_dags
+from flowctl.models.queries.shared_reads import SharedReads
 from flowctl.models.queries.visibility import Limits, Restricted, count_of
 from flowctl.models.queries.visible_dags import VisibleDags
 from flowctl.models.schema.tables import dag, deleted_dag
@@ -26,6 +27,7 @@ class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
 R = TypeVar("R", bound=Record)
 ACTOR_FIELDS = frozenset(("actor", "triggering_user_name", "created_by"))
 _MAY_NAME_DAGS = ACTOR_FIELDS | {"reason", "stop_reason", "pause_reason"}
+_SHARED = SharedReads()
 
 
 def select_for(kind: type[Record], table: sa.FromClause, /, **others: Any) -> sa.Select[Any]:
@@ -41,8 +43,9 @@ class Reader:
     source and scope are equal, so a reader can be part of a cache's key.
     """
 
-    def __init__(self, source: Database | Conn, scope: Scope) -> None:
-        self._source, self._scope = source, scope
+    def __init__(self, source: Database | Conn, scope: Scope, arrived: float | None = None) -> None:
+        """A request that changes nothing may say when it `arrived`, for `shared_rows`."""
+        self._source, self._scope, self._arrived = source, scope, arrived
         self._kept: Conn | None = None
         self._keeper: ExitStack | None = None
         self._lender: Reader | None = None
@@ -112,6 +115,13 @@ class Reader:
     ) -> Sequence[Row]:
         with self.result(statement, values) as result:
             return result.all()
+
+    def shared_rows(self, statement: sa.Executable, **values: Hashable) -> Sequence[Row]:
+        """For a constant statement that passes over a whole run, and that open pages all repeat."""
+        if self._arrived is None:
+            return self.rows(statement, values)
+        key = self._identity, statement, *values.items()
+        return _SHARED.since(self._arrived, key, lambda: self.rows(statement, values))
 
     def column(self, statement: sa.Executable) -> list[Any]:
         return [row[0] for row in self.rows(statement)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -18,7 +18,6 @@ from flowctl.models.queries.runs import RunRecord
 from flowctl.models.schema.tables import attempt, dag, dag_run, dag_version, task_instance
 from flowctl.models.transitions.runs import placement, stored_placement
 from flowctl.rules import loops
-from flowctl.rules.run_graph import Instance
 from flowctl.spec.dag import Placement, TaskSpec
 from flowctl.spec.errors import NotFound, suggestion
 from flowctl.spec.records import TaskInfo, task_name
@@ -90,6 +89,16 @@ class TaskRecord(Record, frozen=True):
         )
 
 
+class Alike(Record, frozen=True):
+    """The instances of a task that are in one state, in one iteration."""
+
+    task_id: str
+    iteration: int
+    state: TaskState | None
+    map_index: int  # the lowest
+    size: int
+
+
 def _of_dag(wanted: Any, tested: Collection[str]) -> Condition:
     """A run's few tasks are found through the run, and a DAG's many through their own index."""
     table = task_instance if _FOUND_THROUGH_RUN.isdisjoint(tested) else dag_run
@@ -126,6 +135,11 @@ TASKS = Listing(
         "version_number": related(_VERSION, sa.select(dag_version.c.id), dag_version.c.number),
     },
 )
+_BY_STATE = (
+    sa.select(_ti.task_id, _ti.state, sa.func.count(), sa.func.min(_ti.id))
+    .where(_ti.run_pk == sa.bindparam("run"))
+    .group_by(_ti.task_id, _ti.state)
+)
 
 
 def of_run(reader: Reader, run_pk: int) -> list[TaskRecord]:
@@ -133,30 +147,19 @@ def of_run(reader: Reader, run_pk: int) -> list[TaskRecord]:
     return TASKS.rows(reader, {"run_pk": run_pk}, ["id"])
 
 
+def state_counts(reader: Reader, run_pk: int) -> list[tuple[str, str | None, int]]:
+    """A task's id, a state, and how many of its instances are in it."""
+    rows = reader.shared_rows(_BY_STATE, run=run_pk)
+    return [(task_id, state, count) for task_id, state, count, _ in rows]
+
+
 def first_by_state(
     reader: Reader, run_pk: int, states: Sequence[TaskState | None]
 ) -> TaskRecord | None:
     """A run's first instance in the first of the states that any is in."""
-    tests = [_ti.state == state for state in states]
-    rank = sa.case(*((test, place) for place, test in enumerate(tests)))
-    query = sa.select(_ti.id).where(_ti.run_pk == run_pk, rank.is_not(None))
-    found = reader.column(query.order_by(rank, _ti.id).limit(1))
-    return TASKS.first(reader, {"id": found[0]}) if found else None
-
-
-def as_instances(reader: Reader, run_pk: int, live: Container[int]) -> list[Instance]:
-    """Only what places a run's tasks in its graph. `live` are those that have a live attempt."""
-    columns = _ti["id", "task_id", "map_index", "state", "iteration", "item"]
-    rows = reader.rows(sa.select(*columns).where(_ti.run_pk == run_pk).order_by(_ti.id))
-    return [
-        Instance(
-            *(pk, task_id, index, state and TaskState(state)),
-            iteration=iteration,
-            item=item,
-            live_attempt=int(pk in live),
-        )
-        for pk, task_id, index, state, iteration, item in rows
-    ]
+    rows = reader.shared_rows(_BY_STATE, run=run_pk)
+    found = [(states.index(state), pk) for _, state, _, pk in rows if state in states]
+    return TASKS.first(reader, {"id": min(found)[1]}) if found else None
 
 
 def instances(
@@ -165,6 +168,20 @@ def instances(
     """Every map index of a task, in order. With no `iteration`, those of each."""
     where = {"run_pk": run.id, "task_id": task_id, "iteration": iteration}
     if found := TASKS.rows(reader, where, ["iteration", "map_index"]):
+        return found
+    raise _no_task(reader, run, task_id, iteration)
+
+
+def grouped(
+    reader: Reader, run: RunRecord, task_id: str, iteration: int | None = None
+) -> list[Alike]:
+    """In the order of their first instances. With no `iteration`, those of each."""
+    keys, lowest = _ti["task_id", "iteration", "state"], sa.func.min(_ti.map_index)
+    query = sa.select(*keys, lowest, sa.func.count()).group_by(*keys)
+    query = query.where(_ti.run_pk == run.id, _ti.task_id == task_id)
+    if iteration is not None:
+        query = query.where(_ti.iteration == iteration)
+    if found := reader.records(Alike, query.order_by(_ti.iteration, lowest)):
         return found
     raise _no_task(reader, run, task_id, iteration)
 

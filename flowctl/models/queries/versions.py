@@ -20,6 +20,13 @@ from flowctl.models.transitions.code import blobs, purging, versions
 from flowctl.spec.scope import ALL_DAGS
 
 K = TypeVar("K")
+_OF_TRIES = (
+    sa.select(task_instance.c.run_pk, attempt.c.version_pk)
+    .distinct()
+    .select_from(attempt.join(task_instance))
+    .where(attempt.c.version_pk.is_not(None))
+    .where(task_instance.c.run_pk.in_(sa.bindparam("runs", expanding=True)))
+)
 
 
 class VersionFile(NamedTuple):
@@ -83,11 +90,9 @@ def labels(reader: Reader, runs: Collection[RunRecord]) -> dict[int, tuple[int, 
 def of_runs(reader: Reader, runs: Collection[RunRecord]) -> dict[int, list[int]]:
     """By run, the keys of its own version and of those that its tries ran, oldest first."""
     found = {run.id: {run.version_pk} for run in runs}
-    query = sa.select(task_instance.c.run_pk, attempt.c.version_pk).distinct()
-    query = query.select_from(attempt.join(task_instance)).where(attempt.c.version_pk.is_not(None))
     # The tries of any other run all had its own version.
     for batch in batches(run.id for run in runs if run.revision or not run.snapshot):
-        for run_pk, version_pk in reader.rows(query.where(task_instance.c.run_pk.in_(batch))):
+        for run_pk, version_pk in reader.shared_rows(_OF_TRIES, runs=tuple(batch)):
             found[run_pk].add(version_pk)
     return {run_pk: sorted(pks) for run_pk, pks in found.items()}
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from flowctl.models.queries import charts
@@ -56,3 +58,14 @@ def series(
 @functools.lru_cache(maxsize=256)
 def _of_run(reader: Reader, run_pk: int, running: bool, _edition: object) -> Mapping[str, float]:
     return charts.running_times(reader, run_pk) if running else charts.durations(reader, run_pk)
+
+
+def elapsed(start: datetime | None, end: datetime | None) -> float | None:
+    """Whole seconds while it goes on, so that a live page changes at most once a second."""
+    if start is None:
+        return None
+    return (
+        (end - start).total_seconds()
+        if end
+        else math.ceil((datetime.now(UTC) - start).total_seconds())
+    )

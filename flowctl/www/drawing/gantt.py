@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from flowctl.models.queries.charts import AttemptTimes, TaskTimes
 from flowctl.spec.dag import DagSpec
+from flowctl.www.drawing.durations import elapsed
 
 
 class Bar(NamedTuple):
@@ -25,8 +26,9 @@ class Bar(NamedTuple):
 
 class Track(NamedTuple):
     task: TaskTimes
-    bars: list[Bar]
+    bars: tuple[Bar, ...]
     is_critical: bool
+    duration: float | None
 
     @property
     def running_time(self) -> float:
@@ -99,8 +101,9 @@ def chart(
     tracks = [
         Track(
             task,
-            [bar(*span) for span in spans[task.id]],
+            tuple(bar(*span) for span in spans[task.id]),
             task.task_id in path and (task.end_date or now) == ends[task.task_id],
+            elapsed(task.start_date, task.end_date),
         )
         for task in tasks
         if task.id in spans

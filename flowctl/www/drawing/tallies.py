@@ -7,7 +7,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from flowctl.models.queries import charts
+from flowctl.models.queries import tasks as task_queries
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.runs import RunRecord
 
@@ -55,6 +55,6 @@ def by_task(reader: Reader, run: RunRecord) -> Mapping[str, Tally]:
 @functools.lru_cache(maxsize=512)
 def _count(reader: Reader, run_pk: int, _edition: object) -> dict[str, Tally]:
     parts: dict[str, list[Tally]] = defaultdict(list)
-    for task_id, state, count in charts.state_counts(reader, run_pk):
+    for task_id, state, count in task_queries.state_counts(reader, run_pk):
         parts[sys.intern(task_id)].append(((state or WAITING, count),))
     return {task_id: merged(*tallies) for task_id, tallies in parts.items()}

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import pairwise
 from typing import NamedTuple
 
-from flask import Blueprint, request
+from flask import Blueprint, current_app, request
 from flask.typing import ResponseReturnValue as Reply
+from markupsafe import Markup
 
 from flowctl.models.queries import charts, dags, versions
 from flowctl.models.queries import runs as run_queries
@@ -152,7 +154,24 @@ def gantt_page(dag_id: str) -> Reply:
     moment = datetime.now(UTC)
     ends = charts.task_ends(reader, run.id, moment)
     chart = gantt.chart(dags.spec_at(reader, run.version_pk), tasks, attempts, ends, moment)
-    return render(reader, "gantt", dag, run=run, offered=offered, page=page, chart=chart)
+    drawn = functools.partial(_tracks, run)
+    return render(
+        reader, "gantt", dag, run=run, offered=offered, page=page, chart=chart, drawn=drawn
+    )
+
+
+def _tracks(run: RunRecord, tracks: Sequence[gantt.Track]) -> Markup:
+    def address(task: charts.TaskTimes) -> str:
+        return addresses.task_url(run, task.task_id, task.map_index, iteration=task.iteration)
+
+    return _drawn(tuple((track, address(track.task)) for track in tracks))
+
+
+@functools.lru_cache(maxsize=100)
+def _drawn(tracks: tuple[tuple[gantt.Track, str], ...]) -> Markup:
+    """Most of a live chart stays as it was. The template must use nothing but this argument."""
+    template = current_app.jinja_env.get_template("dag/gantt_tracks.html")
+    return Markup(template.render(tracks=tracks))
 
 
 @blueprint.get("/duration")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import json
-import math
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -22,7 +21,7 @@ from flowctl.spec.records import task_name
 from flowctl.spec.rights import DAG_RIGHTS, Action, Resource, Right
 from flowctl.spec.version import __version__
 from flowctl.www import access
-from flowctl.www.drawing import icons, rich_text, tallies
+from flowctl.www.drawing import durations, icons, rich_text, tallies
 from flowctl.www.pages import addresses, live, static_files, viewer
 from flowctl.www.pages.submitting import once
 
@@ -47,17 +46,6 @@ def relative(moment: datetime) -> str:
 
 def upcoming(moment: datetime) -> str:
     return relative(moment) if moment > datetime.now(UTC) + timedelta(seconds=1) else "due now"
-
-
-def elapsed(start: datetime | None, end: datetime | None) -> float | None:
-    """Whole seconds while it goes on, so that a live page changes at most once a second."""
-    if start is None:
-        return None
-    return (
-        (end - start).total_seconds()
-        if end
-        else math.ceil((datetime.now(UTC) - start).total_seconds())
-    )
 
 
 def duration(seconds: float | None) -> str:
@@ -123,7 +111,7 @@ _FUNCTIONS = (
     ),
     *(viewer.zone, viewer.theme, live.versioned, access.csrf_token, task_name),
     *(versions.commit_url, version_labels),
-    *(once.button_fields, elapsed, may, scheduler_is_alive),
+    *(once.button_fields, durations.elapsed, may, scheduler_is_alive),
 )
 
 

@@ -1,0 +1,77 @@
+"""What a task waits for is told from a few of its run's instances."""
+
+import random
+
+import pytest
+
+from flowctl.actions.why import Why
+from flowctl.models.queries import dags, runs, tasks
+from flowctl.models.queries.reader import Reader
+from flowctl.models.queries.run_parts import StoredParts
+from flowctl.models.schema.tables import leader
+from flowctl.models.transitions import scheduling
+from flowctl.rules import upstream_reasons
+from flowctl.rules.graph import graph_of
+from flowctl.rules.run_graph import RunGraph
+from flowctl.spec.dag import GroupSpec, Length, TaskSpec
+from flowctl.spec.scope import ALL_DAGS
+from tests.support.wide_runs import wide
+
+
+@pytest.fixture(autouse=True)
+def _a_scheduler_leads(bench):
+    bench.do(lambda conn: conn.execute(leader.update().values(expires=2**40)))
+
+
+def said(bench, name):
+    reader = Reader(bench.db, ALL_DAGS)
+    return Why(reader).task(tasks.TASKS.first(reader, {"id": bench.tasks()[name].id}))
+
+
+def test_a_wait_names_the_upstream_tasks(bench):
+    bench.define(*"abc", edges="a>c b>c")
+    run = bench.trigger()
+    assert said(bench, "c") == "Task c is waiting for upstream tasks `a` and `b`."
+    bench.end("b")
+    assert said(bench, "c") == "Task c is waiting for upstream task `a` (running)."
+    bench.clear(run, "a")
+    assert said(bench, "c") == "Task c is waiting for upstream task `a` (being stopped)."
+
+
+def test_a_wait_for_a_wide_task_reads_few_of_its_instances(bench, monkeypatch):
+    bench.define(wide(300), "total", edges="each>total", max_active_tasks=3)
+    run = bench.trigger()
+    bench.end("each[1]")
+    read, original = [], StoredParts._read
+    monkeypatch.setattr(
+        StoredParts, "_read", lambda *args: read.extend(found := original(*args)) or found
+    )
+    assert said(bench, "total").endswith("`each[0]`, `each[2]`, `each[3]` and 296 more.")
+    assert len(read) == 6
+    reader = Reader(bench.db, ALL_DAGS)
+    sentence = Why(reader).mapped(runs.get(reader, "d", run.run_id), "each")
+    assert sentence.startswith("Task each[4] is waiting")
+    assert sentence.endswith("(296 of its 300 instances are in that state).")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_waits_in_mapped_groups_are_those_of_the_whole_run(bench, monkeypatch, seed):
+    monkeypatch.setattr(upstream_reasons, "_FEW", 2)
+    three = Length(op="literal", count=3)
+    groups = [GroupSpec("out", expand=three), GroupSpec("in", "out", expand=three)]
+    places = {"a": None, "b": "out", "c": "in", "d": "in", "e": "out", "f": None}
+    specs = [TaskSpec(name, group_id=group) for name, group in places.items()]
+    bench.define(*specs, groups=groups, edges="a>b b>c c>d d>e b>e e>f d>f")
+    run, reader, chance = bench.trigger(), Reader(bench.db, ALL_DAGS), random.Random(seed)
+    spec = dags.spec_at(reader, run.version_pk)
+    while bench.running:
+        with bench.db.read() as conn:
+            whole = RunGraph(graph_of(spec), scheduling.instances(conn, run.id))
+        waits = upstream_reasons.Waits(spec, StoredParts(reader, run.id))
+        for each in chance.sample(list(whole.by_pk.values()), len(whole.by_pk)):
+            [condition] = whole.graph.conditions[each.task_id] or [None]
+            others = condition and whole.upstream_of(whole.node_of(each), condition, each.index)
+            names = [other.name for other in others or () if other.outcome is None]
+            found = waits.upstream(each.task_id, each.index)
+            assert upstream_reasons.listed(names) in found if names else found is None
+        bench.end(chance.choice(bench.names))
