@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from flowctl.config import discovery, overlay, settings
+from flowctl.config import dag_defaults, discovery, overlay, settings
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
@@ -44,6 +44,8 @@ DROPPED = ("executors", "ti_deps")
 _FOR_AIRFLOWS_SERVICES = re.compile(
     r"airflow\.providers\.(?!apache\.hive\.|openlineage\.)|dagfactory\.|cosmos\."
 )
+# Its plugin loads every provider's description, only to find that it is off.
+_LINEAGE = "airflow.providers.openlineage."
 
 _LISTENERS = "flowctl.authoring.listeners"  # its library is not loaded for those who have none
 
@@ -102,7 +104,8 @@ def registered() -> list[type[AirflowPlugin]]:
         for path in _files_in(str(folder)):
             attempt(path, functools.partial(_load_file, Path(path), folder))
         for point in entry_points().select(group="airflow.plugins"):
-            attempt(point.value, point.load)
+            if not point.value.startswith(_LINEAGE) or dag_defaults.mentions_lineage():
+                attempt(point.value, point.load)
         for name, plugin in list(_defined.items()):
             attempt(name, plugin().on_load)
     return list(_defined.values())

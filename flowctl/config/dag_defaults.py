@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 
@@ -15,6 +16,7 @@ _KEYS = re.compile(
 )
 
 
+@functools.cache
 def _names() -> list[settings.Key]:
     return [
         (section, key) for section, keys in OPTIONS.items() for key in keys if _KEYS.search(key)
@@ -32,11 +34,18 @@ def digest() -> str:
     return footprint.digest(repr([config.get(*name) for name in _names()] + _lineage()))
 
 
+def mentions_lineage() -> bool:
+    """Without any setting of its own, OpenLineage is off."""
+    config = settings.current()
+    config.follow_environment()
+    return bool(_lineage()) or any(section == "openlineage" for section, _ in config.unfetched)
+
+
 def _lineage() -> list[str]:
     """What decides whether OpenLineage's plugin has a listener."""
     given = settings.current().given
     found = {key: value for (section, key), (value, _) in given.items() if section == "openlineage"}
-    found |= {name: value for name, value in os.environ.items() if name.startswith("OPENLINEAGE_")}
+    found |= {name: os.environ[name] for name in os.environ if name.startswith("OPENLINEAGE_")}
     return [
         f"{key}={value if 'disabled' in key.lower() else bool(value)}"
         for key, value in sorted(found.items())

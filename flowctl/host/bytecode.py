@@ -11,9 +11,12 @@ import os
 import sys
 from contextlib import suppress
 from importlib import machinery, util
-from types import CodeType
+from importlib.machinery import ModuleSpec
+from types import CodeType, ModuleType
 
 from flowctl.config import overlay, settings
+
+_ENDINGS = "", *machinery.SOURCE_SUFFIXES, *machinery.EXTENSION_SUFFIXES
 
 _roots: list[str] = []
 _elsewhere: str | None = None
@@ -58,10 +61,21 @@ class _Loader(machinery.SourceFileLoader):
         return compiled(self.path, self.get_data(self.path))
 
 
+class _Finder(machinery.FileFinder):
+    """Python's own lists the whole folder to find that a module is not there, as most are not."""
+
+    def find_spec(self, fullname: str, target: ModuleType | None = None) -> ModuleSpec | None:
+        stem = f"{self.path}{os.sep}{fullname.rpartition('.')[2]}"
+        for ending in _ENDINGS:
+            if os.access(stem + ending, os.F_OK):
+                return super().find_spec(fullname, target)
+        return None
+
+
 def _finder(path: str) -> machinery.FileFinder:
     if not (f"{os.path.abspath(path)}{os.sep}".startswith(tuple(_roots)) and os.path.isdir(path)):
         raise ImportError("not one of the user's folders", path=path)
-    return machinery.FileFinder(
+    return _Finder(
         path,
         (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
         (_Loader, machinery.SOURCE_SUFFIXES),

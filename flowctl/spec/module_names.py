@@ -10,13 +10,14 @@ PREFIX = "unusual_prefix_"
 _WHOLE = PREFIX + "[0-9a-f]{40}_"
 _LENGTH = len(PREFIX) + 41
 _PREFIX_BYTES = PREFIX.encode()
+_NOT_IN_A_NAME = re.compile(r"\W")
 _UNFINISHED = re.compile(rb"unusual_(?:[a-z]{0,6}|prefix_[0-9a-f]{0,40})\Z")
 
 
 def of_file(path: str) -> str:
     """From its path in its source: stored triggers and XComs need one name on every machine."""
     unique = hashlib.sha1(os.fsencode(path), usedforsecurity=False).hexdigest()
-    stem = re.sub(r"\W", "_", os.path.basename(path).removesuffix(".py"))
+    stem = _NOT_IN_A_NAME.sub("_", os.path.basename(path).removesuffix(".py"))
     return f"{PREFIX}{unique}_{stem}"
 
 

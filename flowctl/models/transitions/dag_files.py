@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -39,6 +38,16 @@ _OF_DAG = (
     .select_from(dag.outerjoin(dag_file, dag_file.c.path == dag.c.path))
     .where(dag.c.id == sa.bindparam("pk"))
 )
+_LIVE = sa.select(dag.c.id).where(
+    dag.c.path.in_(sa.bindparam("paths", expanding=True)), ~dag.c.is_stale
+)
+_LIVE_WITH_CODE = _LIVE.add_columns(*dag.c["dag_id", "is_broken"], dag_version.c.snapshot_pk).join(
+    dag_version, dag_version.c.id == dag.c.version_pk
+)
+_NEWEST = sa.func.coalesce(dag.c.rolled_back_from, dag.c.version_pk)
+_NEWEST_IN_FILES = _LIVE.with_only_columns(_NEWEST)
+_NEWEST_OF = sa.select(_NEWEST).where(dag.c.dag_id.in_(sa.bindparam("ids", expanding=True)))
+_UPDATE, _INSERT = dag_file.update().where(dag_file.c.path == sa.bindparam("at")), dag_file.insert()
 
 
 class KnownFile(msgspec.Struct):
@@ -80,10 +89,9 @@ def last_read(conn: Conn) -> KnownFile | None:
 
 def replaced_by(conn: Conn, path: str, parsed: Parsed) -> Parsed:
     """The newest version of the file's DAGs, and of those that this reading brings back or in."""
-    newest = sa.func.coalesce(dag.c.rolled_back_from, dag.c.version_pk)
-    pks = set(conn.scalars(_live_in([path]).with_only_columns(newest)))
+    pks = set(conn.scalars(_NEWEST_IN_FILES, {"paths": [path]}))
     for batch in batches(spec.dag_id for spec in parsed.dags):
-        pks.update(conn.scalars(sa.select(newest).where(dag.c.dag_id.in_(batch))))
+        pks.update(conn.scalars(_NEWEST_OF, {"ids": batch}))
     specs = [dags.spec_of(version) for version in dags.versions(conn, pks).values()]
     source = versions.source_text(conn, versions.get(conn, max(pks))) if pks else None
     return Parsed(specs, source=source or "")
@@ -149,8 +157,8 @@ def store(
         alert_events.file_broke(conn)
     if errors and parsed.listeners:
         _tell_of_error(conn, path, parsed, parsed.traceback or "\n".join(errors))
-    if not conn.execute(dag_file.update().where(dag_file.c.path == path), values).rowcount:
-        conn.execute(dag_file.insert(), values | {"path": path})
+    if not conn.execute(_UPDATE, values | {"at": path}).rowcount:
+        conn.execute(_INSERT, values | {"path": path})
     file_dags.finish()
     return rivals
 
@@ -165,7 +173,7 @@ def _tell_of_error(conn: Conn, path: str, parsed: Parsed, text: str) -> None:
 def forget(conn: Conn, paths: Iterable[str]) -> None:
     """The files are gone. Their DAGs keep their history."""
     for batch in batches(paths):
-        _retire(conn, set(conn.scalars(_live_in(batch))))
+        _retire(conn, set(conn.scalars(_LIVE, {"paths": batch})))
         conn.execute(dag_file.delete().where(dag_file.c.path.in_(batch)))
 
 
@@ -193,14 +201,9 @@ def failing(conn: Conn) -> list[str]:
     return list(conn.scalars(sa.select(dag_file.c.path).where(dag_file.c.error.is_not(None))))
 
 
-def _live_in(paths: list[str]) -> sa.Select[Any]:
-    return sa.select(dag.c.id).where(dag.c.path.in_(paths), ~dag.c.is_stale)
-
-
 def _settle_others(conn: Conn, path: str, parsed: Parsed, kept: set[int]) -> None:
     """Of the DAGs that a file no longer yields, those that an error took away go on."""
-    query = _live_in([path]).add_columns(*dag.c["dag_id", "is_broken"], dag_version.c.snapshot_pk)
-    rows = conn.execute(query.join(dag_version, dag_version.c.id == dag.c.version_pk))
+    rows = conn.execute(_LIVE_WITH_CODE, {"paths": [path]})
     lost = [row for row in rows if row.id not in kept]
     broken = {row.id for row in lost if row.snapshot_pk and last_good.goes_on(row.dag_id, parsed)}
     _retire(conn, {row.id for row in lost} - broken)

@@ -23,6 +23,9 @@ _CACHED_SPECS = 256
 _specs: OrderedDict[str, DagSpec] = OrderedDict()
 _specs_lock = threading.Lock()
 _indexed: tuple[DagSpec | None, dict[str, TaskSpec]] = None, {}
+_IDS: sa.BindParameter[list[str]] = sa.bindparam("ids", expanding=True)
+_NAMED = sa.select(dag).where(dag.c.dag_id.in_(_IDS))
+_DELETED = deleted_dag.select().where(deleted_dag.c.dag_id.in_(_IDS))
 
 
 def find(conn: Conn, dag_id: str) -> Row | None:
@@ -30,14 +33,14 @@ def find(conn: Conn, dag_id: str) -> Row | None:
 
 
 def find_all(conn: Conn, dag_ids: Iterable[str]) -> dict[str, Row]:
-    queries = (sa.select(dag).where(dag.c.dag_id.in_(batch)) for batch in batches(dag_ids))
-    return {row.dag_id: row for query in queries for row in conn.execute(query)}
+    found = (conn.execute(_NAMED, {"ids": batch}) for batch in batches(dag_ids))
+    return {row.dag_id: row for rows in found for row in rows}
 
 
 def deleted(conn: Conn, dag_ids: Iterable[str]) -> dict[str, str | None]:
     """Those that were deleted and have not come back, each with its team."""
-    queries = (deleted_dag.select().where(deleted_dag.c.dag_id.in_(b)) for b in batches(dag_ids))
-    return {row.dag_id: row.team_name for query in queries for row in conn.execute(query)}
+    found = (conn.execute(_DELETED, {"ids": batch}) for batch in batches(dag_ids))
+    return {row.dag_id: row.team_name for rows in found for row in rows}
 
 
 def get(conn: Conn, dag_id: str, *suggested: sa.ColumnElement[bool]) -> Row:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -46,12 +47,18 @@ _NEWEST = sa.func.coalesce(dag.c.rolled_back_from, dag.c.version_pk).label("newe
 _TAGGED = sa.select(*dag.c["id", "dag_id", "path", "team_name"], _NEWEST, dag_tag.c.name).outerjoin(
     dag_tag
 )
+_PKS: sa.BindParameter[list[int]] = sa.bindparam("pks", expanding=True)
+_SOME_TAGGED = _TAGGED.where(dag.c.id.in_(_PKS))
+_DECLARED_BY_DAGS = _DECLARED.where(dag_grant.c.dag_pk.in_(_PKS))
+_DECLARED_FOR_ROLES = _DECLARED.where(role.c.id.in_(_PKS))
+_DROP_DECLARED = dag_grant.delete().where(dag_grant.c.dag_pk.in_(_PKS))
+_STORED = sa.select(*dag_right.c["dag_pk", "word", "role_pk"]).where(dag_right.c.dag_pk.in_(_PKS))
 
 
 def facts(conn: Conn, pks: list[int] | None = None) -> dict[int, DagFacts]:
     """Of some DAGs, or of all."""
     tags, found, newest = defaultdict(list), {}, {}
-    for row in conn.execute(_TAGGED if pks is None else _TAGGED.where(dag.c.id.in_(pks))):
+    for row in conn.execute(_TAGGED if pks is None else _SOME_TAGGED, {"pks": pks}):
         if row.name is not None:
             tags[row.id].append(row.name)
         if row.id not in found:
@@ -75,10 +82,12 @@ def facts(conn: Conn, pks: list[int] | None = None) -> dict[int, DagFacts]:
     return found
 
 
-def declared(conn: Conn, test: sa.ColumnElement[bool]) -> dict[tuple[int, int], list[Grant]]:
+def _declared(
+    conn: Conn, query: sa.Select[Any], pks: list[int]
+) -> dict[tuple[int, int], list[Grant]]:
     """The grants in `access_control`, by the keys of their DAG and their role."""
     found = defaultdict(list)
-    for row in conn.execute(_DECLARED.where(test)):
+    for row in conn.execute(query, {"pks": pks}):
         grant = Grant(Action(row.action), Resource(row.resource), row.dag_id)
         found[row.dag_pk, row.role_pk].append(grant)
     return found
@@ -94,7 +103,7 @@ def declared_for(conn: Conn, role_name: str) -> set[Grant]:
 def declare(conn: Conn, specs: Mapping[int, DagSpec]) -> None:
     """Store the `access_control` of DAGs' newest versions. A rollback leaves it as it is."""
     for pks in batches(specs):
-        conn.execute(dag_grant.delete().where(dag_grant.c.dag_pk.in_(pks)))
+        conn.execute(_DROP_DECLARED, {"pks": pks})
     rows = {
         (dag_pk, roles.folded(name), *_OWN[resource, action])
         for dag_pk, spec in specs.items()
@@ -121,13 +130,12 @@ def refresh_dags(conn: Conn, dag_pks: Iterable[int]) -> None:
         tags = {tag for about in some.values() for tag in about.tags}
         for row in conn.execute(_MAY_CHOOSE, {"ids": list(ids), "tags": list(tags)}):
             by_role[row.role_pk].append(row)
-        own = declared(conn, dag_grant.c.dag_pk.in_(pks))
+        own = _declared(conn, _DECLARED_BY_DAGS, pks)
         role_pks = by_role.keys() | {role_pk for _, role_pk in own}
         rows = [row for pk in role_pks for row in _granted(pk, by_role[pk], own, some)]
-        theirs = dag_right.c.dag_pk.in_(pks)
-        stored = conn.execute(sa.select(*dag_right.c["dag_pk", "word", "role_pk"]).where(theirs))
+        stored = conn.execute(_STORED, {"pks": pks})
         if {tuple(row.values()) for row in rows} != set(map(tuple, stored)):
-            _replace(conn, theirs, rows)
+            _replace(conn, dag_right.c.dag_pk.in_(pks), rows)
             editions.renew(conn)
 
 
@@ -142,7 +150,7 @@ def refresh_roles(conn: Conn, changed: Iterable[Row] | None = None) -> None:
 
 def _of_role(conn: Conn, pk: int, every: dict[int, DagFacts]) -> Iterator[dict[str, object]]:
     grants = conn.execute(sa.select(role_grant).where(_grant.role_pk == pk)).all()
-    return _granted(pk, grants, declared(conn, role.c.id == pk), every)
+    return _granted(pk, grants, _declared(conn, _DECLARED_FOR_ROLES, [pk]), every)
 
 
 def _granted(

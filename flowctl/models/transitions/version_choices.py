@@ -22,6 +22,17 @@ _DAGS = sa.select(
     *dag.c["dag_id", "path", "is_stale", "is_broken", "version_choice"],
     sa.case((_HAS_RUN, 1), else_=0).label("has_run"),
 ).where(dag.c.version_choice.is_not(None))
+_NAMED = _DAGS.where(dag.c.dag_id.in_(sa.bindparam("ids", expanding=True)))
+_IN_FILE = _DAGS.where(dag.c.path == sa.bindparam("path"))
+_FILE = sa.select(dag_file.c.path).where(dag_file.c.path == sa.bindparam("path"))
+_STORE = (
+    dag.update()
+    .where(
+        dag.c.id.in_(sa.bindparam("pks", expanding=True)),
+        dag.c.version_choice.is_(None) | (dag.c.version_choice != sa.bindparam("text")),
+    )
+    .values(version_choice=sa.bindparam("text"))
+)
 
 
 def _choice(row: Row) -> Choice:
@@ -46,8 +57,7 @@ def is_held_elsewhere(row: Row, path: str) -> bool:
 
 
 def _named(conn: Conn, dag_ids: Iterable[str]) -> list[Row]:
-    queries = (_DAGS.where(dag.c.dag_id.in_(batch)) for batch in batches(dag_ids))
-    return [row for query in queries for row in conn.execute(query)]
+    return [row for batch in batches(dag_ids) for row in conn.execute(_NAMED, {"ids": batch})]
 
 
 def of_dags(conn: Conn, dag_ids: Iterable[str]) -> dict[str, Choice]:
@@ -56,7 +66,7 @@ def of_dags(conn: Conn, dag_ids: Iterable[str]) -> dict[str, Choice]:
 
 def of_file(conn: Conn, path: str) -> Choice | None:
     """That of the DAGs that were last seen in the file, even if it has been broken or away."""
-    rows = conn.execute(_DAGS.where(dag.c.path == path)).all()
+    rows = conn.execute(_IN_FILE, {"path": path}).all()
     return _strongest([row for row in rows if not row.is_stale] or rows, path)
 
 
@@ -71,8 +81,7 @@ def of_reading(conn: Conn, path: str, parsed: Parsed) -> Choice | None:
     if not dag_ids:
         return held or (_of_same_text(conn, path, parsed.source) if parsed.error else None)
     # Every DAG is new, so none has a run. A file that was away meanwhile is a new file.
-    was_here = conn.scalar(sa.select(dag_file.c.path).where(dag_file.c.path == path))
-    return replace(held, is_settled=False) if held and was_here else None
+    return replace(held, is_settled=False) if held and conn.scalar(_FILE, {"path": path}) else None
 
 
 def _of_same_text(conn: Conn, path: str, source: str) -> Choice | None:
@@ -85,6 +94,5 @@ def _of_same_text(conn: Conn, path: str, source: str) -> Choice | None:
 
 def store(conn: Conn, dag_pks: Sequence[int], choice: Choice) -> None:
     text = msgspec.json.encode(choice).decode()
-    differs = dag.c.version_choice.is_(None) | (dag.c.version_choice != text)
     for batch in batches(dag_pks):
-        conn.execute(dag.update().where(dag.c.id.in_(batch), differs).values(version_choice=text))
+        conn.execute(_STORE, {"pks": batch, "text": text})

@@ -16,6 +16,8 @@ from flowctl.models.database import Conn
 from flowctl.models.schema.tables import imported
 from flowctl.models.secrets import key_check
 
+_AMONG = sa.select(imported).where(imported.c.id.in_(sa.bindparam("ids", expanding=True)))
+
 
 class Mark(NamedTuple):
     theirs: str
@@ -33,8 +35,8 @@ def secret_digest(conn: Conn, value: object) -> str:
 
 
 def find(conn: Conn, ids: Iterable[str]) -> dict[str, Mark]:
-    queries = (sa.select(imported).where(imported.c.id.in_(batch)) for batch in batches(ids))
-    return {row[0]: Mark(*row[1:]) for query in queries for row in conn.execute(query)}
+    found = (conn.execute(_AMONG, {"ids": batch}) for batch in batches(ids))
+    return {row[0]: Mark(*row[1:]) for rows in found for row in rows}
 
 
 def get(conn: Conn, id: str) -> Mark | None:
