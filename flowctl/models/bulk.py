@@ -14,13 +14,7 @@ import sqlalchemy as sa
 from flowctl.models.columns import MYSQL, batches
 from flowctl.models.database import Conn
 
-_FEWEST = 6
 _ROWS_AT_ONCE = 1000  # each row is compared with each branch of a CASE
-
-
-def is_worthwhile(conn: Conn, count: int) -> bool:
-    """A statement that is built for its rows costs more than a few that are ready made."""
-    return count >= _FEWEST and conn.dialect.name != "sqlite"
 
 
 def update_each(
@@ -30,21 +24,29 @@ def update_each(
     *tests: sa.ColumnElement[bool],
 ) -> int:
     """`rows` has the new values by `id`. Returns how many passed the `tests`, and were updated."""
-
-    def value_of(name: str, pks: list[int]) -> Any:
-        given, column = {pk: rows[pk][name] for pk in pks if name in rows[pk]}, table.c[name]
-        first = next(iter(given.values()))
-        if len(given) == len(pks) and all(value == first for value in given.values()):
-            return first
-        by_pk = {pk: sa.literal(value, column.type) for pk, value in given.items()}
-        return sa.case(by_pk, value=table.c.id, else_=column)
-
     count = 0
     for pks in batches(sorted(rows), _ROWS_AT_ONCE):
-        names = dict.fromkeys(name for pk in pks for name in rows[pk])
+        batch = {pk: rows[pk] for pk in pks}
+        names = dict.fromkeys(name for row in batch.values() for name in row)
+        values = {name: by_id(table, batch, name, table.c[name].type) for name in names}
         update = table.update().where(table.c.id.in_(pks), *tests)
-        count += conn.execute(update.values({name: value_of(name, pks) for name in names})).rowcount
+        count += conn.execute(update.values(values)).rowcount
     return count
+
+
+def by_id(
+    table: sa.Table,
+    rows: Mapping[int, Mapping[str, Any]],
+    name: str,
+    kind: sa.types.TypeEngine[Any],
+) -> sa.ColumnElement[Any]:
+    """Each row's value of that name. One that has none keeps its column's."""
+    given = {pk: row[name] for pk, row in rows.items() if name in row}
+    first = next(iter(given.values()))
+    if len(given) == len(rows) and all(value == first for value in given.values()):
+        return sa.literal(first, kind)
+    by_pk = {pk: sa.literal(value, kind) for pk, value in given.items()}
+    return sa.case(by_pk, value=table.c.id, else_=table.c.get(name))
 
 
 def put(conn: Conn, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:

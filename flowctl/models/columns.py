@@ -62,7 +62,7 @@ class Moment(TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
-def _storable(value: str | None) -> str | None:
+def storable(value: str | None) -> str | None:
     """PostgreSQL refuses NUL, and every driver refuses a lone surrogate."""
     if value is None or (value.isascii() and "\0" not in value):
         return value
@@ -76,7 +76,7 @@ class Name(TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return _storable(value)
+        return storable(value)
 
 
 class Prose(TypeDecorator[str]):
@@ -93,7 +93,7 @@ class Prose(TypeDecorator[str]):
         return sa.Text()
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return _storable(value)
+        return storable(value)
 
 
 class Blob(TypeDecorator[bytes]):

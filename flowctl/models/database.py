@@ -21,11 +21,11 @@ from flowctl.spec.providers import how_to_add
 T = TypeVar("T")
 Conn = sa.Connection
 if TYPE_CHECKING:
+    from flowctl.models.postgres.pipeline import Pipeline
+
     Row = sa.Row[*tuple[Any, ...]]
 else:
     Row = sa.Row
-
-POOLED = "flowctl_pooled"  # in a PostgreSQL `conn.info`: whether it may share its session
 
 _CONNECT_ARGS: dict[str, dict[str, Any]] = {
     "sqlite": {"timeout": 30, "check_same_thread": False},
@@ -67,6 +67,12 @@ class Duplicate(Conflict):
     """A constraint refused the write: another process got there first."""
 
 
+def pipeline_of(conn: Conn) -> Pipeline | None:
+    """Only PostgreSQL's connections have one."""
+    driver: Any = conn.connection.dbapi_connection
+    return driver if conn.dialect.name == "postgresql" else None
+
+
 class Database:
     """Safe to share between threads, but not across a fork."""
 
@@ -94,6 +100,10 @@ class Database:
 
     def _new_engine(self, **pooling: Any) -> sa.Engine:
         defaults = _CONNECT_ARGS[self.kind]
+        if self.kind == "postgresql":
+            from flowctl.models.postgres.pipeline import Pipeline  # it loads the driver
+
+            defaults = defaults | {"connection_factory": Pipeline}
         # Transactions are begun by hand, so that a read costs one round trip.
         return sa.create_engine(
             self.url,
@@ -109,7 +119,7 @@ class Database:
             cursor.execute(statement)
         if self.kind == "postgresql":  # a pooler greets its client with a process id of its own
             cursor.execute("SELECT pg_backend_pid()")
-            record.info[POOLED] = cursor.fetchone()[0] != connection.info.backend_pid
+            connection.is_pooled = cursor.fetchone()[0] != connection.info.backend_pid
         cursor.close()
 
     @contextmanager
@@ -167,35 +177,49 @@ class Database:
     @contextmanager
     def transaction(self, conn: Conn) -> Iterator[None]:
         """For a reader that finds it has something to write."""
-        # Straight to the driver: through SQLAlchemy these would cost as much as the writes.
-        driver = conn.connection.cursor()
-
-        def say(statement: str) -> None:
-            try:
-                driver.execute(statement)
-            except self._driver_error as error:
-                conn.invalidate()
-                raise sa.exc.OperationalError(
-                    statement, None, error, connection_invalidated=not self.file
-                ) from error
-
+        pipeline = pipeline_of(conn)
         with self._exclusive():
-            say(_BEGIN[self.kind])
+            if pipeline:
+                pipeline.add(_BEGIN[self.kind])
+                pipeline.may_wait = True
+            else:
+                self._say(conn, _BEGIN[self.kind])
             try:
                 yield
                 posted = conn.info.pop(wake.POSTED, False)
-                say(
-                    f"NOTIFY {wake.CHANNEL}; COMMIT"
-                    if posted and self.kind == "postgresql"
-                    else "COMMIT"
-                )
+                commit = f"NOTIFY {wake.CHANNEL}; COMMIT" if posted and pipeline else "COMMIT"
+                if pipeline and pipeline.waiting:  # its error may be that of any write
+                    conn.exec_driver_sql(commit)
+                else:
+                    self._say(conn, commit)
             except BaseException:
                 with suppress(sa.exc.SQLAlchemyError):  # a lost link has rolled back already
                     if not conn.invalidated:
-                        say("ROLLBACK")
+                        self._roll_back(conn)
                 raise
-        if posted and (self.kind != "postgresql" or conn.info[POOLED]):
+            finally:
+                if pipeline:
+                    pipeline.may_wait = False
+        if posted and (not pipeline or pipeline.is_pooled):
             wake.send(str(self))
+
+    def _roll_back(self, conn: Conn) -> None:
+        if pipeline := pipeline_of(conn):
+            if pipeline.waiting:
+                pipeline.abandon()
+            if not pipeline.info.transaction_status:  # even its BEGIN was waiting
+                return
+        self._say(conn, "ROLLBACK")
+
+    def _say(self, conn: Conn, statement: str) -> None:
+        """Straight to the driver: through SQLAlchemy these would cost as much as the writes."""
+        try:
+            conn.connection.cursor().execute(statement)
+        except self._driver_error as error:
+            conn.invalidate()
+            raise sa.exc.OperationalError(
+                statement, None, error, connection_invalidated=not self.file
+            ) from error
 
     def transact(self, work: Callable[[Conn], T]) -> T:
         """`write`, tried again if it lost a race. `work` must have no effect outside `conn`."""

@@ -15,6 +15,12 @@ _READ_ONLY = {"25006", 1290, 1792, 1836, "SQLITE_READONLY"}
 _NOT_READY = {"53300", "57P03", 1040, 1047, 1203, 1226}
 _CONDITIONS = _LOCK_WAIT | _DISK | _READ_ONLY | _NOT_READY
 
+STALE_WORDS = "flowctl undoes this and decides again, as the number of rows was "
+
+
+class Stale(Exception):
+    """The database is not as the scheduler remembered it, so what it decided cannot stand."""
+
 
 def _code(error: sa.exc.DBAPIError) -> object:
     original: Any = error.orig

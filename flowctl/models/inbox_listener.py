@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from flowctl.models import wake
-from flowctl.models.database import POOLED, Database
+from flowctl.models.database import Database, pipeline_of
 from flowctl.spec.errors import Unavailable
 
 
@@ -21,9 +21,10 @@ class InboxListener:
         if db.kind == "postgresql":
             with ExitStack() as stack:
                 conn = stack.enter_context(db.read())
-                if not conn.info[POOLED]:  # or its notices would go to other clients
+                pipeline = pipeline_of(conn)
+                if pipeline and not pipeline.is_pooled:  # or its notices would go to other clients
                     conn.exec_driver_sql(f"LISTEN {wake.CHANNEL}")
-                    self._link = conn.connection.dbapi_connection
+                    self._link = pipeline
                     conn.detach()  # closing it must not hand a listening link back to the pool
                     self._held = stack.pop_all()
                     return

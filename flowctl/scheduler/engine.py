@@ -121,6 +121,10 @@ class Engine:
         self._doubt(self._journal.touched)
         if isinstance(error, scheduling.Stale | Deadlock | Duplicate):
             return
+        if isinstance(error, Dropped | DatabaseFault) and self._journal.grow_wary():
+            if isinstance(error, DatabaseFault):
+                return
+            culprit = None  # the step may even have been committed
         if isinstance(error, Dropped | DatabaseFault) and culprit is not None:
             if self._quarantine.excuses(culprit):
                 return

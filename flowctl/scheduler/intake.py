@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 
-from flowctl.models import bulk
 from flowctl.models.transitions import attempts, inbox, results
 from flowctl.scheduler.loading import Loader
 from flowctl.scheduler.runs.planner import Planner
@@ -108,7 +107,7 @@ class Intake:
         """A result and the starts that it allows then share one commit."""
         self._journal.culprit = run.dag.pk if run else None
         conn = self._journal.write(run)
-        if run and bulk.is_worthwhile(conn, len(successes)) and _are_awaited(run, successes):
+        if run and _are_awaited(run, successes):
             endings = results.finish_all(conn, successes)
         else:
             endings = [

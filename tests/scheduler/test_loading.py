@@ -166,7 +166,7 @@ def test_a_dag_is_set_aside_only_after_several_faults_of_the_database(bench, mon
         patch.setattr(scheduling, "write_run", fail)
         bench.trigger("d0")
         bench.trigger("d1")
-    assert len(faults) == 4
+    assert len(faults) == 4 + (bench.db.kind == "postgresql")  # there the first has no culprit
     assert bench.dag("d0").error == "Scheduling it failed with DatabaseFault: timed out"
     assert [key[0] for key in bench.running] == ["d1"]
     bench.advance(seconds=60)

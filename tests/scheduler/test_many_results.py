@@ -39,7 +39,7 @@ def test_each_has_its_own_values_and_starts_its_own_downstream(bench):
     with statements(bench) as seen:
         bench.engine.step()
     bench.settle()
-    assert bench.db.file or sum(text.startswith("UPDATE attempt") for text, _ in seen) == 1
+    assert sum(text.startswith("UPDATE attempt") for text, _ in seen) <= 2  # of two shapes
     assert bench.names == sorted(SECOND)
     tasks = bench.tasks()
     ended = {row.ti_pk: row for row in bench.rows(attempt.select())}

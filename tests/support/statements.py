@@ -2,7 +2,10 @@
 
 from contextlib import contextmanager
 
+import pytest
 import sqlalchemy as sa
+
+from flowctl.models.postgres import pipeline
 
 
 @contextmanager
@@ -17,3 +20,19 @@ def statements(db):
         yield seen
     finally:
         sa.event.remove(db.engine, "before_cursor_execute", note)
+
+
+@contextmanager
+def requests():
+    """What this process sends to PostgreSQL: an entry for each round trip."""
+    seen, execute = [], pipeline._Cursor.execute
+
+    def note(cursor, *statement):
+        try:
+            execute(cursor, *statement)
+        finally:
+            seen.append((cursor.query or b"").decode())
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pipeline._Cursor, "execute", note)
+        yield seen

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Row
+from flowctl.models.postgres.marks import often, unheard
 from flowctl.models.schema.tables import attempt, dag_run, dag_version, task_instance
 from flowctl.models.secrets import key_check
 from flowctl.models.secrets.sealing import seal_with, unseal
@@ -42,41 +43,63 @@ _AWAITS_TRIGGER = _ti.state.in_(sorted(SUSPENDED_STATES)) | (
 UPDATE_LIVE_TASK = task_instance.update().where(_CURRENT, IS_LIVE)
 UPDATE_LIVE = attempt.update().where(_attempt.id == sa.bindparam("attempt"), _attempt.is_live)
 _unlocked = attempt.alias()
-_UPDATE_UNLOCKED = UPDATE_LIVE.where(
-    sa.select(_unlocked.c.id)
-    .where(_unlocked.c.id == sa.bindparam("attempt"))
-    .with_for_update(skip_locked=True, key_share=True)
-    .exists()
+_UPDATE_UNLOCKED = unheard(
+    UPDATE_LIVE.where(
+        sa.select(_unlocked.c.id)
+        .where(_unlocked.c.id == sa.bindparam("attempt"))
+        .with_for_update(skip_locked=True, key_share=True)
+        .exists()
+    )
 )
 _HELD = sa.select(_attempt.id, _attempt.stop, _attempt.holds_slot).where(
     _attempt.is_live == sa.true(), _attempt.runner_id == sa.bindparam("runner")
 )
 _AMONG = _attempt.id.in_(sa.bindparam("pks", expanding=True))
-_LAUNCHES = (
+_version = dag_version.alias("version_of_run")
+_LAUNCHES = often(
     runs.TASKS.add_columns(_attempt.id.label("attempt"), dag_run.c.version_pk)
     .add_columns(_attempt.try_number.label("attempt_try"), _attempt.snapshot)
     .add_columns(pins.PATH.label("path"), dag_version.c.snapshot_pk)
+    .add_columns(
+        sa.select(_version.c.digest).where(_version.c.id == dag_run.c.version_pk).label("spec")
+    )
     .join(attempt, _attempt.ti_pk == _ti.id)
     .outerjoin(dag_version, dag_version.c.id == _attempt.version_pk)
     .where(_AMONG)
 )
-_ENDINGS = (
+_ENDINGS = often(
     sa.select(*_attempt["id", "ti_pk", "is_live", "holds_slot"])
     .add_columns(*_ti["run_pk", "attempt_pk", "state", "wake_at", "resume", "skips"])
     .join(task_instance)
     .where(_AMONG)
 )
+_LAST_INDEX = often(
+    sa.select(_ti.map_index)
+    .where(_ti.run_pk == sa.bindparam("run"), _ti.task_id == sa.bindparam("task"))
+    .where(_ti.iteration == sa.bindparam("iteration"))
+    .where(_ti.state.is_(None) | (_ti.state != TaskState.REMOVED))
+    .order_by(_ti.map_index.desc())
+    .limit(sa.literal_column("1"))
+)
 _TASK_OF = sa.select(_attempt.ti_pk).where(_attempt.id == sa.bindparam("attempt"))
 _NOW = sa.bindparam("now", type_=_ti.start_date.type)
-_BEGIN_TASK = UPDATE_LIVE_TASK.where(_ti.state == TaskState.QUEUED).values(
-    state=TaskState.RUNNING,
-    reason=None,
-    updated_at=_NOW,
-    # A first attempt's try starts now, not when it was published.
-    start_date=sa.case((_ti.resume.is_(None), _NOW), else_=_ti.start_date),
+_BEGIN_TASK = unheard(
+    task_instance.update()
+    .where(
+        _ti.id == _TASK_OF.scalar_subquery(),
+        _ti.attempt_pk == sa.bindparam("attempt"),
+        _ti.state == TaskState.QUEUED,
+    )
+    .values(
+        state=TaskState.RUNNING,
+        reason=None,
+        updated_at=_NOW,
+        # A first attempt's try starts now, not when it was published.
+        start_date=sa.case((_ti.resume.is_(None), _NOW), else_=_ti.start_date),
+    )
 )
-_CLAIM = UPDATE_LIVE.where(
-    _attempt.runner_id.is_(None) | (_attempt.runner_id == sa.bindparam("runner"))
+_CLAIM = often(
+    UPDATE_LIVE.where(_attempt.runner_id.is_(None) | (_attempt.runner_id == sa.bindparam("runner")))
 )
 
 
@@ -93,7 +116,7 @@ def launches(conn: Conn, attempt_pks: Collection[int]) -> list[Launch]:
     found = []
     for batch in batches(attempt_pks):
         for row in conn.execute(_LAUNCHES, {"pks": batch}).all():
-            spec, run = dags.spec(conn, row.version_pk), runs.by_pk(conn, row.run_pk)
+            spec, run = dags.spec(conn, row.version_pk, row.spec), runs.by_pk(conn, row.run_pk)
             if run is None:
                 continue
             ti = msgspec.structs.replace(runs.task_info(row), try_number=row.attempt_try)
@@ -111,17 +134,14 @@ def launches(conn: Conn, attempt_pks: Collection[int]) -> list[Launch]:
 
 
 def _map_length(conn: Conn, row: Row) -> int:
-    siblings = (_ti.run_pk == row.run_pk) & (_ti.task_id == row.task_id)
-    siblings &= _ti.iteration == row.iteration
-    present = _ti.state.is_(None) | (_ti.state != TaskState.REMOVED)
-    last = sa.select(_ti.map_index).where(siblings, present).order_by(_ti.map_index.desc())
-    return int(conn.scalar(last.limit(1)) or 0) + 1
+    keys = {"run": row.run_pk, "task": row.task_id, "iteration": row.iteration}
+    return int(conn.scalar(_LAST_INDEX, keys) or 0) + 1
 
 
 def claim(conn: Conn, attempt_pk: int, runner_id: str, hostname: str = "") -> Launch | None:
     """None if another runner has it, or it is no longer wanted. The claimant may repeat it."""
     keys, moment = {"attempt": attempt_pk}, now()
-    conn.execute(_BEGIN_TASK, keys | {"ti": conn.scalar(_TASK_OF, keys), "now": moment})
+    conn.execute(_BEGIN_TASK, keys | {"now": moment})
     mine = {"runner_id": runner_id, "started_at": moment, "hostname": hostname}
     if not conn.execute(_CLAIM, keys | mine | {"runner": runner_id}).rowcount:
         return None

@@ -123,7 +123,7 @@ def start(conn: Conn, instance: Instance, runner_id: str) -> Launch:
     """Make an attempt, as the scheduler does once a task has its slots."""
     pk, moment = (next_term(conn) << 36) + 1, now()
     resumes = instance.resume and instance.state not in (None, *FINISHED_STATES)
-    task = {"ti": instance.pk, "was": instance.state or "", "state": TaskState.RUNNING}
+    task = {"pk": instance.pk, "was": instance.state or "", "state": TaskState.RUNNING}
     values: dict[str, Any] = {"attempt_pk": pk, "reason": None, "end_date": None, "wake_at": None}
     try_number = instance.try_number if resumes else instance.try_number + 1
     if not resumes:

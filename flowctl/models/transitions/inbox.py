@@ -9,8 +9,9 @@ from typing import Literal
 import sqlalchemy as sa
 
 from flowctl.models import wake
-from flowctl.models.columns import batches
 from flowctl.models.database import Conn
+from flowctl.models.postgres.marks import often
+from flowctl.models.row_writes import Delete, Insert
 from flowctl.models.schema.tables import inbox
 
 # "dag": its row, its newest version, one of its backfills, or its asset deliveries.
@@ -20,13 +21,13 @@ Kind = Literal["dag", "run", "attempt", "pools", "watchers", "materialization"]
 
 MOST_AT_ONCE = 5000
 
-_INSERT = inbox.insert().inline()
-_PEEK = sa.select(inbox).order_by(inbox.c.id).limit(MOST_AT_ONCE)
+_INSERT, _DELETE = Insert(inbox), Delete(inbox.c.id)
+_PEEK = often(sa.select(inbox).order_by(inbox.c.id).limit(sa.literal_column(str(MOST_AT_ONCE))))
 
 
 def post(conn: Conn, kind: Kind, refs: Iterable[int] = (0,)) -> None:
     if rows := [{"kind": kind, "ref": ref} for ref in refs]:
-        conn.execute(_INSERT, rows)
+        _INSERT.send(conn, rows)
         conn.info[wake.POSTED] = True
 
 
@@ -41,5 +42,4 @@ def peek(conn: Conn) -> tuple[list[int], dict[Kind, set[int]]]:
 
 def consume(conn: Conn, ids: Iterable[int]) -> None:
     """By id and not by a cursor, since ids do not commit in order."""
-    for batch in batches(ids):
-        conn.execute(inbox.delete().where(inbox.c.id.in_(batch)))
+    _DELETE.send(conn, [{"pk": pk} for pk in ids])

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn
+from flowctl.models.postgres.marks import often
 from flowctl.models.schema.tables import dag_run, task_instance
 from flowctl.models.transitions import dags, external_xcoms, kept_xcoms, xcoms
 from flowctl.rules import mapping
@@ -18,11 +19,13 @@ from flowctl.spec.jobs import AttemptJob
 from flowctl.spec.states import TaskState
 
 _ti = task_instance.c
-_ITEM = sa.select(_ti.item).where(
-    _ti.run_pk == sa.bindparam("run"),
-    _ti.task_id == sa.bindparam("task"),
-    _ti.map_index == sa.bindparam("index"),
-    _ti.iteration == sa.bindparam("iteration"),
+_ITEM = often(
+    sa.select(_ti.item).where(
+        _ti.run_pk == sa.bindparam("run"),
+        _ti.task_id == sa.bindparam("task"),
+        _ti.map_index == sa.bindparam("index"),
+        _ti.iteration == sa.bindparam("iteration"),
+    )
 )
 _SET = task_instance.update().where(_ti.id == sa.bindparam("ti"))
 

@@ -7,21 +7,26 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from flowctl.models.database import Conn
+from flowctl.models.postgres.marks import unheard
 from flowctl.models.schema.tables import log_chunk, task_instance
 
 _chunk = log_chunk.c
-_INSERT = log_chunk.insert().inline()
+_GIVEN = [
+    sa.bindparam(name, type_=_chunk[name].type) for name in ("try_number", "token", "size", "data")
+]
 # Its task may have been deleted, or it may be stored already and the reply lost.
-_IS_WANTED = sa.select(task_instance.c.id).where(
+_IF_WANTED = sa.select(task_instance.c.id, *_GIVEN).where(
     task_instance.c.id == sa.bindparam("ti"),
-    ~sa.exists().where(_chunk.token == sa.bindparam("token")),
+    ~sa.exists().where(_chunk.token == sa.bindparam("same")),
+)
+_INSERT = unheard(
+    log_chunk.insert().from_select(["ti_pk", *(each.key for each in _GIVEN)], _IF_WANTED)
 )
 
 
 def add(conn: Conn, ti_pk: int, try_number: int, token: str, data: bytes) -> None:
-    if conn.scalar(_IS_WANTED, {"ti": ti_pk, "token": token}):
-        row = {"ti_pk": ti_pk, "try_number": try_number, "token": token, "size": len(data)}
-        conn.execute(_INSERT, row | {"data": data})
+    row = {"try_number": try_number, "token": token, "size": len(data), "data": data}
+    conn.execute(_INSERT, row | {"ti": ti_pk, "same": token})
 
 
 def sizes(conn: Conn, ti_pk: int, try_number: int) -> list[tuple[int, int]]:

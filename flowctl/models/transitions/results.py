@@ -11,9 +11,10 @@ import msgspec
 import sqlalchemy as sa
 
 from flowctl.config import settings
-from flowctl.models import bulk
 from flowctl.models.columns import now
 from flowctl.models.database import Conn
+from flowctl.models.postgres.marks import often
+from flowctl.models.row_writes import Update
 from flowctl.models.schema.tables import attempt, task_instance
 from flowctl.models.transitions import (
     approvals,
@@ -27,7 +28,6 @@ from flowctl.models.transitions import (
     outbox,
     xcoms,
 )
-from flowctl.models.transitions.scheduling import Stale
 from flowctl.rules import retries
 from flowctl.spec.jobs import AttemptJob, Result
 from flowctl.spec.progress import Details, Ended, Succeeded, TaskChange
@@ -35,6 +35,12 @@ from flowctl.spec.states import TaskState
 
 _ti, _attempt = task_instance.c, attempt.c
 _STOP = sa.select(_attempt.stop).where(_attempt.id == sa.bindparam("attempt"))
+_TRY_ENDING_TASK, _TRY_ENDING_ATTEMPT = (
+    often(attempts.UPDATE_LIVE_TASK),
+    often(attempts.UPDATE_LIVE),
+)
+_END_TASK = Update(task_instance, _ti.attempt_pk == sa.bindparam("attempt"), attempts.IS_LIVE)
+_END_ATTEMPT = Update(attempt, _attempt.is_live)
 
 
 def finish(
@@ -52,12 +58,12 @@ def finish(
     """
     values = _task_values(conn, job, result, now())
     keys = {"ti": job.ti.pk, "attempt": job.attempt_id}
-    current = conn.execute(attempts.UPDATE_LIVE_TASK, keys | values).rowcount
+    current = conn.execute(_TRY_ENDING_TASK, keys | values).rowcount
     closing = _attempt_values(result, details, values)
     if not current:
         stop = conn.scalar(_STOP, {"attempt": job.attempt_id})
         closing |= {"state": TaskState.FAILED, "reason": f"stopped: {stop}"}
-    closed = conn.execute(attempts.UPDATE_LIVE, {"attempt": job.attempt_id} | closing).rowcount
+    closed = conn.execute(_TRY_ENDING_ATTEMPT, {"attempt": job.attempt_id} | closing).rowcount
     uploads = bool(closed) and _follow_closing(conn, job, result)
     if not current:  # it was taken over, or this is a repeat after a lost reply
         gone = Ended(attempt_id=job.attempt_id, run_pk=job.run.pk, ti_pk=job.ti.pk, change=None)
@@ -68,27 +74,23 @@ def finish(
 
 
 def finish_all(conn: Conn, successes: Sequence[Succeeded]) -> list[Ended]:
-    """`finish`, in a few statements. Raises Stale unless each is its task's current attempt."""
+    """`finish`, with no wait for answers. Stale unless each is its task's current attempt."""
     moment = now()
-    tasks = {
-        each.job.ti.pk: _task_values(conn, each.job, each.result, moment) for each in successes
-    }
-    closings = {
-        each.job.attempt_id: _attempt_values(each.result, each.details, tasks[each.job.ti.pk])
-        for each in successes
-    }
-    is_current = _ti.attempt_pk.in_(closings) & attempts.IS_LIVE
-    for table, rows, test in (
-        (task_instance, tasks, is_current),
-        (attempt, closings, _attempt.is_live),
-    ):
-        if bulk.update_each(conn, table, rows, test) != len(successes):
-            raise Stale
+    tasks, closings = [], []
+    for each in successes:
+        job, values = each.job, _task_values(conn, each.job, each.result, moment)
+        closings.append(_attempt_values(each.result, each.details, values) | {"pk": job.attempt_id})
+        tasks.append(values | {"pk": job.ti.pk, "attempt": job.attempt_id})
+    _END_TASK.send(conn, tasks)
+    _END_ATTEMPT.send(conn, closings)
     for each in successes:
         _follow_closing(conn, each.job, each.result)
     rewritten = {each.job.ti.pk for each in successes if each.pushed or each.job.resume}
     xcoms.put_all(conn, {each.job.ti.pk: each.result.xcoms for each in successes}, rewritten)
-    return [_follow_result(conn, s.job, s.result, tasks[s.job.ti.pk], None)[0] for s in successes]
+    return [
+        _follow_result(conn, each.job, each.result, values, None)[0]
+        for each, values in zip(successes, tasks, strict=True)
+    ]
 
 
 def _task_values(conn: Conn, job: AttemptJob, result: Result, moment: datetime) -> dict[str, Any]:

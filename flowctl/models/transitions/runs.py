@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from flowctl.config import settings
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Row
+from flowctl.models.postgres.marks import often
 from flowctl.models.schema.asset_tables import asset_delivery
 from flowctl.models.schema.tables import dag, dag_run, dag_version, task_instance
 from flowctl.models.secrets import kept_secrets, known
@@ -55,8 +56,8 @@ _OWNS_ITS_DATE = (dag_run.c.run_type != RunType.MANUAL) | ~sa.exists().where(
 _OF_DAG = RUNS.where(dag_run.c.dag_pk == sa.bindparam("dag"))
 _BY_ID = _OF_DAG.where(dag_run.c.run_id == sa.bindparam("run_id"))
 _BY_DATE = _OF_DAG.where(dag_run.c.logical_date == sa.bindparam("date"), _OWNS_ITS_DATE)
-_REVISION = sa.select(dag_run.c.revision).where(dag_run.c.id == sa.bindparam("pk"))
-_BY_PK = RUNS.where(dag_run.c.id == sa.bindparam("pk"))
+_REVISION = often(sa.select(dag_run.c.revision).where(dag_run.c.id == sa.bindparam("pk")))
+_BY_PK = often(RUNS.where(dag_run.c.id == sa.bindparam("pk")))
 
 
 class RunExists(Conflict):

@@ -11,9 +11,10 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from flowctl.models import bulk
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Row
+from flowctl.models.driver_errors import Stale as Stale
+from flowctl.models.row_writes import Check, Delete, Insert, Update
 from flowctl.models.schema.tables import (
     attempt,
     backfill,
@@ -38,23 +39,17 @@ from flowctl.spec.states import (
     TaskState,
 )
 
-
-class Stale(Exception):
-    """The database is not as the scheduler remembered it, so what it decided cannot stand."""
-
-
 _ti, _run = task_instance.c, dag_run.c
 # The lock keeps a new term from beginning until this transaction has ended.
 _TERM = sa.select(leader.c.id).where(leader.c.term == sa.bindparam("term"))
 _LEADS = _TERM.with_for_update(read=True).exists()
-_FENCE = dag_run.update().where(
-    _run.id == sa.bindparam("run"), _run.revision == sa.bindparam("seen"), _LEADS
+_STILL_LEADS = Check(leader, _LEADS)
+_FENCE = Update(dag_run, _run.revision == sa.bindparam("seen"), _LEADS)
+_MOVE = Update(
+    task_instance, sa.func.coalesce(_ti.state, sa.literal_column("''")) == sa.bindparam("was")
 )
-_STATE = sa.func.coalesce(_ti.state, sa.literal_column("''"))
-_WAS = sa.bindparam("was") == _STATE
-_MOVE = task_instance.update().where(_ti.id.in_(sa.bindparam("pks", expanding=True)), _WAS)
-_START = task_instance.update().where(_ti.id == sa.bindparam("ti"), _WAS)
-_INSERT_ATTEMPT = attempt.insert()
+_INSERT_ATTEMPT = Insert(attempt)
+_FORGET_XCOMS = Delete(xcom.c.ti_pk)
 _INSTANCE = sa.select(
     _ti.run_pk,
     *_ti["id", "task_id", "map_index", "state", "try_number", "max_tries", "attempt_pk", "reason"],
@@ -73,40 +68,23 @@ _ACTIVE = runs.RUNS.where(_run.state.in_(ACTIVE_RUN_STATES))
 _SOME = runs.RUNS.where(_run.id.in_(sa.bindparam("pks", expanding=True)))
 
 
-def _expect(result: sa.CursorResult[Any], count: int) -> None:
-    if result.rowcount != count:
-        raise Stale
-
-
 def check_term(conn: Conn, term: int) -> None:
-    if not conn.scalar(sa.select(_LEADS), {"term": term}):
-        raise Stale
+    _STILL_LEADS.send(conn, [{"term": term}])
 
 
 def write_run(conn: Conn, term: int, pk: int, revision: int, values: dict[str, Any]) -> None:
     """Comes before any write to a run's tasks, and keeps clears and marks out until the commit."""
-    keys = {"term": term, "run": pk, "seen": revision, "updated_at": now()}
-    _expect(conn.execute(_FENCE, keys | values), 1)
+    _FENCE.send(conn, [{"pk": pk, "term": term, "seen": revision, "updated_at": now()} | values])
 
 
 def move(conn: Conn, pks: Iterable[int], was: TaskState | None, values: dict[str, Any]) -> None:
-    for batch in batches(pks):
-        keys = {"pks": batch, "was": was or "", "updated_at": now()}
-        _expect(conn.execute(_MOVE, keys | values), len(batch))
+    _MOVE.send_alike(conn, pks, {"was": was or "", "updated_at": now()} | values)
 
 
 def start(conn: Conn, tasks: Sequence[dict[str, Any]], attempts: Sequence[dict[str, Any]]) -> None:
-    """Each of `tasks` has `ti`, the state that it `was` in, and its new values."""
-    if bulk.is_worthwhile(conn, len(tasks)):
-        alike: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
-        for values in map(dict, tasks):
-            alike[values.pop("was")][values.pop("ti")] = values
-        for was, rows in alike.items():
-            if bulk.update_each(conn, task_instance, rows, _STATE.in_([was])) != len(rows):
-                raise Stale
-    else:
-        _expect(conn.execute(_START, tasks), len(tasks))
-    conn.execute(_INSERT_ATTEMPT, attempts)
+    """Each of `tasks` has its `pk`, the state that it `was` in, and its new values."""
+    _MOVE.send(conn, tasks)
+    _INSERT_ATTEMPT.send(conn, attempts)
 
 
 def place(conn: Conn, placements: Mapping[int, Placement]) -> None:
@@ -120,8 +98,7 @@ def place(conn: Conn, placements: Mapping[int, Placement]) -> None:
 
 
 def forget_xcoms(conn: Conn, ti_pks: Collection[int]) -> None:
-    for batch in batches(ti_pks):
-        conn.execute(xcom.delete().where(xcom.c.ti_pk.in_(batch)))
+    _FORGET_XCOMS.send(conn, [{"pk": pk} for pk in ti_pks])
 
 
 def renumber(conn: Conn, ti_pk: int, index: int) -> None:

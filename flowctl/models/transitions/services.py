@@ -13,11 +13,14 @@ import sqlalchemy as sa
 from flowctl.config import settings
 from flowctl.models.columns import MYSQL, Clock, now
 from flowctl.models.database import Conn, Database, Row
+from flowctl.models.postgres.marks import often
 from flowctl.models.schema.tables import leader, runner
 from flowctl.models.transitions import alert_events, outbox
 from flowctl.spec.errors import Invalid
 
-_HEARTBEAT = runner.update().where(runner.c.id == sa.bindparam("runner")).values(renewed=Clock())
+_HEARTBEAT = often(
+    runner.update().where(runner.c.id == sa.bindparam("runner")).values(renewed=Clock())
+)
 # Each of the leader's transactions locks its row, which tells its sessions from all others.
 _END_IDLE_HOLDERS = sa.text("""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid)

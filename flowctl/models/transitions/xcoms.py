@@ -9,6 +9,8 @@ import sqlalchemy as sa
 
 from flowctl.models.columns import MYSQL, batches, now
 from flowctl.models.database import Conn, Row
+from flowctl.models.postgres.marks import often
+from flowctl.models.row_writes import Delete, Insert
 from flowctl.models.schema.tables import dag, dag_run, task_instance, xcom
 from flowctl.spec.errors import Invalid
 from flowctl.spec.jobs import AttemptJob
@@ -22,6 +24,8 @@ _INSERT = xcom.insert()
 _FORGET = xcom.delete().where(
     xcom.c.ti_pk == sa.bindparam("ti"), xcom.c.key.in_(sa.bindparam("keys", expanding=True))
 )
+_INSERT_EACH = Insert(xcom)
+_FORGET_EACH = Delete(xcom.c.ti_pk, xcom.c.key == sa.bindparam("name"))
 _SIZE = sa.func.length(xcom.c.value)
 _SHORT = 4000  # characters of a value that is never left out
 
@@ -48,28 +52,32 @@ def check(key: str) -> None:
 
 
 def put(conn: Conn, ti_pk: int, values: Iterable[XCom], *, may_exist: bool = True) -> None:
-    put_all(conn, {ti_pk: values}, [ti_pk] if may_exist else ())
+    if rows := _rows(conn, ti_pk, values):
+        if may_exist:
+            _FORGET_EACH.send(conn, [{"pk": ti_pk, "name": row["key"]} for row in rows])
+        conn.execute(_INSERT, rows)
 
 
 def put_all(conn: Conn, by_task: Mapping[int, Iterable[XCom]], rewritten: Container[int]) -> None:
-    """Only the tasks in `rewritten` may have one of their keys already."""
-    rows = []
-    for ti_pk, values in by_task.items():
-        if not (by_key := {each.key: each for each in values}):
-            continue
-        for key in by_key:
-            check(key)
-        _refuse_oversized(conn, by_key.values())
-        if ti_pk in rewritten:
-            delete(conn, ti_pk, by_key)
-        shared = {"ti_pk": ti_pk, "created_at": now()}
-        rows += [
-            shared
-            | {"key": x.key, "value": x.value, "length": x.length, "secret_spans": x.secret_spans}
-            for x in by_key.values()
-        ]
-    if rows:
-        conn.execute(_INSERT, rows)
+    """For small values. Only the tasks in `rewritten` may have one of their keys already."""
+    rows = [row for pk, values in by_task.items() for row in _rows(conn, pk, values)]
+    keys = [{"pk": row["ti_pk"], "name": row["key"]} for row in rows if row["ti_pk"] in rewritten]
+    _FORGET_EACH.send(conn, keys)
+    _INSERT_EACH.send(conn, rows)
+
+
+def _rows(conn: Conn, ti_pk: int, values: Iterable[XCom]) -> list[dict[str, Any]]:
+    if not (by_key := {each.key: each for each in values}):
+        return []
+    for key in by_key:
+        check(key)
+    _refuse_oversized(conn, by_key.values())
+    shared = {"ti_pk": ti_pk, "created_at": now()}
+    return [
+        shared
+        | {"key": x.key, "value": x.value, "length": x.length, "secret_spans": x.secret_spans}
+        for x in by_key.values()
+    ]
 
 
 def delete(conn: Conn, ti_pk: int, keys: Iterable[str]) -> int:
@@ -160,12 +168,14 @@ _OF_TASK = (
 )
 _OF_INSTANCE = _OF_TASK & (_ti.map_index == sa.bindparam("index"))
 _LENGTHS = sa.select(_ti.map_index, xcom.c.length).where(_OF_TASK).order_by(_ti.map_index)
-_SUMMARY = sa.select(
-    *xcom.c["length", "created_at"],
-    _ti.try_number,
-    sa.func.length(xcom.c.secret_spans).label("spans"),
-).where(_OF_INSTANCE)
-_WITH_SPANS = sa.select(*xcom.c["value", "secret_spans"]).where(_OF_INSTANCE)
+_SUMMARY = often(
+    sa.select(
+        *xcom.c["length", "created_at"],
+        _ti.try_number,
+        sa.func.length(xcom.c.secret_spans).label("spans"),
+    ).where(_OF_INSTANCE)
+)
+_WITH_SPANS = often(sa.select(*xcom.c["value", "secret_spans"]).where(_OF_INSTANCE))
 _VALUE = sa.select(xcom.c.value).where(_OF_INSTANCE)
 
 

@@ -6,17 +6,21 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
-from flowctl.models.database import Conn, Database
+from flowctl.models import row_writes
+from flowctl.models.database import Conn, Database, pipeline_of
 from flowctl.models.transitions import dags, scheduling
+from flowctl.models.transitions.code import pins
 from flowctl.rules.run_graph import Instance
 from flowctl.scheduler.state.records import Dag, Run
+from flowctl.spec.code import Pin
 from flowctl.spec.records import Tick
 from flowctl.spec.states import FINISHED_STATES, TaskState
 
 _MOST_RUNS = 32  # in one step, since each takes statements of its own
+_WARY_FOR = timedelta(minutes=5)
 
 
 @dataclass
@@ -39,8 +43,11 @@ class Journal:
         self.now = datetime.min
         self._explained: dict[Instance, Run] = {}  # outlives a step that fails
         self._plans: dict[int, Tick | None] = {}
+        self._pins: dict[int, Pin] = {}
         self._culprit: int | None = None
         self.touched: set[int] = set()  # the DAGs that the step has worked on
+        self._wary_until: datetime | None = None
+        self._holds_writes = False
 
     @property
     def culprit(self) -> int | None:
@@ -61,9 +68,10 @@ class Journal:
     def step(self) -> Iterator[None]:
         self.now, self.culprit = self.clock(), None
         self._conn, self._writing, self._checked = None, False, False
+        self._holds_writes = False
         self._locked.clear()
         self._pending.clear()
-        self._plans = {}
+        self._plans, self._pins = {}, {}
         self.touched = set()
         with self._stack:
             yield
@@ -74,6 +82,14 @@ class Journal:
                 dags.show_plans(self.write(), self._plans)
         self._explained.clear()
 
+    def grow_wary(self) -> bool:
+        """After a fault of the database. True if it may have been in any of the step's writes.
+
+        For a while each is then sent by itself, so that the next fault has the right culprit.
+        """
+        self._wary_until = self.now + _WARY_FOR
+        return self._holds_writes
+
     def forget(self) -> None:
         """Drop the reasons that a failed step left to be written."""
         self._explained.clear()
@@ -83,11 +99,21 @@ class Journal:
         self._conn = self._conn or self._stack.enter_context(self._db.read())
         return self._conn
 
+    def pin(self, version_pk: int) -> Pin:
+        """A version's newest code. It is read once a step, after the news that the step acts on."""
+        if version_pk not in self._pins:
+            self._pins[version_pk] = pins.of_version(self.read(), version_pk)
+        return self._pins[version_pk]
+
     def _begin(self) -> Conn:
         conn = self.read()
         if not self._writing:
             self._stack.enter_context(self._db.transaction(conn))
             self._writing = True
+            if self._wary_until and self.now < self._wary_until:
+                row_writes.stop_waiting(conn)
+            else:
+                self._holds_writes = pipeline_of(conn) is not None
         return conn
 
     def write(self, run: Run | None = None) -> Conn:
@@ -168,7 +194,7 @@ class Journal:
 
     def _started(self, instance: Instance, was: TaskState | None) -> dict[str, Any]:
         return {
-            "ti": instance.pk,
+            "pk": instance.pk,
             "was": was or "",
             "state": instance.state,
             "reason": instance.reason,

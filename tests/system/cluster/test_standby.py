@@ -53,6 +53,7 @@ def test_a_new_term_begins_only_when_the_old_one_can_no_longer_commit(any_db):
     any_db.transact(lambda conn: services.renew_lease(conn, term, "old", 1))
     with pytest.raises(Unavailable), any_db.write() as frozen:
         scheduling.check_term(frozen, term)
+        services.lease(frozen)  # which sends the check, if it waits
         assert take("new") is None
         assert wait_for(evict_and_take) == term + 1
     with pytest.raises(scheduling.Stale), any_db.write() as conn:

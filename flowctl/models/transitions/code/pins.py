@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import sqlalchemy as sa
 
 from flowctl.models.database import Conn, Row
+from flowctl.models.postgres.marks import often
 from flowctl.models.schema.tables import attempt, dag, dag_run, dag_version, snapshot, task_instance
 from flowctl.models.transitions.code import blobs, snapshots
 from flowctl.spec.code import Pin
@@ -15,7 +16,7 @@ from flowctl.spec.code import Pin
 # A version from before there were snapshots has no path of its own.
 PATH = sa.func.coalesce(dag_version.c.path, dag.c.path)
 _newer = snapshot.alias()
-_VERSION = (
+_VERSION = often(
     sa.select(
         PATH.label("path"),
         *dag_version.c["snapshot_pk", "uses_digest"],

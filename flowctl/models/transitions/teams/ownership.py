@@ -10,12 +10,15 @@ import sqlalchemy as sa
 
 from flowctl.config import sources
 from flowctl.models.database import Conn, Row
+from flowctl.models.postgres.marks import often
 from flowctl.models.schema.tables import metadata
 from flowctl.models.schema.team_tables import team_source
 from flowctl.spec.store import Ask
 from flowctl.spec.teams import NOBODY, Owner
 
-_OF_SOURCE = sa.select(team_source.c.owner).where(team_source.c.source == sa.bindparam("name"))
+_OF_SOURCE = often(
+    sa.select(team_source.c.owner).where(team_source.c.source == sa.bindparam("name"))
+)
 
 
 def owners(conn: Conn) -> dict[str, Owner]:

@@ -1,0 +1,115 @@
+"""A PostgreSQL connection on which statements can wait, and go in one request with the next.
+
+The server runs them in order and stops at the first error, which that next statement raises.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import psycopg2
+from psycopg2 import extensions
+
+from flowctl.models.driver_errors import STALE_WORDS, Stale
+from flowctl.models.postgres.marks import OFTEN, UNHEARD
+
+_PLAN_SECONDS = 1.0  # a plan that was made for a small table must not outlive its growth
+_MOST_WAITING = 2**20  # bytes
+_MOST_PREPARED = 200
+_MOST_PARAMETERS = 24  # each length of an IN list is another statement
+_MARKED = re.compile(rf"\w+ ({re.escape(OFTEN)}|{re.escape(UNHEARD)})")
+_PARAMETER = re.compile(r"%\((\w+)\)s")
+
+
+class Pipeline(extensions.connection):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.cursor_factory = _Cursor
+        self.is_pooled = True  # if so, its next transaction may be in another session
+        self.may_wait = False  # only in a transaction, whose commit sends what is left
+        self.waiting: list[bytes] = []
+        self._bytes = 0
+        self._prepared: dict[str, str] | None = {}  # names; None if the server's may differ
+        self._planned = time.monotonic()
+        self._quoter = extensions.cursor(self)
+
+    @property
+    def has_room(self) -> bool:
+        return self.may_wait and self._bytes < _MOST_WAITING
+
+    def add(self, statement: str, values: Any = None) -> None:
+        self.waiting.append(text := self._quoter.mogrify(statement, values))
+        self._bytes += len(text)
+
+    def take(self) -> list[bytes]:
+        taken, self.waiting, self._bytes = self.waiting, [], 0
+        return taken
+
+    def abandon(self) -> None:
+        """Drop what waits. It is then not known which of the statements were prepared."""
+        self.take()
+        self._prepared = None
+
+    def prepared(self, statement: str, types: Sequence[str] = ()) -> str | None:
+        """Its name, if it can have one. The server then neither parses nor plans it again."""
+        if self.is_pooled:
+            return None
+        if self._prepared is None or len(self._prepared) > _MOST_PREPARED:
+            self.add("DEALLOCATE ALL")
+            self._prepared = {}
+        if time.monotonic() - self._planned > _PLAN_SECONDS:
+            self.add("DISCARD PLANS")
+            self._planned = time.monotonic()
+        if not (name := self._prepared.get(statement)):
+            name = self._prepared[statement] = f"flowctl_{len(self._prepared)}"
+            declared = f"({', '.join(types)})" if types else ""
+            self.add(f"PREPARE {name}{declared} AS {statement}")
+        return name
+
+    def shortened(self, statement: str) -> str:
+        """One that does the same with the same values, by way of a prepared one."""
+        numbered, arguments = _numbered(statement)
+        name = self.prepared(numbered)
+        return f"EXECUTE {name}{arguments}" if name else statement
+
+
+@functools.lru_cache(_MOST_PREPARED)
+def _numbered(statement: str) -> tuple[str, str]:
+    """The statement with `$1` and so on, and the arguments that fill those in."""
+    names = dict.fromkeys(_PARAMETER.findall(statement))
+    numbered = statement % {name: f"${number}" for number, name in enumerate(names, 1)}
+    arguments = ", ".join(f"%({name})s" for name in names)
+    title = " ".join(re.findall(r"\w+", statement.replace(OFTEN, "").replace(UNHEARD, ""))[:4])
+    return numbered, f"{f'({arguments})' if names else ''} /* {title} */"
+
+
+class _Cursor(extensions.cursor):
+    connection: Pipeline
+
+    def execute(self, query: Any, vars: Any = None) -> None:
+        pipeline = self.connection
+        if isinstance(vars, dict) and (marked := _MARKED.match(query)):
+            if len(vars) <= _MOST_PARAMETERS:
+                query = pipeline.shortened(query)
+            if marked[1] == UNHEARD and pipeline.has_room:
+                return pipeline.add(query, vars)
+        if not pipeline.waiting:
+            return super().execute(query, vars)
+        try:
+            return super().execute(b";\n".join([*pipeline.take(), self.mogrify(query, vars)]))
+        except BaseException as error:
+            pipeline.abandon()
+            if isinstance(error, psycopg2.DataError) and STALE_WORDS in str(
+                error.diag.message_primary
+            ):
+                raise Stale from None
+            raise
+
+    def executemany(self, query: Any, vars_list: Iterable[Any]) -> None:
+        if self.connection.waiting:
+            self.execute("SELECT")
+        super().executemany(query, vars_list)
