@@ -21,6 +21,7 @@ NAMES = (
     "waiting",
     "events",
     "deferred",
+    "scale",
     "observing",
     "alerts",
     "output",

@@ -15,39 +15,42 @@ for n in range({PER_RUN}):
 """
 
 
-def _copy_run(site, copies):
-    """Deferring each for real would take ten minutes."""
+def _copies(table, source, **changed):
+    kept = [column for column in table.c if column.name not in {"id", *changed}]
+    rows = sa.select(*kept, *changed.values()).select_from(source)
+    return table.insert().from_select([*(column.name for column in kept), *changed], rows)
+
+
+def copy_run(site, copies):
+    """Deferring each for real would take ten minutes. The one run so far is the original."""
+    [run] = site.rows(dag_run.select())
+    fields = {name: value for name, value in run._asdict().items() if name != "id"}
+    names = [{"run_id": f"copy_{number}", "logical_date": None} for number in range(copies)]
+    ti, others = task_instance.c, dag_run.alias()
     with site.db.write() as conn:
-        [run], tasks, attempts = (
-            conn.execute(sa.select(table)).mappings().all()
-            for table in (dag_run, task_instance, attempt)
-        )
-        for number in range(1, copies + 1):
-            pk, shift = run["id"] + number, number * PER_RUN
-            named = {"id": pk, "run_id": f"copy_{number}", "logical_date": None}
-            conn.execute(dag_run.insert(), {**run, **named})
-            moved = [
-                {**row, "id": row["id"] + shift, "run_pk": pk, "attempt_pk": row["id"] + shift}
-                for row in tasks
-            ]
-            conn.execute(task_instance.insert(), moved)
-            moved = [
-                {**row, "id": row["ti_pk"] + shift, "ti_pk": row["ti_pk"] + shift}
-                for row in attempts
-            ]
-            conn.execute(attempt.insert(), moved)
+        conn.execute(dag_run.insert(), [fields | each for each in names])
+        each_run = task_instance.join(others, others.c.id != run.id)
+        conn.execute(_copies(task_instance, each_run, run_pk=others.c.id))
+        new = task_instance.alias()
+        theirs = attempt.join(new, (new.c.attempt_pk == attempt.c.id) & (new.c.run_pk != run.id))
+        conn.execute(_copies(attempt, theirs, id=new.c.id, ti_pk=new.c.id))
+        conn.execute(task_instance.update().where(ti.run_pk != run.id).values(attempt_pk=ti.id))
 
 
-def fill(site, count):
+def defer_one_run(site):
     site.define("waits", SENSORS, "schedule=None, max_active_runs=10_000", TOP)
     site.define_prompt()
     site.start_scheduler()
-    site.dag("waits")
+    site.dag("prompt")
     site.trigger("waits")
     deferred = sa.select(sa.func.count()).where(task_instance.c.state == "deferred")
     site.wait_for(lambda: site.rows(deferred)[0][0] == PER_RUN)
     site.kill_all()
-    _copy_run(site, count // PER_RUN - 1)
+
+
+def fill(site, count):
+    defer_one_run(site)
+    copy_run(site, count // PER_RUN - 1)
 
 
 def measure(scale):

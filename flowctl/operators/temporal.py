@@ -12,9 +12,6 @@ from flowctl.authoring.definition.sensor import StatelessSensor, is_deferrable
 from flowctl.authoring.runtime.context import Context
 from flowctl.authoring.runtime.triggers import BaseTrigger, TaskSuccessEvent, TriggerEvent
 
-# A sleep does not count the time that a machine is suspended, so look at the clock this often.
-_LONGEST_SLEEP = 60
-
 
 def as_moment(name: str, value: object) -> datetime:
     """A date, or the text that a template made of one, in UTC."""
@@ -62,10 +59,9 @@ class DateTimeTrigger(BaseTrigger):
         return f"{__name__}.DateTimeTrigger", arguments
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        import asyncio  # only the trigger host needs it
+        from flowctl.operators import alarms  # only the trigger host needs asyncio
 
-        while (left := _seconds_until(self.moment)) > 0:
-            await asyncio.sleep(min(left, _LONGEST_SLEEP))
+        await alarms.sleep_until(self.moment.timestamp())
         yield TaskSuccessEvent() if self.end_from_trigger else TriggerEvent(self.moment)
 
 

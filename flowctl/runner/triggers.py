@@ -13,6 +13,7 @@ import logging
 from collections.abc import Coroutine, Hashable
 from contextlib import suppress
 
+from flowctl.posix import garbage
 from flowctl.rules import file_waits
 from flowctl.rules.masking import Masker
 from flowctl.runner import results
@@ -51,6 +52,7 @@ class Triggers:
             return
         each = self._watched[order.job.attempt_id] = Watched(order.job, Resume(kind="defer"))
         self._start(self._open_and_admit(each, Sealed(order.resume)))
+        garbage.allow_for(len(self._watched))
 
     async def _open_and_admit(self, each: Watched, sealed: Sealed) -> None:
         try:

@@ -91,6 +91,7 @@ class Decider:
         self._loader, self._planner = loader, planner
         self._backfills_only = backfills_only
         self._inbox_pending = True
+        self._is_first_step = True  # its tasks must reach the runner before thousands of triggers
 
     # Between steps
 
@@ -132,10 +133,11 @@ class Decider:
             if run_pks:
                 self._loader.set_aside(run_pks)
         deadline = time.monotonic() + _BUDGET
-        while batch := agenda.next_batch():
+        while batch := agenda.next_batch(resting_too=not self._is_first_step):
             self._loader.load(batch)
             if time.monotonic() >= deadline:
                 break
+        self._is_first_step = False
         with agenda.checks() as attempt_pks:
             if attempt_pks:
                 self._intake.check_attempts(attempt_pks)

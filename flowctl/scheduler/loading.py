@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 
 from flowctl.models.database import Row
 from flowctl.models.transitions import attempts, dags, scheduling
@@ -47,10 +47,15 @@ class Loader:
         self.read_pools()
         self._agenda.check(self._capacity.live_attempts)
         self._runs.hold_attempts(attempts.live(conn))
-        for dag in self._read_dags(dag_pks):
+        for dag in (found := self._read_dags(dag_pks)):
             dag.forget_plan()
             self._agenda.reload(dag.run_pks())
-        self._await_loading(scheduling.sizes_of_active(conn, dag_pks))
+        active, resting = scheduling.sizes_of_active(conn, dag_pks), set[int]()
+        if dag_pks is None:  # what can start must not wait for all that cannot
+            self._agenda.put_off_reviews(sorted(found, key=_next_due))
+            resting = scheduling.resting_runs(conn)
+            self._runs.keep_places(sorted(row.id for row in active if row.instances))
+        self._await_loading(active, resting)
         scheduling.complete_backfills(self._journal.write())
 
     def read_pools(self) -> None:
@@ -110,10 +115,10 @@ class Loader:
         self._await_loading(found)
         self._take_deleted(pks - {row.id for row in found})
 
-    def _await_loading(self, found: Iterable[Row]) -> None:
+    def _await_loading(self, found: Iterable[Row], resting: Container[int] = ()) -> None:
         for row in sorted(found):
             if dag := self._registry.dag(row.dag_pk):
-                self._agenda.load(dag, row.id, 1 + row.instances)
+                self._agenda.load(dag, row.id, 1 + row.instances, is_resting=row.id in resting)
             if run := self._registry.run(row.id):
                 run.dropped = True
 
@@ -158,3 +163,8 @@ class Loader:
                 if row.state == RunState.RUNNING and row.version_pk != dag.row.version_pk:
                     pks.add(row.version_pk)
         return dags.versions(self._journal.read(), pks)
+
+
+def _next_due(dag: Dag) -> float:
+    """One with no time may have asset events waiting."""
+    return dag.shown[1].timestamp() if dag.shown else 0

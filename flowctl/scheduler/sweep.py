@@ -17,7 +17,7 @@ from flowctl.scheduler.state.registry import Registry
 from flowctl.scheduler.state.timers import Timers
 from flowctl.scheduler.tasks.admission import Admission
 from flowctl.scheduler.tasks.capacity import Capacity
-from flowctl.spec.states import LIVE_STATES
+from flowctl.spec.states import FINISHED_STATES, LIVE_STATES
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ class Sweep:
         """Call it with nothing left to judge. News that is still on its way is no disagreement."""
         conn = self._journal.read()
         self._journal.flush(run)
-        stored = list(filter(run.tasks.may_hold, scheduling.instances(conn, run.pk)))
+        stored = list(filter(run.tasks.may_hold, scheduling.outline(conn, run.pk)))
         if runs.revision(conn, run.pk) != run.row.revision:
             self._agenda.reload([run.pk])
             return None
@@ -94,9 +94,11 @@ class Sweep:
             elif mine.state is not row.state:
                 return f"`{mine.name}` is {row.state} in the database and {mine.state} in memory"
             row.state, row.live_attempt, row.skips = mine.state, mine.live_attempt, mine.skips
-        fresh = RunGraph(run.tasks.graph, stored)
-        if not fresh.unfinished:
+        if all(row.state in FINISHED_STATES and not row.live_attempt for row in stored):
             return "it has finished"
+        if all(row.state or row.live_attempt for row in stored):
+            return None
+        fresh = RunGraph(run.tasks.graph, stored)
         for row in stored:
             node = fresh.node_of(row)
             # A wait for the past or for an expansion is not in the run's graph.

@@ -2,25 +2,32 @@
 
 import random
 from collections import Counter
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from flowctl.models.columns import now
 from flowctl.models.schema.tables import dag_run
 from flowctl.models.transitions import changes, dag_files, dags, inbox, runs, scheduling
 from flowctl.rules.new_runs import ManualRun
 from flowctl.scheduler import decider
+from flowctl.scheduler.runs.planner import Planner
 from flowctl.scheduler.state import agenda
 from flowctl.scheduler.state.journal import Journal
 from flowctl.scheduler.tasks.judging import Judging
-from flowctl.spec.dag import DagSpec, TaskSpec
+from flowctl.spec.dag import DagSpec, Schedule, TaskSpec, TimetableSpec
 from flowctl.spec.errors import DatabaseFault
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import Parsed, Resume
 from flowctl.spec.progress import ForgetTrigger, WatchTrigger
 from tests.support.statements import statements
+
+DAILY = Schedule(
+    timetable=TimetableSpec(kind="cron", summary="@daily", crons=["0 0 * * *"]),
+    start_date=datetime(2024, 6, 3, tzinfo=UTC),
+)
 
 
 def fill(bench, dag_count, runs_each, task=None, **fields):
@@ -223,3 +230,49 @@ def test_steps_that_fail_at_random_lose_nothing_and_pass_no_limit(bench, monkeyp
     assert Counter(run.state for run in bench.rows(runs.RUNS)) == {"success": 12}
     assert Counter(bench.started) == {"a": 12, "b": 12}
     assert {task.try_number for task in bench.rows(runs.TASKS)} == {1}
+
+
+def test_a_new_leader_starts_what_it_can_before_it_loads_runs_that_only_wait(
+    bench, one_run_a_step, loaded
+):
+    fill(bench, 30, 1)
+    for _ in range(30):
+        bench.end("a", "deferred", resume=Resume("defer"))
+    bench.define("only", dag_id="prompt", schedule=DAILY)
+    bench.restart()
+    with bench.db.write() as conn:
+        runs.trigger(conn, dags.get(conn, "prompt"), ManualRun())
+    loaded.clear()
+    bench.orders.clear()
+    while not bench.running:
+        assert bench.engine.step()
+    assert len(loaded) < 5
+    bench.settle()
+    assert len([each for each in bench.orders if isinstance(each, WatchTrigger)]) == 30
+
+
+def test_a_run_that_is_loaded_last_keeps_its_place_in_the_queue_for_slots(bench):
+    bench.set_pool("p", 1)
+    bench.define(TaskSpec("a", pool="p"), max_active_runs=3)
+    oldest = bench.trigger(run_id="oldest")
+    bench.end("a", "deferred", resume=Resume("defer"), wake_at=now() + timedelta(seconds=5))
+    bench.trigger(run_id="holder")
+    bench.trigger(run_id="newest")
+    bench.restart()
+    bench.advance(seconds=5)
+    bench.end("a")
+    assert list(bench.running) == [("d", oldest.run_id, "a")]
+
+
+def test_a_new_leader_makes_a_due_run_before_it_plans_those_that_are_not(bench, monkeypatch):
+    later = replace(DAILY, start_date=DAILY.start_date + timedelta(days=9))
+    fill(bench, 20, 0, schedule=later, max_active_runs=1)
+    bench.define("a", dag_id="due", schedule=DAILY)
+    reviewed, review = [], Planner.review
+    monkeypatch.setattr(
+        Planner, "review", lambda self, dag: reviewed.append(dag.row.dag_id) or review(self, dag)
+    )
+    bench.restart()
+    bench.advance(days=2)
+    assert reviewed[0] == "due" and len(set(reviewed)) == 21
+    assert bench.names == ["a"]

@@ -22,6 +22,7 @@ from flowctl.host.tasks import failures
 from flowctl.host.triggers import events, log_routing
 from flowctl.host.triggers.blocking import Watchdog
 from flowctl.host.triggers.classes import TriggerClasses
+from flowctl.posix import garbage
 from flowctl.spec.hosting import Responsive, TriggerNotLoaded
 from flowctl.spec.jobs import Fired, Resume, TriggerLog, Unwatch, Watch
 
@@ -85,6 +86,7 @@ class _Server:
                     self.keys[task] = message.key
                     task.add_done_callback(self.keys.pop)
                     task.add_done_callback(self.running.discard)
+                    garbage.allow_for(len(self.watched))
             for task in self.watched.values():
                 task.cancel()
             await asyncio.gather(*self.keys, return_exceptions=True)

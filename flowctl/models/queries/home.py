@@ -26,9 +26,13 @@ def _last_ended(order: Column) -> Column:
 _FAILED_LAST = sa.select(
     dag.c.id, sa.func.coalesce(_last_ended(_run.end_date), _last_ended(_run.sort_date))
 ).where(~dag.c.is_stale)
-_FAILING_NOW = sa.select(_run.dag_pk, _run.id).where(
-    _run.state == RunState.RUNNING,
-    sa.exists().where(_ti.run_pk == _run.id, HAS_FAILED),
+_FAILING_NOW = (
+    sa.select(_run.dag_pk, _run.id)
+    .where(
+        _run.state == RunState.RUNNING,
+        sa.exists().where(_ti.run_pk == _run.id, HAS_FAILED),
+    )
+    .order_by(_run.id)
 )
 
 
@@ -38,7 +42,7 @@ def failing(reader: Reader) -> dict[int, int]:
     That is a run under way with a failed task, or else a failed run that no other has ended
     after, or that is the latest by date.
     """
-    rows = (*reader.rows(_FAILED_LAST), *reader.rows(_FAILING_NOW.order_by(_run.id)))
+    rows = (*reader.shared_rows(_FAILED_LAST), *reader.shared_rows(_FAILING_NOW))
     return {dag_pk: run_pk for dag_pk, run_pk in rows if run_pk}
 
 

@@ -117,7 +117,7 @@ class Reader:
             return result.all()
 
     def shared_rows(self, statement: sa.Executable, **values: Hashable) -> Sequence[Row]:
-        """For a constant statement that passes over a whole run, and that open pages all repeat."""
+        """For a constant statement that passes over many rows, and that open pages all repeat."""
         if self._arrived is None:
             return self.rows(statement, values)
         key = self._identity, statement, *values.items()

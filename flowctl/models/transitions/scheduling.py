@@ -33,7 +33,9 @@ from flowctl.spec.dag import Placement
 from flowctl.spec.states import (
     ACTIVE_RUN_STATES,
     FINISHED_STATES,
+    LIVE_STATES,
     PASSED_STATES,
+    SUSPENDED_STATES,
     RunState,
     RunType,
     TaskState,
@@ -57,6 +59,9 @@ _INSTANCE = sa.select(
     _ti.placement,
 )
 _OF_RUN = _INSTANCE.where(_ti.run_pk == sa.bindparam("run"))
+_OUTLINE = _OF_RUN.with_only_columns(
+    *_ti["id", "task_id", "map_index", "state", "iteration", "item"]
+)
 _COUNT = sa.select(sa.func.count()).where(_ti.run_pk == _run.id).scalar_subquery()
 _SIZES = sa.select(
     _run.id,
@@ -145,6 +150,14 @@ def sizes_of_active(conn: Conn, dag_pks: Collection[int] | None) -> list[Row]:
     return list(conn.execute(query if dag_pks is None else query.where(_run.dag_pk.in_(dag_pks))))
 
 
+def resting_runs(conn: Conn) -> set[int]:
+    """Those with tasks that wait for a trigger or a person, and none that has or wants a slot."""
+    busy = {TaskState.SCHEDULED, *LIVE_STATES}
+    query = sa.select(_ti.run_pk, _ti.state).distinct()
+    rows = conn.execute(query.where(_ti.state.in_(busy | SUSPENDED_STATES))).all()
+    return {pk for pk, _ in rows} - {pk for pk, state in rows if state in busy}
+
+
 def active_runs(conn: Conn, dag_pk: int | None = None) -> list[Row]:
     return list(conn.execute(_ACTIVE if dag_pk is None else _ACTIVE.where(_run.dag_pk == dag_pk)))
 
@@ -156,6 +169,14 @@ def some_runs(conn: Conn, pks: Iterable[int]) -> dict[int, Row]:
 def instances(conn: Conn, run_pk: int, task_id: str | None = None) -> list[Instance]:
     query = _OF_RUN if task_id is None else _OF_RUN.where(_ti.task_id == task_id)
     return [instance(row) for row in conn.execute(query, {"run": run_pk})]
+
+
+def outline(conn: Conn, run_pk: int) -> list[Instance]:
+    """A run's instances, with only their states and what places them in its graph."""
+    return [
+        Instance(pk, task, index, state and TaskState(state), iteration=iteration, item=item)
+        for pk, task, index, state, iteration, item in conn.execute(_OUTLINE, {"run": run_pk}).all()
+    ]
 
 
 def of_iteration(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from flowctl.models.database import Row
@@ -59,6 +59,11 @@ class RunBuilder:
         self._timers, self._outgoing, self._capacity = timers, outgoing, capacity
         self._deferrals, self._past, self._tasks, self._endings = deferrals, past, tasks, endings
         self._serials, self._runner_id, self._backfills_only = serials, runner_id, backfills_only
+        self._places: dict[int, int] = {}  # the serials of runs that have yet to be loaded
+
+    def keep_places(self, pks: Iterable[int]) -> None:
+        """Their tasks get slots in this order, whichever is loaded first."""
+        self._places = {pk: next(self._serials) for pk in pks}
 
     def hold_attempts(self, live: Sequence[Row]) -> None:
         """Count live attempts against their limits, whatever has become of their runs."""
@@ -70,7 +75,9 @@ class RunBuilder:
 
     def take(self, pk: int, row: Row | None, contents: Contents | None = None) -> None:
         """Replace what is remembered of a run. No row means that it has been deleted."""
+        serial = self._places.pop(pk, None)
         if before := self._registry.run(pk):
+            serial = before.serial
             self._journal.flush(before)
             instances = before.tasks.by_pk.values()
             self._agenda.check(each.live_attempt for each in instances if each.live_attempt)
@@ -83,9 +90,7 @@ class RunBuilder:
             ours = row.backfill_pk or row.triggered_by == "operator" or not self._backfills_only
             if row.state == RunState.RUNNING and ours:
                 contents = contents or self._read(dag, row)
-                self._load(
-                    dag, queue, row, contents, before.serial if before else None, row.snapshot
-                )
+                self._load(dag, queue, row, contents, serial, row.snapshot)
             elif row.state in ACTIVE_RUN_STATES and ours:
                 self._enqueue(dag, queue, row)
         if before:

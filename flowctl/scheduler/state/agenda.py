@@ -40,7 +40,7 @@ class Agenda:
     It reads first, so that nothing is decided on what is known to be out of date:
 
     1. `reload`: runs that were changed from outside. They are set aside, and join the next queue.
-    2. `load`: runs to read into memory, a batch at a time.
+    2. `load`: runs to read into memory, a batch at a time. Those that only wait come last.
     3. `check`: attempts that may have ended. The runs that they belong to are now in memory.
 
     Then, after the timers that are due, `next_decision` gives:
@@ -49,6 +49,7 @@ class Agenda:
     5. `judge`: tasks whose upstream has changed.
     6. `close`: runs with no task left. Judging comes first, as an expansion can add tasks.
     7. `review`: DAGs that may make or start a run, now that the ended ones have left room.
+       A new leader's first look at each DAG joins this queue one at a time, to hold nothing up.
 
     Last, the tasks that all this has made ready are admitted.
     """
@@ -56,19 +57,22 @@ class Agenda:
     def __init__(self) -> None:
         self._to_reload: set[int] = set()
         self._to_load: dict[int, tuple[Dag, int]] = {}  # with the number of rows that each takes
+        self._to_load_last: dict[int, tuple[Dag, int]] = {}
         self._to_check: set[int] = set()
         self._to_halt: dict[Run, None] = {}
         self._to_judge: deque[Judge] = deque()
         self._to_close: dict[Run, None] = {}
         self._to_review: dict[Dag, None] = {}
+        self._to_review_last: dict[Dag, None] = {}
 
     def has_work(self) -> bool:
-        to_read = self._to_reload, self._to_load, self._to_check
-        return any((*to_read, self._to_halt, self._to_judge, self._to_close, self._to_review))
+        to_read = self._to_reload, self._to_load, self._to_load_last, self._to_check
+        to_review = self._to_review, self._to_review_last
+        return any((*to_read, self._to_halt, self._to_judge, self._to_close, *to_review))
 
     @property
     def is_loading(self) -> bool:
-        return bool(self._to_load)
+        return bool(self._to_load or self._to_load_last)
 
     @property
     def is_judging(self) -> bool:
@@ -79,8 +83,10 @@ class Agenda:
     def reload(self, run_pks: Iterable[int]) -> None:
         self._to_reload.update(run_pks)
 
-    def load(self, dag: Dag, run_pk: int, rows: int) -> None:
-        self._to_load[run_pk] = dag, rows
+    def load(self, dag: Dag, run_pk: int, rows: int, *, is_resting: bool = False) -> None:
+        self._to_load_last.pop(run_pk, None)
+        is_last = is_resting and run_pk not in self._to_load
+        (self._to_load_last if is_last else self._to_load)[run_pk] = dag, rows
         dag.unloaded.add(run_pk)
 
     def check(self, attempt_pks: Iterable[int]) -> None:
@@ -98,27 +104,35 @@ class Agenda:
     def review(self, dag: Dag) -> None:
         self._to_review[dag] = None
 
+    def put_off_reviews(self, dags: Iterable[Dag]) -> None:
+        """They are made in this order."""
+        for dag in reversed([*dags]):
+            self._to_review.pop(dag, None)
+            self._to_review_last[dag] = None
+
     # Withdrawing
 
     def forget_run(self, pk: int) -> None:
-        if pk in self._to_load:
-            dag, _ = self._to_load.pop(pk)
+        if found := self._to_load.pop(pk, None) or self._to_load_last.pop(pk, None):
+            dag, _ = found
             dag.unloaded.discard(pk)
             self.review(dag)
 
     def forget_dag(self, dag: Dag) -> None:
         self._to_review.pop(dag, None)
+        self._to_review_last.pop(dag, None)
 
     # Serving
 
     def reloads(self) -> AbstractContextManager[set[int]]:
         return _served(self._to_reload)
 
-    def next_batch(self) -> list[int]:
+    def next_batch(self, *, resting_too: bool) -> list[int]:
         """Runs to load. Each stays here until `forget_run`."""
         batch: list[int] = []
         room = _BATCH
-        for pk, (_, rows) in self._to_load.items():
+        queue = self._to_load or (self._to_load_last if resting_too else {})
+        for pk, (_, rows) in queue.items():
             room -= rows
             if batch and room < 0:
                 break
@@ -133,7 +147,9 @@ class Agenda:
         while decision := self._next_of_a_run():
             if not decision.run.dropped:
                 return decision
-        while self._to_review:
+        while self._to_review or self._to_review_last:
+            if self._to_review_last:
+                self.review(self._to_review_last.popitem()[0])
             del self._to_review[dag := next(iter(self._to_review))]
             if not dag.unloaded:  # or else it comes back with its last run
                 return Review(dag)
