@@ -85,15 +85,20 @@ def execute(site, statement):
     engine.dispose()
 
 
+def _stamped(site, label):
+    path = site.home / "stamps"
+    return path.read_text().split().count(label) if path.exists() else 0
+
+
 def _line_hop_ms(site):
-    before = len(site.stamps(0))
+    before = _stamped(site, "task")
     site.trigger("line")
     return hop_ms(site.stamps(before + LINE)[before:])
 
 
 def new_leader(site):
     """A run has been triggered since the last leader died. The new one also reads every file."""
-    before = len(site.stamps(0, "prompt"))
+    before = _stamped(site, "prompt")
     site.trigger("prompt")
     began = time.time()
     site.start_scheduler()
