@@ -6,6 +6,7 @@ import asyncio
 import logging
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -35,6 +36,7 @@ _SCAN_EVERY = 1.0
 _SNAPSHOT_EVERY = 5.0  # for code that no DAG is known to use, where the kernel tells of nothing
 _FIRST_READING_LIMIT = 10.0
 _SURVEY_SHARE = 0.01  # of the time, in a folder that never comes to rest
+_SURVEYS_IN_A_ROW = 3  # coming to rest takes two, and until then each second costs a scan
 
 
 async def store(db: AsyncDatabase, read: ParsedFile) -> list[str]:
@@ -95,6 +97,7 @@ class Watcher:
         self._next_routine = 0.0
         # The first tasks of a new scheduler go before the import of watchfiles.
         self._next_survey = time.monotonic() + _SCAN_EVERY
+        self._surveys_due: deque[float] = deque(maxlen=_SURVEYS_IN_A_ROW)
         self._queued, self._scan_due, self._snapshot_due = (asyncio.Event() for _ in range(3))
         loop = asyncio.get_running_loop()
         self._events = FileEvents(lambda: loop.call_soon_threadsafe(self._hurry))
@@ -172,7 +175,7 @@ class Watcher:
             may_rest = not (changed or gone)
             idle = Idle(survey, known) if survey and survey.hears_all and may_rest else None
             if survey:
-                self._next_survey = began + (time.monotonic() - began) / _SURVEY_SHARE
+                self._plan_survey(began)
             return (
                 [path for path in changed if path not in gone],
                 set(filter(_has_left, gone)),
@@ -198,6 +201,13 @@ class Watcher:
             self._rivals.pop(path, None)
             self._recheck_rivals_of(path)
         self._queue(self._changed, (path for path in changed if path not in self._fresh))
+
+    def _plan_survey(self, began: float) -> None:
+        """Each of the last few has to be paid for by a pause before it can be used again."""
+        due = self._surveys_due
+        due.append(began + _SURVEYS_IN_A_ROW * (time.monotonic() - began) / _SURVEY_SHARE)
+        if len(due) == _SURVEYS_IN_A_ROW:
+            self._next_survey = due[0]
 
     def _queue_routine(self) -> None:
         if (moment := time.monotonic()) >= self._next_routine:

@@ -60,3 +60,19 @@ def test_it_wakes_for_each_change(site, monkeypatch):
 
     with site.inside():
         asyncio.run(work())
+
+
+def test_a_costly_survey_is_repeated_at_once_only_a_few_times(site, monkeypatch):
+    surveys, real = [], watcher.Survey
+    monkeypatch.setattr(watcher, "Survey", lambda events: surveys.append(1) or real(events))
+    monkeypatch.setattr(watcher, "_SCAN_EVERY", 0)
+    monkeypatch.setattr(watcher, "_SURVEY_SHARE", 1e-9)
+
+    async def work():
+        with closing(watcher.Watcher(site.db, None)) as watching:
+            for _ in range(10):
+                await watching._scan()
+
+    with site.inside():
+        asyncio.run(work())
+    assert len(surveys) == 3

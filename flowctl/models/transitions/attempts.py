@@ -42,6 +42,15 @@ _AWAITS_TRIGGER = _ti.state.in_(sorted(SUSPENDED_STATES)) | (
 )
 UPDATE_LIVE_TASK = task_instance.update().where(_CURRENT, IS_LIVE)
 UPDATE_LIVE = attempt.update().where(_attempt.id == sa.bindparam("attempt"), _attempt.is_live)
+_LIVE = (
+    sa.select(
+        *_attempt["id", "ti_pk", "runner_id", "holds_slot", "queued_at"],
+        *_ti["dag_pk", "run_pk", "task_id", "pool", "pool_slots", "queue"],
+        _attempt.executor,
+    )
+    .join(task_instance)
+    .where(_attempt.is_live == sa.true())
+)
 _unlocked = attempt.alias()
 _UPDATE_UNLOCKED = unheard(
     UPDATE_LIVE.where(
@@ -272,11 +281,7 @@ def endings(conn: Conn, attempt_pks: Collection[int]) -> tuple[list[Ended], dict
 
 def live(conn: Conn, run_pk: int | None = None) -> list[Row]:
     """Live attempts, with what each counts against."""
-    placed = _ti["dag_pk", "run_pk", "task_id", "pool", "pool_slots", "queue"]
-    query = sa.select(*_attempt["id", "ti_pk", "runner_id", "holds_slot", "queued_at"], *placed)
-    query = query.add_columns(_attempt.executor)
-    query = query.join(task_instance).where(_attempt.is_live == sa.true())
-    return list(conn.execute(query if run_pk is None else query.where(_ti.run_pk == run_pk)))
+    return list(conn.execute(_LIVE if run_pk is None else _LIVE.where(_ti.run_pk == run_pk)))
 
 
 def store_of(conn: Conn, ti_pk: int) -> str:

@@ -25,6 +25,10 @@ _specs_lock = threading.Lock()
 _indexed: tuple[DagSpec | None, dict[str, TaskSpec]] = None, {}
 _IDS: sa.BindParameter[list[str]] = sa.bindparam("ids", expanding=True)
 _NAMED = sa.select(dag).where(dag.c.dag_id.in_(_IDS))
+_VERSIONS = sa.select(dag_version).where(dag_version.c.id.in_(sa.bindparam("pks", expanding=True)))
+_SPECS = _VERSIONS.with_only_columns(dag_version.c.id, *dag_spec.c["digest", "spec"]).join(
+    dag_spec, dag_spec.c.digest == dag_version.c.digest
+)
 _DELETED = deleted_dag.select().where(deleted_dag.c.dag_id.in_(_IDS))
 
 
@@ -75,17 +79,15 @@ def listeners(conn: Conn) -> list[str]:
 
 def versions(conn: Conn, pks: Iterable[int]) -> dict[int, Row]:
     """Rows for `spec_of`."""
-    query = sa.select(dag_version.c.id, *dag_spec.c["digest", "spec"])
-    query = query.join(dag_spec, dag_spec.c.digest == dag_version.c.digest)
-    return {row.id: row for row in _among(conn, query, pks)}
+    return {row.id: row for row in _among(conn, _SPECS, pks)}
 
 
 def version_rows(conn: Conn, pks: Iterable[int]) -> list[Row]:
-    return _among(conn, sa.select(dag_version), pks)
+    return _among(conn, _VERSIONS, pks)
 
 
 def _among(conn: Conn, query: sa.Select[Any], pks: Iterable[int]) -> list[Row]:
-    found = (conn.execute(query.where(dag_version.c.id.in_(batch))) for batch in batches(pks))
+    found = (conn.execute(query, {"pks": batch}) for batch in batches(pks))
     return [row for rows in found for row in rows]
 
 

@@ -21,6 +21,20 @@ from flowctl.spec.errors import Invalid
 _HEARTBEAT = often(
     runner.update().where(runner.c.id == sa.bindparam("runner")).values(renewed=Clock())
 )
+_LEASE = sa.select(
+    leader,
+    (Clock() - leader.c.renewed).label("silence"),
+    (leader.c.expires < Clock()).label("expired"),
+)
+_RENEW = leader.update().where(
+    leader.c.term == sa.bindparam("own_term"), leader.c.holder == sa.bindparam("own_name")
+)
+_GIVE_UP = _RENEW.values(renewed=Clock(), expires=0)
+_EXTEND = _RENEW.values(renewed=Clock(), expires=Clock() + sa.bindparam("seconds", type_=sa.Double))
+_RUNNERS = sa.select(runner, (Clock() - runner.c.renewed).label("silence")).order_by(
+    runner.c.started_at
+)
+_SCHEDULERS = sa.select(runner.c.id).where(sa.func.coalesce(runner.c.concurrency, 0) == 0)
 # Each of the leader's transactions locks its row, which tells its sessions from all others.
 _END_IDLE_HOLDERS = sa.text("""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid)
@@ -47,10 +61,7 @@ def lease_seconds(setting: str) -> float:
 
 def lease(conn: Conn) -> Row:
     """The leader's row, with `expired` and the seconds of `silence` since it last made progress."""
-    silence = (Clock() - leader.c.renewed).label("silence")
-    return conn.execute(
-        sa.select(leader, silence, (leader.c.expires < Clock()).label("expired"))
-    ).one()
+    return conn.execute(_LEASE).one()
 
 
 def lease_end(conn: Conn) -> float | None:
@@ -108,9 +119,10 @@ def renew_lease(conn: Conn, term: int, holder: str, seconds: float) -> bool:
     """No seconds gives the lease up."""
     if conn.dialect.name in MYSQL:
         conn.execute(_NAME_SESSION, {"name": holder})
-    mine = (leader.c.term == term) & (leader.c.holder == holder)
-    values = {"renewed": Clock(), "expires": Clock() + seconds if seconds else 0}
-    return bool(conn.execute(leader.update().where(mine).values(values)).rowcount)
+    mine = {"own_term": term, "own_name": holder}
+    if not seconds:
+        return bool(conn.execute(_GIVE_UP, mine).rowcount)
+    return bool(conn.execute(_EXTEND, mine | {"seconds": seconds}).rowcount)
 
 
 def before_each_statement(db: Database, call: Callable[[Conn], None]) -> None:
@@ -164,8 +176,7 @@ def is_still_silent(conn: Conn, seen: Row) -> bool:
 
 def runners(conn: Conn) -> list[Row]:
     """Each with its seconds of `silence`. Only a worker has `queues`."""
-    silence = (Clock() - runner.c.renewed).label("silence")
-    return list(conn.execute(sa.select(runner, silence).order_by(runner.c.started_at)))
+    return list(conn.execute(_RUNNERS))
 
 
 def tell_of_loss(conn: Conn, runner_id: str) -> None:
@@ -180,8 +191,7 @@ def tell_of_loss(conn: Conn, runner_id: str) -> None:
 
 def schedulers(conn: Conn) -> list[str]:
     """The ids of schedulers' own runners, and of standbys. All others have slots."""
-    has_no_slots = sa.func.coalesce(runner.c.concurrency, 0) == 0
-    return list(conn.scalars(sa.select(runner.c.id).where(has_no_slots)))
+    return list(conn.scalars(_SCHEDULERS))
 
 
 def unregister(conn: Conn, runner_id: str) -> None:
