@@ -6,6 +6,9 @@ import time
 
 from benchmarks import tasks
 from benchmarks.rig import Rig, hop_ms, per_second
+from flowctl.models.transitions import dags
+from flowctl.models.transitions.runs import trigger
+from flowctl.rules.new_runs import ManualRun
 from flowctl.spec.jobs import Result
 from flowctl.spec.progress import Details, Succeeded
 from flowctl.spec.states import TaskState
@@ -24,14 +27,22 @@ def _site(postgres, **options):
         yield site, url
 
 
-def _times(postgres, delay, body, count):
+def _times(postgres, delay, body, count, runs=None):
+    """With `runs`, that many are queued before the scheduler starts."""
     with (
         _site(postgres, core__max_active_tasks_per_dag=32) as (site, url),
         contextlib.closing(Relay(url, delay)) as relay,
     ):
-        site.define("far", body.format(count))
+        if runs:
+            site.define("far", body.format(count), "schedule=None, max_active_runs=32")
+            site.cli("dags", "reserialize")
+            with site.inside(), site.db.write() as conn:
+                for number in range(runs):
+                    trigger(conn, dags.get(conn, "far"), ManualRun(run_id=f"r{number}"))
+        else:
+            site.define("far", body.format(count))
         site.spawn("scheduler", env={"FLOWCTL__DATABASE__SQL_ALCHEMY_CONN": relay.url})
-        return site.stamps(count)
+        return site.stamps(count * (runs or 1))
 
 
 def _ceiling(postgres, count):
@@ -61,6 +72,9 @@ def measure(scale):
                 ),
                 f"with_xcoms_per_s_at_{ms}_ms": per_second(
                     _times(postgres, ms / 1000, WITH_VALUES, wide)
+                ),
+                f"in_runs_of_5_per_s_at_{ms}_ms": per_second(
+                    _times(postgres, ms / 1000, tasks.LINE, 5, runs=wide // 2)
                 ),
             }
         return figures | {"ceiling_tasks_per_s": _ceiling(postgres, 10 * wide)}
