@@ -26,6 +26,7 @@ Names = tuple[str, ...]
 
 _MOST_ROWS = 1000  # in one statement
 _MOST_FOR_OLD_PLAN = 32  # rows; more are worth a plan for the table as it is now
+_LITERAL = {"literal_binds": True}
 _FEW = 6  # a statement that is built for fewer rows costs more than one for each
 
 
@@ -90,7 +91,7 @@ class _Write(ABC):
         return self._for_json(
             json_rows.source(types, dialect),
             {f'"{name}"': given[name] for name in names if name not in self._parameters},
-            str(test.compile(dialect=dialect, compile_kwargs={"literal_binds": True})),
+            str(test.compile(dialect=dialect, compile_kwargs=_LITERAL)),
         )
 
     def _test_with(self, value_of: Callable[[str], Any]) -> sa.ColumnElement[bool]:
@@ -145,8 +146,6 @@ class Update(_Write):
 
 
 class Insert(_Write):
-    """A column's default in Python may not be applied."""
-
     _title = "INSERT INTO"
 
     def __init__(self, table: sa.Table) -> None:
@@ -157,6 +156,11 @@ class Insert(_Write):
         conn.execute(self._statement, rows)
 
     def _for_json(self, source: str, columns: dict[str, str], test: str) -> str:
+        columns = {
+            f'"{each.name}"': str(sa.literal(each.default.arg).compile(compile_kwargs=_LITERAL))
+            for each in self._table.c
+            if isinstance(each.default, sa.ColumnDefault)
+        } | columns
         names, values = ", ".join(columns), ", ".join(columns.values())
         return f"INSERT INTO {self._table.name} ({names}) SELECT {values} FROM {source}"
 

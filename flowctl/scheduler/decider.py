@@ -33,6 +33,7 @@ from flowctl.scheduler.tasks.progress import TaskProgress
 from flowctl.spec.jobs import Message
 
 _BUDGET = 0.02  # seconds of deciding before a commit, so that a backlog delays nobody for long
+_ROUND_TRIPS = 8  # or, if the database is far away, the time for this many reads
 
 
 class Decider:
@@ -121,7 +122,8 @@ class Decider:
         began = time.monotonic()
         self._take_in(heard)
         # On a slow database, news alone would otherwise leave no time to end or start runs.
-        self._decide(max(_BUDGET, time.monotonic() - began))
+        trips = _ROUND_TRIPS * (self._journal.round_trip or 0)
+        self._decide(max(_BUDGET, trips, time.monotonic() - began))
         if not self._agenda.is_loading:
             self._outgoing.forget_stray_triggers(self._deferrals.watched)
 

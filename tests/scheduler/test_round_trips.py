@@ -3,11 +3,14 @@
 import pytest
 
 from flowctl.models.schema.tables import attempt, dag_run, leader, task_instance, xcom
+from flowctl.models.transitions import changes, dags, runs, scheduling
+from flowctl.rules.new_runs import ManualRun
+from flowctl.scheduler import decider
 from flowctl.spec.jobs import Result
 from flowctl.spec.progress import Details, NotStored, Succeeded
 from flowctl.spec.records import XCom
-from flowctl.spec.states import TaskState
-from tests.support.statements import requests
+from flowctl.spec.states import RunState, TaskState
+from tests.support.statements import requests, statements
 
 on_postgres = pytest.mark.parametrize("new_url", ["postgres"], indirect=True)
 
@@ -21,15 +24,15 @@ def succeed(bench, label=None, **details):
 
 
 @on_postgres
-@pytest.mark.parametrize("runs", [1, 8])
-def test_a_hop_is_one_request_once_its_code_is_known(bench, runs):
+@pytest.mark.parametrize("count", [1, 8])
+def test_a_hop_is_one_request_once_its_code_is_known(bench, count):
     bench.define("a", "b", edges="a>b")
-    for number in range(runs):
+    for number in range(count):
         bench.trigger(run_id=f"r{number}")
     with requests() as sent:
         succeed(bench)
-    assert bench.names == ["b"] * runs
-    assert len(bench.rows(xcom.select())) == runs
+    assert bench.names == ["b"] * count
+    assert len(bench.rows(xcom.select())) == count
     assert len(sent) == 2  # these runs have no snapshot, so the newest is looked up
 
 
@@ -82,3 +85,40 @@ def test_a_write_that_the_database_refuses_is_blamed_on_its_own_dag(bench):
     bench.settle()
     assert "division by zero" in bench.dag("bad").error
     assert (bench.dag("good").error, [key[::2] for key in bench.running]) == (None, [("good", "b")])
+
+
+def queue_runs(bench, count):
+    """The scheduler has yet to hear of them."""
+    with bench.db.write() as conn:
+        for number in range(count):
+            runs.trigger(conn, dags.get(conn, "d"), ManualRun(run_id=f"r{number:02}"))
+
+
+def test_runs_that_start_or_end_together_share_their_reads(bench, monkeypatch):
+    monkeypatch.setattr(decider, "_BUDGET", 60)
+    bench.define("a", max_active_runs=8)
+    queue_runs(bench, 16)
+    bench.settle()
+    with statements(bench.db) as seen:
+        succeed(bench)
+    assert sorted(key[1] for key in bench.running) == [f"r{n:02}" for n in range(8, 16)]
+    # The alert rules, the runs, their tasks, and the newest code for the runs and for the tasks.
+    assert sum(text.startswith("SELECT") for text in seen) == 5
+
+
+@pytest.mark.parametrize("new_url", ["postgres", "mariadb"], indirect=True)
+def test_a_run_that_is_marked_after_it_was_read_ahead_does_not_start(bench, monkeypatch):
+    bench.define("a")
+    queue_runs(bench, 3)
+    read, marked = scheduling.instance_rows, bench.runs()[-1]
+
+    def read_and_mark(conn, pks):
+        found = read(conn, pks)
+        if marked.id in pks and bench.runs()[-1].state == "queued":
+            bench.db.transact(lambda other: changes.mark_run(other, marked.id, RunState.FAILED, ""))
+        return found
+
+    monkeypatch.setattr(scheduling, "instance_rows", read_and_mark)
+    bench.settle()
+    assert [run.state for run in bench.runs()] == ["running", "running", "failed"]
+    assert marked.run_id not in {key[1] for key in bench.running}

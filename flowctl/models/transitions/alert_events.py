@@ -10,6 +10,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from flowctl.models.database import Conn, Row
+from flowctl.models.postgres.marks import often
 from flowctl.models.schema.alert_tables import alert, alert_rule
 from flowctl.models.schema.tables import dag, dag_run
 from flowctl.models.schema.tables import outbox as rows
@@ -27,7 +28,7 @@ def _has_rule(*events: AlertEvent) -> sa.Exists:
     return sa.exists().where(sa.or_(*(alert_rule.c.events.contains(f'"{e}"') for e in events)))
 
 
-_ANY_RULE = sa.select(alert_rule.c.id).limit(1)
+_ANY_RULE = often(sa.select(alert_rule.c.id).limit(1))
 _WANTED = {event: sa.select(_has_rule(event)) for event in AlertEvent}
 _FAILURE_WANTED = sa.select(_has_rule(AlertEvent.FAILED, AlertEvent.RECOVERED))
 _DAG_ID = sa.select(dag.c.dag_id).join(dag_run).where(dag_run.c.id == sa.bindparam("run"))

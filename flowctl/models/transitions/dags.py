@@ -13,12 +13,14 @@ import sqlalchemy as sa
 from flowctl.models import bulk
 from flowctl.models.columns import batches
 from flowctl.models.database import Conn, Row
+from flowctl.models.postgres.marks import unheard
 from flowctl.models.schema.tables import dag, dag_file, dag_spec, dag_version, deleted_dag
 from flowctl.models.transitions import inbox
 from flowctl.spec.dag import DagSpec, Schedule, TaskSpec
 from flowctl.spec.errors import NotFound, suggestion
 from flowctl.spec.records import Tick
 
+_SET_PLAN = unheard(dag.update().where(dag.c.id == sa.bindparam("pk")))
 _CACHED_SPECS = 256
 _specs: OrderedDict[str, DagSpec] = OrderedDict()
 _specs_lock = threading.Lock()
@@ -141,7 +143,7 @@ def _plan(following: Tick | None) -> dict[str, Any]:
 def set_plan(conn: Conn, pk: int, last: Tick | None, following: Tick | None) -> None:
     # A scheduler that knows of no tick must not erase one that has just been imported.
     known = {"last_tick": msgspec.json.encode(last).decode()} if last else {}
-    conn.execute(dag.update().where(dag.c.id == pk), _plan(following) | known)
+    conn.execute(_SET_PLAN, {"pk": pk} | _plan(following) | known)
 
 
 def show_plans(conn: Conn, following: Mapping[int, Tick | None]) -> None:

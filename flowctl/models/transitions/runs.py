@@ -16,6 +16,7 @@ from flowctl.config import settings
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Row
 from flowctl.models.postgres.marks import often
+from flowctl.models.row_writes import Insert
 from flowctl.models.schema.asset_tables import asset_delivery
 from flowctl.models.schema.tables import dag, dag_run, dag_version, task_instance
 from flowctl.models.secrets import kept_secrets, known
@@ -45,7 +46,7 @@ TASKS = (
 )
 # Of two runs that share a date, the scheduled one is the later: a trigger refuses a used date.
 NEWEST_FIRST = dag_run.c.sort_date.desc(), dag_run.c.id.desc()
-_INSERT_TASKS = task_instance.insert()
+_INSERT_TASKS = Insert(task_instance)
 _other = dag_run.alias()
 # Where a manual run shares its date, a lookup by date means the other one.
 _OWNS_ITS_DATE = (dag_run.c.run_type != RunType.MANUAL) | ~sa.exists().where(
@@ -313,12 +314,12 @@ def add_tasks(
             | placement(task)
             for task, index in batch
         ]
-        conn.execute(_INSERT_TASKS, rows)
+        _INSERT_TASKS.send(conn, rows)
 
 
-def snapshot_for(conn: Conn, version_pk: int, spec: DagSpec) -> str | None:
+def snapshot_for(conn: Conn, version_pk: int, is_unpinned: bool) -> str | None:
     """That of a run of this version which begins now."""
-    return None if spec.unpinned else pins.of_version(conn, version_pk).snapshot
+    return None if is_unpinned else pins.of_version(conn, version_pk).snapshot
 
 
 def move_to_version(conn: Conn, run: Row, version_pk: int) -> DagSpec:

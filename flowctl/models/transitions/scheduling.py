@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from flowctl.models.columns import batches, now
 from flowctl.models.database import Conn, Row
 from flowctl.models.driver_errors import Stale as Stale
+from flowctl.models.postgres.marks import often
 from flowctl.models.row_writes import Check, Delete, Insert, Update
 from flowctl.models.schema.tables import (
     attempt,
@@ -70,7 +71,7 @@ _SIZES = sa.select(
 )
 _SIZES_OF_SOME = _SIZES.where(_run.id.in_(sa.bindparam("pks", expanding=True)))
 _ACTIVE = runs.RUNS.where(_run.state.in_(ACTIVE_RUN_STATES))
-_SOME = runs.RUNS.where(_run.id.in_(sa.bindparam("pks", expanding=True)))
+_SOME = often(runs.RUNS.where(_run.id.in_(sa.bindparam("pks", expanding=True))))
 
 
 def check_term(conn: Conn, term: int) -> None:

@@ -12,6 +12,7 @@ from flowctl.rules import reasons, teams
 from flowctl.rules.graph import graph_of
 from flowctl.rules.run_graph import Instance, RunGraph
 from flowctl.scheduler.runs.endings import Endings
+from flowctl.scheduler.runs.read_ahead import ReadAhead
 from flowctl.scheduler.state.agenda import Agenda
 from flowctl.scheduler.state.journal import Journal
 from flowctl.scheduler.state.outgoing import Outgoing
@@ -59,6 +60,7 @@ class RunBuilder:
         self._timers, self._outgoing, self._capacity = timers, outgoing, capacity
         self._deferrals, self._past, self._tasks, self._endings = deferrals, past, tasks, endings
         self._serials, self._runner_id, self._backfills_only = serials, runner_id, backfills_only
+        self._ahead = ReadAhead(journal, agenda)
         self._places: dict[int, int] = {}  # the serials of runs that have yet to be loaded
 
     def keep_places(self, pks: Iterable[int]) -> None:
@@ -103,16 +105,16 @@ class RunBuilder:
     def start(self, dag: Dag, queue: RunQueue, pk: int) -> None:
         journal = self._journal
         self._registry.forget_run(pk)
-        row = runs.by_pk(journal.read(), pk)
+        row, instances = self._ahead.take(dag, pk)
         if row is None or row.state != RunState.QUEUED:  # the inbox will say what happened
             return
         is_unpinned = not (row.snapshot or row.start_date)
         if is_unpinned and row.version_pk != dag.row.version_pk:
             changes.move_queued(journal.write(), row, dag.row.version_pk)
-            row = runs.by_pk(journal.read(), pk) or row
-        contents, snapshot = self._read(dag, row), row.snapshot
+            row, instances = runs.by_pk(journal.read(), pk) or row, None
+        contents, snapshot = self._read(dag, row, instances), row.snapshot
         if is_unpinned:
-            snapshot = runs.snapshot_for(journal.read(), row.version_pk, contents.spec)
+            snapshot = journal.read_once(runs.snapshot_for, row.version_pk, contents.spec.unpinned)
         run = self._load(dag, queue, row, contents, None, snapshot)
         begun = {"start_date": journal.now, "reason": None, "snapshot": snapshot}
         journal.change_run(run, state=RunState.RUNNING, **begun)
@@ -144,10 +146,11 @@ class RunBuilder:
         if row.reason != reason:
             scheduling.explain_runs(self._journal.write(), [row.id], reason)
 
-    def _read(self, dag: Dag, row: Row) -> Contents:
+    def _read(self, dag: Dag, row: Row, instances: list[Instance] | None = None) -> Contents:
         conn = self._journal.read()
         live = attempts.live(conn, row.id) if _is_touched(row) else []  # first, as in `Loader`
-        instances = scheduling.instances(conn, row.id)
+        if instances is None or _is_touched(row):
+            instances = scheduling.instances(conn, row.id)
         return Contents(live, instances, self._registry.spec(dag, row.version_pk))
 
     def _load(

@@ -141,7 +141,8 @@ class Endings:
             ended = replace(run.info, state=state, end_date=journal.now)
             observed.run_changed(journal.write(), spec.listeners, ended, word)
             self._outgoing.order(Look())
-        if alert_events.run_ended(journal.write(), run.pk, state, reason):
+        has_rules = journal.read_once(alert_events.has_rules)
+        if has_rules and alert_events.run_ended(journal.write(), run.pk, state, reason):
             self._outgoing.order(Look())
         ending = f"failed: {reason}" if failed else "succeeded"
         self._outgoing.report(f"Run {run.info.run_id} of {run.info.dag_id} {ending}.")

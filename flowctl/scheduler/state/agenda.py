@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from itertools import islice
 from typing import NamedTuple
 
 from flowctl.rules.run_graph import Node
@@ -141,6 +142,10 @@ class Agenda:
 
     def checks(self) -> AbstractContextManager[set[int]]:
         return _served(self._to_check)
+
+    def next_reviews(self, most: int) -> list[Dag]:
+        """They stay here."""
+        return list(islice(self._to_review, most))
 
     def next_decision(self) -> Decision | None:
         """Passes over runs that were dropped, and DAGs that have runs left to load."""

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from flowctl.models import row_writes
 from flowctl.models.database import Conn, Database, pipeline_of
 from flowctl.models.transitions import dags, scheduling
-from flowctl.models.transitions.code import pins
 from flowctl.rules.run_graph import Instance
 from flowctl.scheduler.state.records import Dag, Run
-from flowctl.spec.code import Pin
 from flowctl.spec.records import Tick
 from flowctl.spec.states import FINISHED_STATES, TaskState
+
+T = TypeVar("T")
 
 _MOST_RUNS = 32  # in one step, since each takes statements of its own
 _WARY_FOR = timedelta(minutes=5)
@@ -43,7 +45,9 @@ class Journal:
         self.now = datetime.min
         self._explained: dict[Instance, Run] = {}  # outlives a step that fails
         self._plans: dict[int, Tick | None] = {}
-        self._pins: dict[int, Pin] = {}
+        self._answers: dict[Hashable, Any] = {}
+        self.steps = 0
+        self.round_trip: float | None = None  # seconds, of its quickest commit
         self._culprit: int | None = None
         self.touched: set[int] = set()  # the DAGs that the step has worked on
         self._wary_until: datetime | None = None
@@ -71,7 +75,8 @@ class Journal:
         self._holds_writes = False
         self._locked.clear()
         self._pending.clear()
-        self._plans, self._pins = {}, {}
+        self._plans, self._answers = {}, {}
+        self.steps += 1
         self.touched = set()
         with self._stack:
             yield
@@ -80,6 +85,9 @@ class Journal:
             self._write_reasons()
             if self._plans:
                 dags.show_plans(self.write(), self._plans)
+            began = time.monotonic()
+        if self._writing:
+            self.round_trip = min(self.round_trip or math.inf, time.monotonic() - began)
         self._explained.clear()
 
     def grow_wary(self) -> bool:
@@ -91,7 +99,8 @@ class Journal:
         return self._holds_writes
 
     def forget(self) -> None:
-        """Drop the reasons that a failed step left to be written."""
+        """Drop the reasons that a failed step left to be written, and what is known of the link."""
+        self.round_trip = None
         self._explained.clear()
 
     def read(self) -> Conn:
@@ -99,11 +108,12 @@ class Journal:
         self._conn = self._conn or self._stack.enter_context(self._db.read())
         return self._conn
 
-    def pin(self, version_pk: int) -> Pin:
-        """A version's newest code. It is read once a step, after the news that the step acts on."""
-        if version_pk not in self._pins:
-            self._pins[version_pk] = pins.of_version(self.read(), version_pk)
-        return self._pins[version_pk]
+    def read_once(self, query: Callable[..., T], *keys: Hashable) -> T:
+        """For what no step writes. The answer is newer than the news that the step acts on."""
+        if (query, keys) not in self._answers:
+            self._answers[query, keys] = query(self.read(), *keys)
+        answer: T = self._answers[query, keys]
+        return answer
 
     def _begin(self) -> Conn:
         conn = self.read()

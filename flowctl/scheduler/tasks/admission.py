@@ -156,7 +156,7 @@ def pin_of(journal: Journal, run: Run, instance: Instance) -> Pin:
         return own
     if run.snapshot:
         return Pin(run.row.version_pk, run.row.path, run.snapshot, run.row.read_in)
-    return journal.pin(run.dag.row.version_pk)
+    return journal.read_once(pins.of_version, run.dag.row.version_pk)
 
 
 def job(run: Run, instance: Instance, pin: Pin) -> AttemptJob:

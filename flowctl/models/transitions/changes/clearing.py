@@ -70,7 +70,7 @@ def clear(
     if pin:
         set_run(conn, run, snapshot=pin.snapshot)
     elif not stays:  # one that waits takes the code that is current when it starts
-        snapshot = None if is_waiting else runs.snapshot_for(conn, version_pk, spec)
+        snapshot = None if is_waiting else runs.snapshot_for(conn, version_pk, spec.unpinned)
         set_run(conn, run, snapshot=snapshot)
 
 
