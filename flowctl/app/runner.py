@@ -1,7 +1,8 @@
 """The scheduler's own runner: attempts, and also DAG files, triggers, callbacks and timetables.
 
 When the scheduler goes, this finishes the attempts that it holds, and then exits. It is started
-as `python -m flowctl.app.runner ID TERM LOCK LINK [--watch] [--logs-in-database]`.
+as `python -m flowctl.app.runner ID LOCK LINK`, and waits for `TERM [--watch] [--logs-in-database]`
+on its standard input.
 """
 
 from __future__ import annotations
@@ -32,6 +33,7 @@ from flowctl.models.async_database import AsyncDatabase
 from flowctl.models.store.sql_store import SqlStore
 from flowctl.models.transitions import attempts, services, team_changes
 from flowctl.models.transitions.teams import ownership
+from flowctl.posix import presence
 from flowctl.rules import file_waits
 from flowctl.rules.redelivery import Failure
 from flowctl.rules.sensor_load import SensorLoad
@@ -190,7 +192,7 @@ async def _store_owners(db: AsyncDatabase) -> None:
         )
 
 
-async def main(runner_id: str, term: str, lock: str, descriptor: str, *flags: str) -> None:
+async def main(runner_id: str, lock: str, descriptor: str, term: str, *flags: str) -> None:
     db = AsyncDatabase(database.configured())
     if "--watch" in flags:
         await until_done(lambda: _store_owners(db))
@@ -209,8 +211,11 @@ async def main(runner_id: str, term: str, lock: str, descriptor: str, *flags: st
 
 
 if __name__ == "__main__":
-    service_log.set_up()
     gc.freeze()
-    asyncio.run(main(*sys.argv[1:]))
-    metrics.flush()
+    if orders := sys.stdin.read().split():
+        service_log.set_up()
+        asyncio.run(main(*sys.argv[1:], *orders))
+        metrics.flush()
+    else:  # its scheduler could not start
+        presence.withdraw(sys.argv[1])
     os._exit(0)  # with no wait for threads that are trying a database that is away

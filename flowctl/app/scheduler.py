@@ -15,6 +15,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from flowctl.actions import upkeep
 from flowctl.config import discovery, service_log, settings, sources
 from flowctl.executors import choice
+from flowctl.executors.runner_process import RunnerProcess
 from flowctl.models.database import Database
 from flowctl.models.schema import migration
 from flowctl.models.secrets import kept_secrets
@@ -31,7 +32,9 @@ _IDLE_RUNNER_LEAVES_IN = 5.0
 _UPKEEP_AFTER, _UPKEEP_EVERY = 5.0, 3600.0
 
 
-def serve(num_runs: int | None = None, run_duration: float | None = None) -> int:
+def serve(
+    runner: RunnerProcess, num_runs: int | None = None, run_duration: float | None = None
+) -> int:
     """Until SIGTERM or Ctrl-C, or for `num_runs` rounds or `run_duration` seconds."""
     config = settings.current()
     service_log.set_up()
@@ -40,6 +43,7 @@ def serve(num_runs: int | None = None, run_duration: float | None = None) -> int
     if has_metrics and not importlib.util.find_spec("prometheus_client"):
         raise Invalid(f"[metrics] prometheus_port needs an extra. {how_to_add('prometheus')}")
     scheduler = Scheduler(migration.open_database(), choice.configured())
+    scheduler.early_runner = runner
     upkeep.establish_key(scheduler.db)
     scheduler.db.transact(team_changes.require_configured)
     for number in signal.SIGTERM, signal.SIGINT, signal.SIGALRM:

@@ -2,50 +2,39 @@
 
 from __future__ import annotations
 
-import os
 import select
-import socket
 import subprocess
-import sys
 from contextlib import suppress
 
+from flowctl.executors.runner_process import RunnerProcess
 from flowctl.models.database import Database
 from flowctl.models.transitions import services
-from flowctl.posix import presence
 from flowctl.posix.wire import Wire
 from flowctl.spec.jobs import Message
 
 
 class LocalRunner:
-    def __init__(self, db: Database, term: int, *, watch: bool, logs_in_database: bool) -> None:
-        self.id, lock = presence.announce()
+    def __init__(
+        self,
+        db: Database,
+        process: RunnerProcess,
+        term: int,
+        *,
+        watch: bool,
+        logs_in_database: bool,
+    ) -> None:
+        self.id, self.pid, self._process = process.id, process.popen.pid, process.popen
         self.gone = False
-        mine, theirs = socket.socketpair()
-        self._wire = Wire(mine)
+        self._wire = Wire(process.link)
         self._poll = select.poll()
-        self._poll.register(mine, select.POLLIN)
-        passed = lock, theirs.fileno()
-        switches = {"--watch": watch, "--logs-in-database": logs_in_database}
-        flags = [flag for flag, is_on in switches.items() if is_on]
-        arguments = [self.id, *map(str, (term, *passed)), *flags]
+        self._poll.register(process.link, select.POLLIN)
         try:
-            # A session of its own keeps Ctrl-C from it and from the tasks.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "flowctl.app.runner", *arguments],
-                pass_fds=passed,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-            self.pid = self._process.pid
             db.transact(lambda conn: services.register(conn, self.id, self.pid))
         except BaseException:
-            mine.close()
-            presence.withdraw(self.id)
+            process.dismiss()
             raise
-        finally:
-            theirs.close()
-            os.close(lock)
+        switches = {"--watch": watch, "--logs-in-database": logs_in_database}
+        process.begin(term, [flag for flag, is_on in switches.items() if is_on])
 
     def fileno(self) -> int:
         return self._wire.socket.fileno()

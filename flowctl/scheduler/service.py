@@ -11,6 +11,7 @@ from contextlib import suppress
 from flowctl.executors.base import Unclaimed
 from flowctl.executors.choice import Choice
 from flowctl.executors.local_runner import LocalRunner
+from flowctl.executors.runner_process import RunnerProcess
 from flowctl.models.columns import now
 from flowctl.models.database import Database
 from flowctl.models.inbox_listener import InboxListener
@@ -38,6 +39,7 @@ class Scheduler:
         self.stopping = False
         self.bell, self._ringer = os.pipe()
         self.runner: LocalRunner | None = None
+        self.early_runner: RunnerProcess | None = None  # started in the hope of leading at once
         self.name = ""
         self._said = ""
         self._report_every = min(5, services.lease_seconds("runner_lease") / 9)
@@ -67,12 +69,19 @@ class Scheduler:
                         continue
                 except _PASSING as error:
                     self.say_once(logging.ERROR, f"{error}. Trying again until it is back.")
+                self._dismiss_early_runner()
                 self.pause()
         finally:
+            self._dismiss_early_runner()
             with suppress(*_PASSING):
                 self._stop_standing_by()
             presence.withdraw(self.name)
             os.close(lock)
+
+    def _dismiss_early_runner(self) -> None:
+        if self.early_runner:
+            self.early_runner.dismiss()
+            self.early_runner = None
 
     def _campaign(self) -> bool:
         with self.db.read() as conn:
@@ -123,8 +132,10 @@ class _Leadership:
 
     def _start_runner(self) -> None:
         scheduler = self._scheduler
+        process, scheduler.early_runner = scheduler.early_runner or RunnerProcess(), None
         self._runner = scheduler.runner = LocalRunner(
             self._db,
+            process,
             self._term,
             watch=not scheduler.backfills_only,
             logs_in_database=not scheduler.executors.local,

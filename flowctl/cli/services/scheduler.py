@@ -10,6 +10,7 @@ import click
 from flowctl.cli import output as out
 from flowctl.cli.services.daemon import service
 from flowctl.config import settings
+from flowctl.executors.runner_process import RunnerProcess
 from flowctl.spec.errors import FlowctlError
 
 
@@ -20,13 +21,14 @@ from flowctl.spec.errors import FlowctlError
 @service("scheduler")
 def scheduler(num_runs: int, run_duration: float, subdir: str | None) -> None:
     """Read the DAG files, make their runs and start their tasks, until Ctrl-C or SIGTERM."""
-    from flowctl.app.scheduler import serve
-
     if subdir:
         os.environ["FLOWCTL__CORE__DAGS_FOLDER"] = os.path.abspath(subdir)
         settings.current.cache_clear()
     rounds, seconds = max(num_runs, 0), max(run_duration, 0)  # Airflow's -1 is no limit
-    raise SystemExit(serve(num_runs=rounds or None, run_duration=seconds or None))
+    runner = RunnerProcess()
+    from flowctl.app.scheduler import serve
+
+    raise SystemExit(serve(runner, num_runs=rounds or None, run_duration=seconds or None))
 
 
 @click.command()

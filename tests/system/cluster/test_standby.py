@@ -18,6 +18,7 @@ def test_a_standby_takes_over_from_a_frozen_and_from_a_killed_leader(tmp_path, n
         (runner,) = psutil.Process(first.pid).children()
         second = cluster.start_scheduler()
         cluster.says(f"Standing by: pid {first.pid}")
+        wait_for(lambda: not psutil.Process(second.pid).children())  # the runner that it had ready
         # SQLite has one lock for all writers, and nobody can take it from a frozen one.
         with cluster.db.write():
             first.send_signal(signal.SIGSTOP)
@@ -35,6 +36,13 @@ def test_a_standby_takes_over_from_a_frozen_and_from_a_killed_leader(tmp_path, n
         cluster.open_gate("killed")
         cluster.succeeds("gated", "killed")
         assert len(cluster.marks("start")) == len(cluster.marks("after")) == 2
+
+
+def test_a_scheduler_that_cannot_start_leaves_no_runner(site):
+    site.env["FLOWCTL__CORE__EXECUTOR"] = "no.such.Executor"
+    assert site.spawn("scheduler").wait()
+    wait_for(lambda: not site.tree())
+    assert (site.home / "run").is_dir() and not list(site.home.glob("run/*.lock"))
 
 
 @pytest.mark.parametrize("new_url", ["postgres", "mariadb"], indirect=True)
