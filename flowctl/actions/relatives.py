@@ -60,6 +60,7 @@ class Relatives:
         self.tasks, self.loop_of = self._graph.tasks, self._graph.loop_of
         self.groups = {group.group_id: group for group in spec.groups}
         self.nest, self.same_loop = self._graph.nest, self._graph.same_loop
+        self.mapped_group = self._graph.mapped_group
         self._items: dict[str, dict[int, str | None]] = {}
 
     def among(self, instances: Iterable[Expanded]) -> Relatives:
@@ -83,12 +84,15 @@ class Relatives:
     def scaffolding(self, nodes: set[Node]) -> set[Node]:
         """The setups that these tasks need in order to run again, and those setups' teardowns."""
         found: set[Node] = set()
+        by_task = defaultdict(list)
+        for node in nodes:
+            by_task[node[0]].append(node)
         for setup, teardowns in self._graph.teardowns_of.items():
             served = {setup, *filter(self._is_work, self._graph.scope(setup))}
             found |= self._in_lanes(
-                (node, other, self._shared(node[0], other))
-                for node in nodes
-                if node[0] in served
+                (node, other, self._shared(task_id, other))
+                for task_id in served
+                for node in by_task.get(task_id, ())
                 for other in (setup, *teardowns)
             )
         return found

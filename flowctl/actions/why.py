@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from collections import Counter
 from collections.abc import Iterable
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, tzinfo
 
 from flowctl.actions import backlog, watchers
-from flowctl.actions.relatives import Relatives, holds, node_of
+from flowctl.actions.why_failed import Failures, ended
 from flowctl.config import executors, settings
 from flowctl.models.columns import now
 from flowctl.models.queries import assets, attempts, backfills, dags, pools, services
@@ -57,21 +57,19 @@ class Why:
         """Naming a list's `failed_runs` beforehand reads all their failures at once."""
         self._reader = reader
         self._moment = functools.partial(wording.moment, zone=zone)
-        self._unread = set(failed_runs)
-        self._failed: dict[int, list[TaskRecord]] = {}
+        self._failures = Failures(reader, failed_runs)
         self._running = functools.cache(self._read_running)
         self._dag = functools.cache(lambda dag_id: dags.get(reader, dag_id))
         self._run = functools.cache(lambda pk: RUNS.rows(reader, {"id": pk})[0])
         self._telling = functools.cache(
             lambda pk: task_queries.first_by_state(reader, pk, _TELLING)
         )
-        self._relatives = functools.cache(lambda pk: Relatives(dags.spec_at(reader, pk)))
         self._waits = functools.cache(self._read_waits)
         self._pool_wait = functools.cache(self._read_pool)
 
     def expect_failures(self, run_pks: Iterable[int]) -> None:
         """More `failed_runs`."""
-        self._unread.update(pk for pk in run_pks if pk not in self._failed)
+        self._failures.expect(run_pks)
 
     def dag(self, dag: DagRecord) -> str:
         """When its next run comes, or why none does."""
@@ -101,11 +99,11 @@ class Why:
     def telling_task(self, run: RunRecord) -> TaskRecord | None:
         """The one through which a run is explained, if it is through one."""
         if run.state == RunState.FAILED:
-            failed = self._failures(run.id)
+            failed = self._failures.of_run(run.id)
             # A run that was stopped gave its own reason to its tasks.
             if run.stop or any(task.reason == run.reason for task in failed):
                 return None
-            return min(failed, key=_ended, default=None)
+            return min(failed, key=ended, default=None)
         if run.state != RunState.RUNNING or self.run_wait(run):
             return None
         return self._telling(run.id)
@@ -250,7 +248,7 @@ class Why:
         if run.state == RunState.FAILED:
             if not (first := self.telling_task(run)):
                 return _because("failed", run.reason)
-            more = len(self._failures(run.id)) - 1
+            more = len(self._failures.of_run(run.id)) - 1
             others = f" ({wording.count(more, 'other task')} failed too)" if more else ""
             return f"failed because task {self._task_clause(first)}{others}"
         if run.stop:
@@ -268,20 +266,12 @@ class Why:
         clause = f"task {self._task_clause(telling)}"
         return clause if run.stop else f"is under way, and {clause}"
 
-    def _failures(self, run_pk: int) -> list[TaskRecord]:
-        if run_pk not in self._failed:
-            wanted, self._unread = {run_pk, *self._unread}, set()
-            self._failed |= {pk: [] for pk in wanted}
-            for task in task_queries.failed(self._reader, wanted):
-                self._failed[task.run_pk].append(task)
-        return self._failed[run_pk]
-
     def _task_clause(self, task: TaskRecord) -> str:
         return f"{task.name} {self._task_status(task)}"
 
     def _task_status(self, task: TaskRecord) -> str:
         state = task.state
-        if state == TaskState.UPSTREAM_FAILED and (cause := self._failure_above(task)):
+        if state == TaskState.UPSTREAM_FAILED and (cause := self._failures.above(task)):
             return f"did not run, since upstream task {self._task_clause(cause)}"
         if state in FINISHED_STATES:
             return _because(_ENDINGS[state], task.reason)
@@ -314,21 +304,6 @@ class Why:
         if wait and wait.startswith("waiting "):
             return f"is {wait}"
         return _because("is waiting", wait) if wait else "is about to start"
-
-    def _failure_above(self, task: TaskRecord) -> TaskRecord | None:
-        """A failure rules out its downstream at once, so it is the last one before that."""
-        graph = self._relatives(task.version_pk)
-        failures = [
-            other
-            for other in self._failures(task.run_pk)
-            if _ended(other) <= _ended(task)
-            if other.iteration == task.iteration or not graph.same_loop(task.task_id, other.task_id)
-        ]
-        if task.task_id in graph.nest:
-            graph = graph.among([*failures, task])
-        above = graph.upstream([node_of(task)]) if task.task_id in graph.tasks else set()
-        found = [other for other in failures if holds(above, other)]
-        return max(found, key=_ended, default=None)
 
     def _read_waits(self, run_pk: int) -> Waits:
         spec = dags.spec_at(self._reader, self._run(run_pk).version_pk)
@@ -381,11 +356,6 @@ class Why:
             return f"the workers of queue `{task.queue}` ({names}) are busy"
         start = f"`flowctl celery worker -q {task.queue}`"
         return f"no worker listens to queue `{task.queue}` (start one with {start})"
-
-
-def _ended(task: TaskRecord) -> datetime:
-    assert task.end_date  # the schema holds it for a task that has failed
-    return task.end_date
 
 
 def _because(status: str, reason: str | None) -> str:

@@ -175,7 +175,7 @@ class Graph:
             if task.is_teardown:
                 yield from over(TriggerRule.ALL_DONE, self._work_before(task.task_id))
             else:
-                yield from over(TriggerRule.ALL_SUCCESS, self._distant_setups(task.task_id))
+                yield from over(TriggerRule.ALL_SUCCESS, self._distant_setups.get(task.task_id, ()))
             yield from over(task.trigger_rule, direct)
             if task.trigger_rule is TriggerRule.ALL_DONE_SETUP_SUCCESS:
                 yield from over(TriggerRule.ONE_SUCCESS, own_setups, patient=True)
@@ -185,11 +185,16 @@ class Graph:
         before, setups = self._above[teardown], self.setups_of[teardown]
         return self._names(before & _union(self._scopes, setups) if setups else before)
 
-    def _distant_setups(self, task_id: str) -> Iterator[str]:
-        """The setups that a task relies on, other than those right before it."""
-        for setup, scope in self._scopes.items():
-            if scope >> self._bits[task_id] & 1 and setup not in self.upstream[task_id]:
-                yield setup
+    @cached_property
+    def _distant_setups(self) -> dict[str, list[str]]:
+        """The setups that each task relies on, other than those right before it."""
+        found = defaultdict(list)
+        for setup in self._scopes:
+            direct = set(self.downstream.get(setup, ()))
+            for task_id in self.scope(setup):
+                if task_id not in direct:
+                    found[task_id].append(setup)
+        return found
 
     @cached_property
     def _scopes(self) -> dict[str, int]:
@@ -207,8 +212,11 @@ class Graph:
         return {task_id: bit for bit, task_id in enumerate(self.tasks)}
 
     def _names(self, tasks: int) -> list[str]:
-        digits = reversed(f"{tasks:b}")
-        return [name for name, digit in zip(self.tasks, digits, strict=False) if digit == "1"]
+        digits, found = f"{tasks:b}"[::-1], []
+        bit = -1
+        while (bit := digits.find("1", bit + 1)) >= 0:
+            found.append(self.spec.tasks[bit].task_id)
+        return found
 
     def _reach(self, order: Iterable[str], edges: Mapping[str, Sequence[str]]) -> dict[str, int]:
         reach: dict[str, int] = {}

@@ -213,11 +213,12 @@ class RunGraph:
         return instance.iteration == self._iteration_of(instance.task_id)
 
     def add(self, instances: Iterable[Instance]) -> None:
-        for instance in instances:
+        for instance in (added := list(instances)):
             node = self.node_of(instance)
             node.instances[instance.index] = self.by_pk[instance.pk] = instance
             instance.outcome = node._lanes = None
             self._count(node, None, 1)
+        for instance in added:  # afterwards, so that lanes are worked out once
             self.settle(instance)
 
     def _count(self, node: Node, outcome: TaskState | None, count: int) -> None:

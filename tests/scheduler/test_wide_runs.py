@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from flowctl.models.transitions import changes
-from flowctl.rules import limits
-from flowctl.spec.dag import GroupSpec, Length, TaskSpec
+from flowctl.models.transitions import assets, changes
+from flowctl.rules import limits, mapping
+from flowctl.spec.dag import AssetCondition, AssetRef, GroupSpec, Length, Schedule, TaskSpec
+from flowctl.spec.records import AssetUpdate
 from flowctl.spec.states import TaskState
 from tests.support.wide_runs import ending_at_random, share_a_pool, statements, wide
 
@@ -89,3 +90,31 @@ def test_each_wait_names_a_limit_that_is_full_and_is_told_a_few_times(seed):
         del own[ended]
     assert max(told.values()) <= 6
     assert len(looks) < 300 * 20
+
+
+def test_an_event_costs_few_statements_in_a_schedule_of_many_assets(bench):
+    refs = [AssetRef(f"a{n}", f"x://{n}") for n in range(40)]
+    parts = [AssetCondition("asset", ref) for ref in refs]
+    bench.define("t", schedule=Schedule(assets=AssetCondition("all", parts=parts)))
+    for ref in refs[:-2]:
+        bench.do(assets.add_event, AssetUpdate(ref))
+    with statements(bench) as seen:
+        bench.do(assets.add_event, AssetUpdate(refs[-2]))
+    assert len(seen) < 20 and not bench.runs()
+    bench.do(assets.add_event, AssetUpdate(refs[-1]))
+    assert bench.names == ["t"]
+
+
+def test_loading_a_nest_looks_at_each_item_a_few_times(bench, monkeypatch):
+    size = Length(op="literal", count=20)
+    groups = [GroupSpec("out", expand=size), GroupSpec("in", "out", expand=Length("literal", 2))]
+    tasks = TaskSpec("a", group_id="out"), TaskSpec("b", group_id="in"), "c"
+    bench.define(*tasks, edges="a>b b>c", groups=groups)
+    bench.trigger()
+    while bench.names != ["c"]:
+        bench.end(bench.names[0])
+    seen, lane = [], mapping.lane
+    monkeypatch.setattr(mapping, "lane", lambda *args: seen.append(args) or lane(*args))
+    bench.restart()
+    bench.settle()
+    assert len(seen) < 3 * 60

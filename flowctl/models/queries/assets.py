@@ -197,7 +197,8 @@ def pending(
     where: dict[str, object] = {"waiting_for": dag_pk}
     if one_for:
         with reader.unscoped() as conn:
-            where = {"id": {one_pending(conn, dag_pk, leaf) or 0 for leaf in leaves(one_for)}}
+            event_of = one_pending(conn, dag_pk, one_for)
+            where = {"id": {event_of(leaf) or 0 for leaf in leaves(one_for)}}
     return [
         AssetEventInfo(
             id=event.id,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import itertools
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -58,6 +58,12 @@ _ANY_OF_ALIASES = _ANY_WAITING.where(
         asset_alias_event.c.event_pk == _delivery.event_pk,
         asset_alias_event.c.asset_pk == sa.bindparam("pk"),
     ),
+)
+_FIRST_OF_ASSET = _ANY_WAITING.where(_delivery.asset_pk == asset.c.id).order_by(
+    _delivery.run_pk, _delivery.event_pk
+)
+_ANY_OF_EACH = sa.select(asset.c.identity, _FIRST_OF_ASSET.scalar_subquery()).where(
+    asset.c.identity.in_(sa.bindparam("identities", expanding=True))
 )
 _BY_IDENTITY = sa.select(asset.c.id).where(asset.c.identity == sa.bindparam("identity"))
 
@@ -362,9 +368,25 @@ def pending(
     return [_info(row) for row in conn.execute(query, {"dag": dag_pk, "key": key, "most": most})]
 
 
-def one_pending(conn: Conn, dag_pk: int, leaf: AssetRef) -> int | None:
-    """Any waiting event of a schedule's leaf. It costs the same however many wait."""
-    if leaf.alias or (leaf.name and leaf.uri):
+def one_pending(
+    conn: Conn, dag_pk: int, condition: AssetCondition
+) -> Callable[[AssetRef], int | None]:
+    """Gives any waiting event of a schedule's leaf. It costs the same however many wait."""
+    full = (leaf for leaf in leaves(condition) if leaf.name and leaf.uri and not leaf.alias)
+    identities = {leaf: _digest(leaf.name, leaf.uri, False) for leaf in full}
+    found = {
+        identity: event_pk
+        for batch in batches(identities.values())
+        for identity, event_pk in conn.execute(_ANY_OF_EACH, {"dag": dag_pk, "identities": batch})
+    }
+    return lambda leaf: (
+        found.get(identities[leaf]) if leaf in identities else _one_through(conn, dag_pk, leaf)
+    )
+
+
+def _one_through(conn: Conn, dag_pk: int, leaf: AssetRef) -> int | None:
+    """For an alias, or a reference that lacks a name or a URI."""
+    if leaf.alias:
         pks = conn.scalars(_BY_IDENTITY, {"identity": _digest(leaf.name, leaf.uri, leaf.alias)})
     else:
         pks = conn.scalars(sa.select(asset.c.id).where(_named(leaf)))
@@ -378,11 +400,12 @@ def satisfying(
 ) -> list[AssetEventInfo]:
     """The events for the next run of a DAG without partitions, or none if it must still wait."""
     oldest = pending(conn, dag_pk, 1)
-    is_met = met(condition, oldest) or (
-        oldest and holds(condition, lambda leaf: bool(one_pending(conn, dag_pk, leaf)))
-    )
-    if not is_met:
+    if not oldest:
         return []
+    if not met(condition, oldest):
+        event_of = one_pending(conn, dag_pk, condition)
+        if not holds(condition, lambda leaf: bool(event_of(leaf))):
+            return []
     return pending(conn, dag_pk) if batch else oldest
 
 

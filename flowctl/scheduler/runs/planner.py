@@ -116,7 +116,7 @@ class Planner:
 
     def take_ticks(self, found: TicksFound) -> None:
         """The answer of a DAG's own timetable or mappers, unless it has been asked again since."""
-        dag = next((dag for dag in self._registry.dags() if dag.row.dag_id == found.dag_id), None)
+        dag = self._registry.dag_named(found.dag_id)
         if dag and dag.sorting and dag.sorting.serial == found.serial:
             self._journal.culprit = dag.pk
             self._sorter.take_answer(dag, found.done)

@@ -19,6 +19,7 @@ class Registry:
         """`unread_files` changed while no scheduler ran. The set outlives this object."""
         self._journal, self._agenda, self._unread_files = journal, agenda, unread_files
         self._dags: dict[int, Dag] = {}
+        self._by_id: dict[str, Dag] = {}
         self._running: dict[int, Run] = {}
         self._queued: dict[int, tuple[Dag, RunQueue]] = {}
 
@@ -27,16 +28,21 @@ class Registry:
     def dag(self, pk: int) -> Dag | None:
         return self._dags.get(pk)
 
+    def dag_named(self, dag_id: str) -> Dag | None:
+        return self._by_id.get(dag_id)
+
     def dags(self) -> Collection[Dag]:
         return self._dags.values()
 
     def add_dag(self, dag: Dag) -> None:
-        self._dags[dag.pk] = dag
+        self._dags[dag.pk] = self._by_id[dag.row.dag_id] = dag
 
     def forget_dag(self, dag: Dag) -> None:
         dag.alarm = None
         self._agenda.forget_dag(dag)
         del self._dags[dag.pk]
+        if self._by_id.get(dag.row.dag_id) is dag:  # or it was deleted, and has come back
+            del self._by_id[dag.row.dag_id]
 
     def spec(self, dag: Dag, version_pk: int | None = None) -> DagSpec:
         """By default the newest, which is read only once the DAG has something to do."""

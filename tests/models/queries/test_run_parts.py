@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from flowctl.actions.relatives import Relatives
 from flowctl.actions.why import Why
 from flowctl.models.queries import dags, runs, tasks
 from flowctl.models.queries.reader import Reader
@@ -75,3 +76,16 @@ def test_waits_in_mapped_groups_are_those_of_the_whole_run(bench, monkeypatch, s
             found = waits.upstream(each.task_id, each.index)
             assert upstream_reasons.listed(names) in found if names else found is None
         bench.end(chance.choice(bench.names))
+
+
+def test_the_instances_that_one_failure_ruled_out_share_the_search_for_it(bench, monkeypatch):
+    bench.define("first", "other", wide(30), edges="first>each")
+    run = bench.trigger()
+    bench.end("other", "failed", reason="beside it")
+    bench.end("first", "failed", reason="no rows")
+    searches, upstream = [], Relatives.upstream
+    monkeypatch.setattr(Relatives, "upstream", lambda *args: searches.append(1) or upstream(*args))
+    why = Why(reader := Reader(bench.db, ALL_DAGS))
+    sentences = [why.task(task) for task in tasks.of_run(reader, run.id) if task.task_id == "each"]
+    assert len(sentences) == 30 and len(searches) == 1
+    assert all(each.endswith("upstream task first failed: no rows.") for each in sentences)
