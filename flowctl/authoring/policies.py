@@ -46,6 +46,7 @@ class Policies:
         self._for_dags = self._named("dag_policy")
         self._for_tasks = self._named("task_policy") or self._named("policy")  # 1.10's name
         self._for_instances = self._named("task_instance_mutation_hook")
+        self.has_context_vars = bool(self._named("get_airflow_context_vars"))
 
     def _named(self, name: str) -> list[Callable[..., Any]]:
         found = (getattr(source, name, None) for source in self._sources)
@@ -70,10 +71,6 @@ class Policies:
         if not isinstance(seconds, int | float | None):
             raise TypeError(f"get_dagbag_import_timeout must return seconds, not {seconds!r:.60}.")
         return None if seconds is None else max(0.0, float(seconds))
-
-    @property
-    def has_context_vars(self) -> bool:
-        return bool(self._named("get_airflow_context_vars"))
 
     def context_vars(self, context: Mapping[str, Any]) -> dict[str, str]:
         found = dict(self._first_answer("get_airflow_context_vars", context) or {})

@@ -31,6 +31,7 @@ T = TypeVar("T")
 _PREFIX = "FLOWCTL__"
 _SWITCHES = {**configparser.ConfigParser.BOOLEAN_STATES, "t": True, "f": False}
 WEIGHT_RULES = ("downstream", "upstream", "absolute")
+_AIRFLOWS_XCOM = re.compile(r"airflow\.(models|sdk)[\w.]*\.(Base)?XCom")
 _MOVED_SECTIONS = {"kubernetes": "kubernetes_executor"}
 
 
@@ -59,6 +60,7 @@ class Settings:
         self.left: dict[Key, tuple[str, str]] = {}
         self.unfetched: dict[Key, Indirect] = {}
         self.derived: dict[str, Any] = {}  # what others work out from them, until one changes
+        self._defaults: dict[Key, str] = {}  # those that have been asked for
         self._environ = dict(environ)  # a task's environment later loses its secrets
         in_file = {} if environ.get(withheld.NO_FILE) else settings_file.read(self.file)
         for name, text in by_canonical_name(in_file).items():
@@ -170,13 +172,17 @@ class Settings:
 
     def get(self, section: str, key: str) -> str:
         """The value as text; empty if unset."""
+        name = section, key
+        if name in self._defaults and name not in self.given and name not in self.unfetched:
+            return self._defaults[name]
         name = canonical(section, key)
         option, value = option_of(name), self.find(name)
         if value is not None and (value or option is None):
             return value
         if option is None:
             raise NotFound(_no_such(*name))
-        return option.default.replace("{home}", str(self.home))
+        self._defaults[name] = option.default.replace("{home}", str(self.home))
+        return self._defaults[name]
 
     def is_set(self, section: str, key: str) -> bool:
         return bool(self.get(section, key))
@@ -312,7 +318,7 @@ class Settings:
     def xcom_backend(self) -> str:
         """Empty for Airflow's own class, under any of its names."""
         path = self.get("core", "xcom_backend")
-        return "" if re.fullmatch(r"airflow\.(models|sdk)[\w.]*\.(Base)?XCom", path) else path
+        return "" if _AIRFLOWS_XCOM.fullmatch(path) else path
 
     @functools.cached_property
     def logs_folder(self) -> Path:

@@ -5,6 +5,10 @@ import gc
 
 gc.disable()  # importing makes next to no garbage
 
+from flowctl.posix import lone_fork
+
+lone_fork.prepare()
+
 import importlib
 import socket
 import sys

@@ -25,6 +25,7 @@ from flowctl.host.runner_link import RunnerLink
 from flowctl.host.tasks import attempt, callbacks, children, impersonation, shutdown
 from flowctl.host.watching.recording import Recording
 from flowctl.posix import streams, top_level
+from flowctl.posix.hot_pages import HotPages
 from flowctl.posix.wire import Wire
 from flowctl.spec import hosting, jobs, requests, watchers
 from flowctl.spec.errors import Invalid
@@ -55,6 +56,7 @@ class Host:
         self._wire, self._private = wire, private
         self._link = RunnerLink(wire)
         self._forker: Forker | None = None
+        self._hot_pages: HotPages | None = None
         self._loaded, self._test_mode = loaded, test_mode
         self._time_limit: float | None = None  # of its top level, if a policy gave one
         link.connect(self._link.ask)
@@ -70,9 +72,9 @@ class Host:
                     isinstance(message, hosting.Fork) and not self._forker and bool(self._loaded)
                 )
             if message:
-                with children.served():
-                    if job := self._next() if is_spare else message:
-                        self._work(job)
+                children.serve()
+                if job := self._next() if is_spare else message:
+                    self._work(job)
             elif self._forker:
                 self._forker.abandon()
         except BaseException:
@@ -92,8 +94,11 @@ class Host:
     def _prepare(self, message: Message) -> bool:
         """Fork, load or preload, as the message says. False if it is a job instead."""
         if isinstance(message, hosting.Fork):
-            self._forker = self._forker or Forker(self._wire)
-            if self._forker.fork():
+            if not self._forker:
+                # Only a template's forks all do the same kind of job.
+                self._hot_pages = HotPages() if self._loaded else None
+                self._forker = Forker(self._wire, self._hot_pages)
+            if self._forker.fork(message.count):
                 self._forker = None
                 while self._private:
                     os.close(self._private.pop())
@@ -210,6 +215,8 @@ class Host:
             self._link.send(message)
         elif self._link.exchange(message) == hosting.Committed(current=True):
             return  # to call it
+        if self._hot_pages:
+            self._hot_pages.note()
         _exit(0)
 
     def _other_job(self, job: Message) -> Done:

@@ -6,11 +6,12 @@ task several times what its code does. Filling a cache is such a write.
 
 from __future__ import annotations
 
+import io
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
-from flowctl.authoring import scope
+from flowctl.authoring import log_stream, scope
 from flowctl.authoring.datetimes import timezone
 from flowctl.authoring.definition.dag import DAG
 from flowctl.authoring.runtime import jinja, macros, serde
@@ -68,6 +69,8 @@ def _rehearse_attempts() -> None:
             written.take()
             impersonation.user_of(dag.tasks[0])
             attempt.run(job, dag, lambda _: None)
+        with log_stream.redirected(io.StringIO()):
+            dag.tasks[0].log.info("%s", serde.dumps({_NAME: [_NAME]}))
     # Jinja builds its lexer, and `strptime` its tables, on first use.
     text = "{% for n in [1] %}{{ macros.ds_add(day | ds, n) }} {{ macros['json'] }}{% endfor %}"
     for _ in range(_ROUNDS // 6):

@@ -8,6 +8,7 @@ import signal
 import socket
 import struct
 from collections import deque
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -114,10 +115,15 @@ class Wire:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
+    def send_all(self, messages: Iterable[Message]) -> None:
+        """In one write, so that the reader wakes once."""
+        if data := b"".join(map(frame, messages)):
+            self.socket.sendall(data)
+
     def fill(self) -> bool:
         """Wait for more bytes. False once the other end has closed."""
         try:
-            data, descriptors, _, _ = socket.recv_fds(self.socket, 65536, 2)
+            data, descriptors, _, _ = socket.recv_fds(self.socket, 65536, 2 * hosting.MOST_FORKS)
         except ConnectionError:
             return False
         self.frames.data += data

@@ -10,6 +10,7 @@ from flowctl.spec.jobs import DagFile, Message, Parsed, Result
 # In the environment of an attempt's processes, so that strays can be found.
 ATTEMPT_VARIABLE = "FLOWCTL_ATTEMPT"
 
+MOST_FORKS = 8  # in one message
 LONGEST_BLOCK = 60.0  # seconds for which a trigger may keep its event loop from turning
 
 
@@ -18,7 +19,9 @@ def process_tag(runner_id: str, attempt_pk: int) -> str:
 
 
 class Fork(Message):
-    """Comes with the child's socket and output pipe."""
+    """Comes with a socket and an output pipe for each child. Each gets a `Forked`."""
+
+    count: int = 1
 
 
 class Forked(Message):

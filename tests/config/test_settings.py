@@ -45,3 +45,11 @@ def test_a_broken_line_is_named_but_not_quoted(tmp_path):
 def test_quotes_and_comments_are_not_part_of_a_value(tmp_path, written):
     config = read(tmp_path, f"[core]\ndags_folder = {written}\n[smtp]\nsmtp_password = a #b")
     assert (str(config.dags_folder), config.get("smtp", "smtp_password")) == ("/my dags", "a #b")
+
+
+def test_a_default_that_was_read_gives_way_to_a_later_value():
+    config = Settings({"FLOWCTL_HOME": "/nowhere"})
+    assert config.get("core", "parallelism") == config.get("CORE", "Parallelism") == "32"
+    with config.overriding({("core", "parallelism"): "3"}):
+        assert config.get("core", "parallelism") == config.get("CORE", "Parallelism") == "3"
+    assert config.get("core", "parallelism") == "32"

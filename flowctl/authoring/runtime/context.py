@@ -236,11 +236,13 @@ def export_policy_vars(context: Context) -> None:
 def running(context: Context) -> Iterator[None]:
     """Make `context` the current one, and export its `AIRFLOW_CTX_*` to child processes."""
     before = _exported()
-    os.environ.update(_own_vars(context, in_env_var_format=True))
+    for name, value in _own_vars(context, in_env_var_format=True).items():
+        os.environ[name] = value
+    _stack.append(context)
     try:
-        with set_current_context(context):
-            yield
+        yield
     finally:
+        _stack.pop()
         for name in _exported():
             del os.environ[name]
         os.environ.update(before)

@@ -106,7 +106,7 @@ class DagRun(ScheduleByHandMixin, LoggingMixin, RunFactsMixin, metaclass=Stored)
             data_interval=(info.data_interval_start, info.data_interval_end),
             queued_at=info.queued_at,
             start_date=info.start_date,
-            conf=json.loads(info.conf),
+            conf=None if info.conf == "{}" else json.loads(info.conf),
             state=info.state,
             run_type=_type_of(info, dag),
             partition_key=info.partition_key,

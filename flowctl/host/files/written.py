@@ -15,8 +15,10 @@ from flowctl.spec.footprint import CLOCK_GRAIN, stamp
 _WRITES = os.O_WRONLY | os.O_RDWR
 _EVENTS = frozenset(("open", "os.rename", "os.link", "os.symlink", "subprocess.Popen", "os.system"))
 # What a program writes cannot be seen, so a file counts if it is named thus and has changed.
-_OUTPUT = r"""(?:>\|?|\s-[oO]|\s--out\w*=?|\btee(?:\s+-a)?)\s*((?:"[^"]*"|'[^']*'|[^\s;&|)])+)"""
-_COPYING = r"(?:^|[\s;&|(])(?:cp|mv|ln|install|rsync|sed\s+-i)\b([^\n;&|]*)"
+_OUTPUT = re.compile(
+    r"""(?:>\|?|\s-[oO]|\s--out\w*=?|\btee(?:\s+-a)?)\s*((?:"[^"]*"|'[^']*'|[^\s;&|)])+)"""
+)
+_COPYING = re.compile(r"(?:^|[\s;&|(])(?:cp|mv|ln|install|rsync|sed\s+-i)\b([^\n;&|]*)")
 
 _names: list[str] = []
 _commands: list[tuple[int, object]] = []
@@ -54,7 +56,7 @@ def take() -> list[str]:
 
 def _outputs(command: str) -> Iterator[str]:
     """The real paths of the snapshot's files that a command may write."""
-    words = [*re.findall(_OUTPUT, command), *" ".join(re.findall(_COPYING, command)).split()]
+    words = [*_OUTPUT.findall(command), *" ".join(_COPYING.findall(command)).split()]
     names = {os.path.basename(word.replace('"', "").replace("'", "")) for word in words}
     if names := {name for name in names if "." in name}:
         for name in overlay.names():

@@ -73,16 +73,22 @@ def _names_airflow(given: object, keywords: Mapping[str, object]) -> bool:
     return "airflow" in str(keywords.get("args", given))
 
 
+def serve() -> None:
+    """Answer children from now on."""
+    global _name
+    if not _name:
+        _name = channel.name_for(os.getenv(channel.VARIABLE) or channel.new_name(), os.getpid())
+        os.environ[channel.VARIABLE] = _name
+
+
 @contextmanager
 def served(*, at_once: bool = False) -> Iterator[None]:
     """Answer children during the block. A process that does not `watch` opens `at_once`."""
-    global _name
     if _name:
         yield
         return
     before = {channel.VARIABLE: os.environ.get(channel.VARIABLE)}
-    _name = channel.name_for(before[channel.VARIABLE] or channel.new_name(), os.getpid())
-    os.environ[channel.VARIABLE] = _name
+    serve()
     if at_once:
         command = own_command.variables(os.environ)  # a host was started with these
         before |= {name: os.environ.get(name) for name in command}

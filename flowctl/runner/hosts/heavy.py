@@ -43,6 +43,8 @@ class HeavyHost:
         return self.process
 
     def tidy(self) -> None:
+        if self.process:
+            self.process.tidy()
         if self.process and time.monotonic() - self._used > _IDLE_SECONDS:
             self._drop()
 

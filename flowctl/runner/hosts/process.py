@@ -17,9 +17,10 @@ from flowctl.runner.hosts import launching
 from flowctl.runner.hosts.interpreter import Interpreter
 from flowctl.runner.hosts.message_socket import MessageSocket
 from flowctl.runner.hosts.output import Output
+from flowctl.runner.hosts.spares import Spares
 from flowctl.runner.spooling import Spooled, Turn
 from flowctl.spec.errors import Invalid
-from flowctl.spec.hosting import Exited, Fork, Forked, Retire, TimeLimit
+from flowctl.spec.hosting import MOST_FORKS, Exited, Fork, Forked, Retire, TimeLimit
 from flowctl.spec.jobs import Message
 
 
@@ -50,7 +51,8 @@ class Process:
         self._in_line: set[Process] = set()  # children that it has yet to be asked to fork
         self._unborn: deque[Process] = deque()
         self._children: dict[int, Process] = {}
-        self._spare: Process | None = None
+        self._to_send: list[int] = []  # the descriptors of the last of the unborn
+        self._spares: Spares[Process] = Spares()
         self._retiring = False
         self._started: subprocess.Popen[bytes] | None = None
         self.born = asyncio.Event()  # it has a pid, or never will
@@ -84,12 +86,25 @@ class Process:
                 writer = -1  # the link closes it
                 parent._in_line.remove(self)
                 parent._unborn.append(self)
-                parent._link.send(Fork(), descriptors=descriptors)
+                parent._ask_for_fork(descriptors)
             else:
                 self._start(self._theirs.fileno(), writer)
         finally:
             if writer >= 0:
                 os.close(writer)
+
+    def _ask_for_fork(self, descriptors: tuple[int, int]) -> None:
+        """Those of one turn of the loop go together, since a host makes them for less that way."""
+        if not self._to_send:
+            self._loop.call_soon(self._send_forks)
+        self._to_send += descriptors
+        if len(self._to_send) == 2 * MOST_FORKS:
+            self._send_forks()
+
+    def _send_forks(self) -> None:
+        descriptors, self._to_send = self._to_send, []
+        if descriptors:
+            self._link.send(Fork(len(descriptors) // 2), descriptors=descriptors)
 
     def _start(self, link: int, writer: int) -> None:
         try:
@@ -141,8 +156,8 @@ class Process:
 
     @property
     def busy(self) -> bool:
-        """Whether any child other than its spare is alive."""
-        return len(self._family()) > bool(self._spare and not self._spare.exit)
+        """Whether any child other than its spares is alive."""
+        return len(self._family()) > sum(not spare.exit for spare in self._spares.ready)
 
     def _family(self) -> list[Process]:
         return [*self._in_line, *self._unborn, *self._children.values()]
@@ -244,25 +259,28 @@ class Process:
     # Children and signals
 
     def child(self) -> Process:
-        """A fork of this process: the spare, if there is one."""
-        spare, self._spare = self._spare, None
-        return (
-            spare
-            if spare and not spare.gone
-            else Process(Masker(self.masker), self._interpreter, self)
-        )
+        """A fork of this process: a spare, if there is one."""
+        spare = self._spares.take(self._loop.time())
+        return spare if spare and not spare.gone else self._fork()
+
+    def _fork(self) -> Process:
+        return Process(Masker(self.masker), self._interpreter, self)
 
     def restock(self) -> None:
-        """Fork a spare ahead of need."""
-        if not (self._spare or self._retiring or self.gone or self._queue.cause):
-            self._spare = self.child()
+        """Fork spares ahead of need."""
+        for _ in range(self._spares.lacking):
+            if not (self._retiring or self.gone or self._queue.cause):
+                self._spares.ready.append(self._fork())
+
+    def tidy(self) -> None:
+        for spare in self._spares.take_surplus(self._loop.time()):
+            spare.dismiss()
 
     def retire(self) -> None:
         """Have it leave once its children have."""
         self._retiring = True
-        if spare := self._spare:
-            self._spare = None
-            spare.dismiss()
+        while self._spares.ready:
+            self._spares.ready.pop().dismiss()
         self._leave_if_idle()
 
     def _leave_if_idle(self) -> None:

@@ -145,7 +145,9 @@ class WarmHosts:
     def tidy(self) -> None:
         """Let go of what has not been used for a while."""
         moment = time.monotonic()
+        self._lean.tidy()
         for file, template in list(self._templates.items()):
+            template.process.tidy()
             if template.process.busy or not template.footprint:
                 template.used = moment
             elif launching.queue().cause:  # work waits for what it holds
