@@ -124,4 +124,4 @@ def test_each_of_many_lists_is_read_once_and_an_element_brings_only_its_secret(b
             replies = [answers.answer(conn, Ask(PullElement("a", key, n), job)) for key in keys]
             assert {reply.value for reply in replies} == {f'"{secrets[n]}"'}
             assert replies[0].secrets == [secrets[n]]
-    assert sum(text.startswith("SELECT xcom.value") for text, _ in seen) == len(keys)
+    assert sum(" xcom.value," in text for text, _ in seen) == len(keys)

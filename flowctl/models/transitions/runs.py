@@ -57,6 +57,7 @@ _OWNS_ITS_DATE = (dag_run.c.run_type != RunType.MANUAL) | ~sa.exists().where(
 _OF_DAG = RUNS.where(dag_run.c.dag_pk == sa.bindparam("dag"))
 _BY_ID = _OF_DAG.where(dag_run.c.run_id == sa.bindparam("run_id"))
 _BY_DATE = _OF_DAG.where(dag_run.c.logical_date == sa.bindparam("date"), _OWNS_ITS_DATE)
+_CLASHING = sa.union_all(_BY_ID, _BY_DATE)
 _REVISION = often(sa.select(dag_run.c.revision).where(dag_run.c.id == sa.bindparam("pk")))
 _BY_PK = often(RUNS.where(dag_run.c.id == sa.bindparam("pk")))
 
@@ -137,10 +138,9 @@ def get(conn: Conn, dag_pk: int, run_id: str) -> Row:
 
 def clashing(conn: Conn, dag_pk: int, run: RunInfo) -> Row | None:
     """The run that has this one's id or logical date."""
-    found = conn.execute(_BY_ID, {"dag": dag_pk, "run_id": run.run_id}).first()
-    if not found and run.logical_date:
-        found = conn.execute(_BY_DATE, {"dag": dag_pk, "date": run.logical_date}).first()
-    return found
+    keys = {"dag": dag_pk, "run_id": run.run_id, "date": run.logical_date}
+    found = conn.execute(_CLASHING, keys).all()
+    return min(found, key=lambda row: row.run_id != run.run_id, default=None)
 
 
 def to_make(conn: Conn, dag_pk: int, run: RunInfo, tick: Tick) -> RunInfo | None:

@@ -100,7 +100,9 @@ class RunBuilder:
 
     def take_afresh(self, pk: int) -> None:
         """For a run that this step has written."""
-        self.take(pk, runs.by_pk(self._journal.read(), pk))
+        row = runs.by_pk(self._journal.read(), pk)
+        self._ahead.keep(pk, row)
+        self.take(pk, row)
 
     def start(self, dag: Dag, queue: RunQueue, pk: int) -> None:
         journal = self._journal

@@ -29,9 +29,17 @@ class ReadAhead:
         self._found: dict[int, Queued] = {}
         self._step = 0
 
-    def take(self, dag: Dag, pk: int) -> Queued:
+    def keep(self, pk: int, row: Row | None) -> None:
+        """A row that the step has just read."""
+        self._drop_old()
+        self._found[pk] = Queued(row, None)
+
+    def _drop_old(self) -> None:
         if self._step != self._journal.steps:
             self._found, self._step = {}, self._journal.steps
+
+    def take(self, dag: Dag, pk: int) -> Queued:
+        self._drop_old()
         if pk not in self._found:
             conn, pks = self._journal.read(), {pk, *self._likely(dag)}
             if len(pks) == 1:
