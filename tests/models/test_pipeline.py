@@ -1,5 +1,6 @@
 """On PostgreSQL, writes wait for the next statement, and the usual statements are prepared."""
 
+from contextlib import nullcontext
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -11,6 +12,7 @@ from flowctl.models.postgres import pipeline
 from flowctl.models.postgres.marks import often
 from flowctl.models.row_writes import Insert, Update
 from flowctl.models.schema.tables import inbox, task_instance
+from flowctl.spec.errors import DatabaseFault
 from tests.support.statements import requests
 
 pytestmark = pytest.mark.parametrize("new_url", ["postgres"], indirect=True)
@@ -110,3 +112,23 @@ def test_a_plan_for_a_small_table_is_not_kept_once_it_has_grown(any_db, monkeypa
         monkeypatch.setattr(pipeline, "_PLAN_SECONDS", -1 if count == 1 else 60)
         change(conn, count)
         assert conn.scalar(scans) == before
+
+
+def test_a_session_that_loses_its_prepared_statements_costs_one_error(any_db):
+    assert refs(any_db) == []
+    with any_db.read() as conn:
+        is_prepared = not pipeline_of(conn).is_pooled
+        conn.exec_driver_sql("DEALLOCATE ALL")
+    with pytest.raises(DatabaseFault) if is_prepared else nullcontext():
+        refs(any_db)
+    assert refs(any_db) == []
+
+
+def test_a_value_that_the_driver_refuses_costs_the_transaction_nothing(any_db):
+    with any_db.write() as conn:
+        add(conn, 1)
+        with pytest.raises(ValueError, match="NUL"):
+            conn.exec_driver_sql("SELECT %s", ("\0",))
+        add(conn, 2)
+        assert refs(any_db) == []
+    assert refs(any_db) == [1, 2]

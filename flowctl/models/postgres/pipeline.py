@@ -6,13 +6,13 @@ The server runs them in order and stops at the first error, which that next stat
 from __future__ import annotations
 
 import functools
+import hashlib
 import re
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import psycopg2
-from psycopg2 import extensions
+from psycopg2 import errors, extensions
 
 from flowctl.models.driver_errors import STALE_WORDS, Stale
 from flowctl.models.postgres.marks import OFTEN, UNHEARD
@@ -65,7 +65,7 @@ class Pipeline(extensions.connection):
             self.add("DISCARD PLANS")
             self._planned = time.monotonic()
         if not (name := self._prepared.get(statement)):
-            name = self._prepared[statement] = f"flowctl_{len(self._prepared)}"
+            name = self._prepared[statement] = _name_of(statement)
             declared = f"({', '.join(types)})" if types else ""
             self.add(f"PREPARE {name}{declared} AS {statement}")
         return name
@@ -75,6 +75,11 @@ class Pipeline(extensions.connection):
         numbered, arguments = _numbered(statement)
         name = self.prepared(numbered)
         return f"EXECUTE {name}{arguments}" if name else statement
+
+
+def _name_of(statement: str) -> str:
+    """Whatever session it reaches, it cannot be taken for another statement."""
+    return f"flowctl_{hashlib.sha256(statement.encode()).hexdigest()[:24]}"
 
 
 @functools.lru_cache(_MOST_PREPARED)
@@ -97,13 +102,18 @@ class _Cursor(extensions.cursor):
                 query = pipeline.shortened(query)
             if marked[1] == UNHEARD and pipeline.has_room:
                 return pipeline.add(query, vars)
-        if not pipeline.waiting:
-            return super().execute(query, vars)
+        if pipeline.waiting:
+            pipeline.add(query, vars)  # if it refuses a value, the others still wait
+            query, vars = b";\n".join(pipeline.take()), None
         try:
-            return super().execute(b";\n".join([*pipeline.take(), self.mogrify(query, vars)]))
+            return super().execute(query, vars)
         except BaseException as error:
             pipeline.abandon()
-            if isinstance(error, psycopg2.DataError) and STALE_WORDS in str(
+            if isinstance(
+                error, errors.InvalidSqlStatementName | errors.DuplicatePreparedStatement
+            ):
+                pipeline.is_pooled = True  # by something that passes on the server's process id
+            if isinstance(error, errors.DataError) and STALE_WORDS in str(
                 error.diag.message_primary
             ):
                 raise Stale from None
