@@ -178,9 +178,8 @@ class Selector:
             for pk in set(followed.values())
             if named is not None
         }
-        names = {
-            task_id for each in wanted.values() for nodes in each.values() for task_id, _ in nodes
-        }
+        reached = {node for each in wanted.values() for nodes in each.values() for node in nodes}
+        names, indexes = {task_id for task_id, _ in reached}, {index for _, index in reached}
         indexed = {name for nodes in (named or {}).values() for name, at in nodes if at is not None}
 
         @functools.cache
@@ -194,6 +193,9 @@ class Selector:
         narrowed = {
             "state": selection.states,
             "task_id": names if 0 < len(names) <= MAX_CHOICES else None,
+            "map_index": indexes
+            if None not in indexes and 0 < len(indexes) <= MAX_CHOICES
+            else None,
         }
         for batch in batches(chosen, 500):
             where = narrowed | {"run_pk": [run.id for run in batch]}

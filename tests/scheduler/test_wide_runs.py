@@ -6,11 +6,15 @@ from datetime import UTC, datetime
 
 import pytest
 
+from flowctl.actions import tasks as task_actions
+from flowctl.actions.selection import Selection
+from flowctl.models.queries.tasks import TASKS
 from flowctl.models.transitions import assets, changes
-from flowctl.rules import limits, mapping
+from flowctl.rules import limits, mapping, marks
 from flowctl.spec.dag import AssetCondition, AssetRef, GroupSpec, Length, Schedule, TaskSpec
 from flowctl.spec.records import AssetUpdate
 from flowctl.spec.states import TaskState
+from tests.cli.support import ADA
 from tests.support.wide_runs import ending_at_random, share_a_pool, statements, wide
 
 
@@ -118,3 +122,18 @@ def test_loading_a_nest_looks_at_each_item_a_few_times(bench, monkeypatch):
     bench.restart()
     bench.settle()
     assert len(seen) < 3 * 60
+
+
+def test_marking_one_instance_reads_no_other_but_those_that_it_had_ruled_out(bench, monkeypatch):
+    bench.define(wide(40), "after", edges="each>after", max_active_tasks=2)
+    run = bench.trigger()
+    bench.end("each[1]", "failed")
+    selected, planned, read, plan = [], [], TASKS.rows, marks.mark
+    monkeypatch.setattr(TASKS, "rows", lambda *args: selected.extend(rows := read(*args)) or rows)
+    monkeypatch.setattr(marks, "mark", lambda *args: planned.extend(args[1]) or plan(*args))
+    selection = Selection(dag_id="d", run_id=run.run_id, task_ids=[("each", 1)])
+    task_actions.mark(bench.db, ADA, selection, TaskState.SUCCESS)
+    assert [task.name for task in selected] == ["each[1]"]
+    assert [row.task_id for row in planned] == ["each", "after"]
+    bench.drain()
+    assert set(bench.states().values()) == {"success"}

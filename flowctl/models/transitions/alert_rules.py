@@ -107,7 +107,8 @@ def close(conn: Conn, rule_pk: int, ended: Mapping[str, datetime]) -> None:
 def close_failure(conn: Conn, rule_pk: int, dag_id: str) -> bool:
     """Returns whether the rule knew the DAG to be failing."""
     failing = (_alert.open_as == Trouble.FAILING) & (_alert.dag_id == dag_id)
-    closing = alert.update().where(failing, _alert.rule_pk == rule_pk).values(open_as=None)
+    own = _alert.rule_pk + 0 == rule_pk  # or SQLite passes over all of the rule's alerts
+    closing = alert.update().where(failing, own).values(open_as=None)
     return bool(conn.execute(closing).rowcount)
 
 

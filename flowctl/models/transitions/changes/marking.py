@@ -16,7 +16,7 @@ from flowctl.models.transitions.changes.run_state import (
     tell_of_end,
 )
 from flowctl.models.transitions.changes.stopping import stop_run
-from flowctl.models.transitions.changes.task_states import carry_out, locked_tasks
+from flowctl.models.transitions.changes.task_states import carry_out, locked_for_mark
 from flowctl.rules import loops, marks
 from flowctl.rules.graph import Graph, graph_of
 from flowctl.rules.run_graph import RunGraph
@@ -30,7 +30,7 @@ def mark(conn: Conn, run_pk: int, ti_pks: Collection[int], state: TaskState, rea
     """End tasks by hand. What their failure had ruled out, or a stop skipped, is judged again."""
     run = lock(conn, run_pk)
     graph = graph_of(dags.spec(conn, run.version_pk))
-    rows = locked_tasks(conn, run)
+    rows = locked_for_mark(conn, run, ti_pks)
     chosen = set(ti_pks) - {row.id for row in rows if loops.is_withdrawn(row)}
     if plan := marks.mark(graph, rows, chosen, state):
         carry_out(conn, run, rows, plan, reason)

@@ -25,10 +25,18 @@ _ti = task_instance.c
 _DETACHED = {"attempt_pk": 0, "resume": None, "wake_at": None, "postponed_since": None}
 
 
-def locked_tasks(conn: Conn, run: Row) -> list[Row]:
+def locked_tasks(conn: Conn, run: Row, *tests: sa.ColumnElement[bool]) -> list[Row]:
     """Locked, so that none can end between a plan and its commit."""
-    query = runs.TASKS.where(_ti.run_pk == run.id)
+    query = runs.TASKS.where(_ti.run_pk == run.id, *tests)
     return list(conn.execute(query.with_for_update(of=task_instance)))
+
+
+def locked_for_mark(conn: Conn, run: Row, ti_pks: Collection[int]) -> list[Row]:
+    """These instances, and those that a failure ruled out. A mark changes no other."""
+    # As an expression, the state cannot lead a database to its index, which spans all history.
+    ruled_out = sa.func.coalesce(_ti.state, "") == TaskState.UPSTREAM_FAILED
+    tests = [*(_ti.id.in_(batch) for batch in batches(sorted(ti_pks))), ruled_out]
+    return list({row.id: row for test in tests for row in locked_tasks(conn, run, test)}.values())
 
 
 def carry_out(
