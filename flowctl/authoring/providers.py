@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import pkgutil
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ BUILT_IN_HOOKS = {
     "postgres": "flowctl.operators.sql.SqlHook",
     "sqlite": "flowctl.operators.sql.SqlHook",
 }
+
+hooks_imported: list[str] = []  # the modules that `hook_class` had to load, for a host to keep
 
 # Connection types and decorators that are not named after their provider.
 _OWNERS = {
@@ -86,6 +89,7 @@ def owner(name: str) -> str:
 
 def hook_class(conn_type: str | None) -> tuple[Any, str]:
     """The hook of a connection type, and the name of its argument for the connection's id."""
+    loaded = len(sys.modules)
     paths = BUILT_IN_HOOKS | {
         item["connection-type"]: item["hook-class-name"] for _, item in declared("connection-types")
     }
@@ -97,6 +101,8 @@ def hook_class(conn_type: str | None) -> tuple[Any, str]:
             + " ".join([how_to_install(owner(conn_type)), *failures()])
         )
     hook = pkgutil.resolve_name(paths[conn_type])
+    if len(sys.modules) > loaded:
+        hooks_imported.extend(list(sys.modules)[loaded:])
     return hook, hook.conn_name_attr
 
 

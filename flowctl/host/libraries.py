@@ -7,7 +7,6 @@ is treated as part of the DAG file.
 from __future__ import annotations
 
 import gc
-import importlib
 import os
 import sys
 import sysconfig
@@ -65,6 +64,11 @@ def is_well_known(module: str) -> bool:
     return package in _WELL_KNOWN or package in sys.stdlib_module_names
 
 
+def may_preload(module: str) -> bool:
+    is_excluded = module.partition(".")[0] in _NEVER or module == _LINEAGE_PLUGIN
+    return is_well_known(module) and not (is_excluded or _is_shadowed(module))
+
+
 def is_installed(filename: str) -> bool:
     return filename.startswith(_INSTALLED)
 
@@ -79,19 +83,23 @@ def keepable(names: Iterable[str]) -> list[str]:
         for name in names
         if name.partition(".")[0] not in _NEVER
         and name != _LINEAGE_PLUGIN
-        and is_library(vars(sys.modules[name]).get("__file__") or "")
+        and is_library(getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or "")
     ]
     return kept + [later for name in kept for later in _FOR_ITS_TASKS.get(name, ())]
 
 
 def preload(names: Iterable[str]) -> bool:
-    """Import the modules, and return whether this process can still be forked."""
+    """Import the modules, and return whether this process can still be forked.
+
+    `a:b` stands for `from a import b`.
+    """
     before = set(sys.modules)
     gc.disable()  # importing makes next to no garbage
     for name in names:
         with suppress(Exception):  # the file that needs it will show the error
-            if name not in sys.modules and name != _LINEAGE_PLUGIN and not _is_shadowed(name):
-                importlib.import_module(name)
+            module, *members = name.split(":")
+            if name not in sys.modules and module != _LINEAGE_PLUGIN and not _is_shadowed(module):
+                __import__(module, fromlist=members)
     gc.freeze()
     gc.enable()
     for name in sys.modules.keys() - before:

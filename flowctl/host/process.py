@@ -14,12 +14,12 @@ from collections.abc import Callable
 from os import _exit  # the real one, which `_name_the_line_on_death` replaces for user code
 from typing import Any, NoReturn
 
-from flowctl.authoring import link, parsing_context
+from flowctl.authoring import link, parsing_context, providers
 from flowctl.authoring.definition.dag import DAG
 from flowctl.authoring.secrets import hiding
 from flowctl.config import overlay
 from flowctl.host import libraries, ticks, xcom_purging
-from flowctl.host.files import loading, parsing, pinning, written
+from flowctl.host.files import first_imports, loading, parsing, pinning, written
 from flowctl.host.forking import Forker, usage
 from flowctl.host.runner_link import RunnerLink
 from flowctl.host.tasks import attempt, callbacks, children, impersonation, shutdown
@@ -65,16 +65,11 @@ class Host:
     def serve(self) -> NoReturn:
         code = 0
         try:
-            is_spare = False
-            while not is_spare and (message := self._next()) and self._prepare(message):
-                # A template's fork can get nothing but a job, so it gets ready while it waits.
-                is_spare = (
-                    isinstance(message, hosting.Fork) and not self._forker and bool(self._loaded)
-                )
+            while (message := self._next()) and self._prepare(message):
+                pass
             if message:
                 children.serve()
-                if job := self._next() if is_spare else message:
-                    self._work(job)
+                self._work(message)
             elif self._forker:
                 self._forker.abandon()
         except BaseException:
@@ -107,7 +102,9 @@ class Host:
             with children.served(), recording.watching():
                 loaded = self._load(message.file, message.dag_id, message.task_id)
             streams.flush_standard()
-            self._link.send(hosting.Loaded(recording.finish(failed=bool(loaded.error))))
+            footprint = recording.finish(failed=bool(loaded.error))
+            imports = first_imports.of_tasks(loaded.dags.values()) if footprint.shareable else []
+            self._link.send(hosting.Loaded(footprint, imports))
         elif isinstance(message, hosting.Preload):
             forkable = libraries.preload(message.modules)
             shutdown.disown()
@@ -200,6 +197,8 @@ class Host:
         if not isinstance(message, Result):
             self._link.send(message)
             return
+        if providers.hooks_imported:
+            self._link.send(hosting.HooksImported(libraries.keepable(providers.hooks_imported)))
         if shutdown.has_work():  # it must be done before any task that depends on this one starts
             self._link.send(hosting.Exiting(message))
             shutdown.finish_work()
@@ -208,6 +207,7 @@ class Host:
         if names := written.take():
             link.ask(requests.WroteCode(names))
         streams.flush_standard()
+        message.is_alone = message.state is TaskState.FAILED and children.never_had_any()
         message.cpu_seconds, message.peak_memory = usage(
             resource.getrusage(resource.RUSAGE_SELF), resource.getrusage(resource.RUSAGE_CHILDREN)
         )

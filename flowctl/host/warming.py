@@ -6,6 +6,7 @@ task several times what its code does. Filling a cache is such a write.
 
 from __future__ import annotations
 
+import importlib
 import io
 import sys
 from datetime import UTC, datetime
@@ -74,7 +75,9 @@ def _rehearse_attempts() -> None:
     # Jinja builds its lexer, and `strptime` its tables, on first use.
     text = "{% for n in [1] %}{{ macros.ds_add(day | ds, n) }} {{ macros['json'] }}{% endfor %}"
     for _ in range(_ROUNDS // 6):
-        jinja.render(jinja.environment(None, False), text, False, {"macros": macros, "day": moment})
+        jinja.render(dag.get_template_env(), text, False, {"macros": macros, "day": moment})
+    # A failure, and a connection that is read, each look for secrets.
+    importlib.import_module("flowctl.rules.setting_secrets")
 
 
 def _plain_attempt() -> tuple[AttemptJob, DAG]:

@@ -187,6 +187,8 @@ class Attempt:
                     self._map_label = message.map_label
                     if message.rendered:
                         self.details.rendered = process.masker.json(message.rendered)
+                elif isinstance(message, hosting.HooksImported):
+                    self._context.hosts.learn_hooks(self.job.file, message.modules)
                 elif isinstance(message, RestartClock):
                     self._start_clock(message.extra)
                 elif isinstance(message, Retrying):
@@ -300,7 +302,9 @@ class Attempt:
     async def _conclude(self, result: Result) -> None:
         process = self._process
         if process:
-            if process.pid and (result.state is TaskState.FAILED or self._stop_reason):
+            # The search goes through all of the machine's processes.
+            may_have_strays = result.state is TaskState.FAILED and not result.is_alone
+            if process.pid and (may_have_strays or self._stop_reason):
                 await self._stopper.clear_up(
                     process.pid, self.job.process_tag, spare_leader=result.goes_on
                 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import DagFile, Message, Parsed, Result
@@ -59,8 +59,22 @@ class Load(Message):
     task_id: str | None = None
 
 
+class FirstImports(Struct):
+    """The libraries that these tasks, each a DAG's id and its own, begin by importing."""
+
+    modules: tuple[str, ...]
+    tasks: set[tuple[str, str]]
+
+
 class Loaded(Message):
     footprint: Footprint
+    first_imports: list[FirstImports] = []
+
+
+class HooksImported(Message):
+    """An attempt had to import these providers' modules for the hooks of its connections."""
+
+    modules: list[str]
 
 
 class ParseReply(Message):

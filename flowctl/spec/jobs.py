@@ -134,6 +134,7 @@ class Result(Message):
     # "due": it cannot run it, so another host must.
     callback: Literal["done", "next", "due"] = "done"
     tells_listeners: bool = False  # once the result is committed, after any callback
+    is_alone: bool = False  # its process has one thread, and has never had a child
     cpu_seconds: float | None = None
     peak_memory: int | None = None  # bytes
 

@@ -12,6 +12,7 @@ import _thread
 import functools
 import json
 import os
+import resource
 import socket
 import struct
 import subprocess
@@ -105,6 +106,17 @@ def served(*, at_once: bool = False) -> Iterator[None]:
             os.environ.pop(name, None)
             if value is not None:
                 os.environ[name] = value
+
+
+def never_had_any() -> bool:
+    """For a fork that adopts orphans: whether nothing of it can outlive its one thread."""
+    if sys.platform != "linux" or _listener or _thread._count():
+        return False
+    try:  # compiled code starts processes unseen
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return not resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    return False
 
 
 def _leave_to_parent() -> None:

@@ -8,12 +8,10 @@ from collections.abc import Callable, Collection
 
 from flowctl.runner.hosts import conversation
 from flowctl.runner.hosts.process import Process
-from flowctl.spec import hosting
 from flowctl.spec.footprint import stamp
 from flowctl.spec.store import HostStore
 
 _IDLE_SECONDS = 900.0
-_PRELOAD_LIMIT = 120.0
 _MOST_GENERATIONS = 6  # each keeps its parent alive, and shares most of its memory
 
 
@@ -63,10 +61,13 @@ class HeavyHost:
     def expect(self, modules: Collection[str]) -> asyncio.Task[None] | None:
         """Load what a file is likely to import. Returns what to wait for, if any is missing."""
         self.current()
-        if self._loaded.issuperset(modules):
+        if self.has(modules):
             return None
         self._guessed |= dict.fromkeys(modules)
         return self._start()
+
+    def has(self, modules: Collection[str]) -> bool:
+        return self._loaded.issuperset(modules)
 
     def _start(self) -> asyncio.Task[None]:
         self._warming = self._warming or asyncio.create_task(self._warm())
@@ -87,10 +88,7 @@ class HeavyHost:
         packages = stamp(self._folder)
         parent = self.current() if self._generation < _MOST_GENERATIONS else None
         process = parent.child() if parent else self._lean_fork()
-        process.send(hosting.Preload(modules))
-        reply = await conversation.converse_within(self._store, process, _PRELOAD_LIMIT)
-        if reply != hosting.Preloaded(forkable=True):
-            await process.kill()
+        if not await conversation.preload(self._store, process, modules):
             return False
         if self.process:
             self.process.retire()

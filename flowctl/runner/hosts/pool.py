@@ -9,7 +9,7 @@ from flowctl.runner.hosts.interpreter import Interpreter
 from flowctl.runner.hosts.process import Process
 from flowctl.runner.hosts.warm import WarmHosts
 from flowctl.spec.footprint import Footprint
-from flowctl.spec.jobs import AttemptJob
+from flowctl.spec.jobs import AttemptJob, DagFile
 from flowctl.spec.store import HostStore, Store
 from flowctl.spec.teams import NOBODY, Owner
 
@@ -51,6 +51,10 @@ class Hosts:
     def learn(self, path: str, footprint: Footprint, *, any_library: bool = False) -> None:
         """Keep warm what a file had to import. `any_library` is as it was given to `blank`."""
         self._of(path).learn(path, footprint, any_library=any_library)
+
+    def learn_hooks(self, file: DagFile, modules: list[str]) -> None:
+        """Keep warm the providers' hooks that an attempt had to import."""
+        self._of(file.path).learn_hooks(file, modules)
 
     def tidy(self) -> None:
         """Let go of what has not been used for a while."""

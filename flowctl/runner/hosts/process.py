@@ -263,6 +263,15 @@ class Process:
         spare = self._spares.take(self._loop.time())
         return spare if spare and not spare.gone else self._fork()
 
+    def take_child(self) -> Process:
+        """`child`, for a process that will be asked for more."""
+        child = self.child()
+        if self.loaded:  # each attempt's log shows what the top level printed
+            child.output[:0] = self.output
+        # Forking the next spare comes after this child has been given its job.
+        self._loop.call_soon(self.restock)
+        return child
+
     def _fork(self) -> Process:
         return Process(Masker(self.masker), self._interpreter, self)
 

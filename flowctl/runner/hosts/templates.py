@@ -11,6 +11,7 @@ from functools import cached_property
 
 import psutil
 
+from flowctl.runner.hosts.importers import Importers
 from flowctl.runner.hosts.process import Process
 from flowctl.spec.footprint import Footprint, Stamp, stamp
 from flowctl.spec.jobs import DagFile
@@ -18,7 +19,7 @@ from flowctl.spec.jobs import DagFile
 # The template of a load that takes longer is kept while idle, as far as `IDLE_BYTES` go.
 SLOW_LOAD = 0.1
 IDLE_BYTES = 512 * 2**20
-_IDLE_SECONDS = 5.0
+IDLE_SECONDS = 5.0
 
 
 @dataclass(eq=False)
@@ -27,6 +28,8 @@ class Template:
     packages_folder: str
     loading: asyncio.Event = field(default_factory=asyncio.Event)
     footprint: Footprint | None = None  # set once it is known to be reusable
+    importers: Importers | None = None  # set with it
+    heavy_host: Process | None = None  # the one that there was when it was made
     used: float = field(default_factory=time.monotonic)
     packages: Stamp = field(init=False)
 
@@ -61,7 +64,7 @@ def not_worth_keeping(templates: Mapping[DagFile, Template], moment: float) -> I
     for file, template in sorted(templates.items(), key=lambda pair: -pair[1].used):
         is_replaced = file.path in paths
         paths.add(file.path)
-        if not template.footprint or moment - template.used <= _IDLE_SECONDS:
+        if not template.footprint or moment - template.used <= IDLE_SECONDS:
             continue
         is_useful = template.footprint.seconds > SLOW_LOAD and not template.process.gone
         fits = is_useful and (not kept or kept + template.size <= IDLE_BYTES)

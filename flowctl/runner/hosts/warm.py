@@ -16,10 +16,17 @@ from flowctl.rules.setting_secrets import standing_secrets
 from flowctl.runner.dispatch import Caller
 from flowctl.runner.hosts import conversation, import_scan, launching, owners
 from flowctl.runner.hosts.heavy import HeavyHost
+from flowctl.runner.hosts.importers import Importers
 from flowctl.runner.hosts.interpreter import Interpreter
 from flowctl.runner.hosts.load_limits import LoadLimits
 from flowctl.runner.hosts.process import Process
-from flowctl.runner.hosts.templates import SLOW_LOAD, Template, key_of, not_worth_keeping
+from flowctl.runner.hosts.templates import (
+    IDLE_SECONDS,
+    SLOW_LOAD,
+    Template,
+    key_of,
+    not_worth_keeping,
+)
 from flowctl.spec import hosting
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import AttemptJob, DagFile
@@ -41,6 +48,7 @@ class WarmHosts:
         self._needs_heavy: set[str] = set()
         self._load_seconds: dict[str, float] = {}
         self._scanned: set[str] = set()
+        self._hooks: set[str] = set()
         self._configuring: dict[str, Footprint] = {}  # files that must load their own libraries
         self._unshared: dict[DagFile, Footprint] = {}
         self._templates: dict[DagFile, Template] = {}
@@ -52,7 +60,7 @@ class WarmHosts:
         parent = self._lean
         if (any_library or path in self._needs_heavy) and path not in self._configuring:
             parent = self._heavy.current() or parent
-        process = _take(parent)
+        process = parent.take_child()
         process.path = owners.for_requests(path)
         return process
 
@@ -68,6 +76,7 @@ class WarmHosts:
 
     def _forget_libraries(self) -> None:
         self._scanned.clear()
+        self._hooks.clear()
         self._configuring.clear()
         self._needs_heavy.clear()
         self._unshared.clear()  # so that their libraries are learnt again
@@ -78,13 +87,14 @@ class WarmHosts:
         file = key_of(job.file)
         while template := self._templates.get(file):
             await template.loading.wait()
-            if not template.footprint:
+            if not (template.footprint and template.importers):
                 return self.blank(file.path)
+            parent = await template.importers.parent_for(job)
             holds = await _variables_hold(store, template.footprint, job)
             holds = holds and not template.is_outdated()
-            if holds and self._templates.get(file) is template and not template.process.gone:
+            if holds and self._templates.get(file) is template and not parent.gone:
                 template.used = time.monotonic()
-                return _take(template.process)
+                return parent.take_child()
             self._drop(file, template)
         if (known := self._unshared.get(file)) and not known.files_changed():
             return self.blank(file.path)
@@ -103,6 +113,7 @@ class WarmHosts:
         file = key_of(job.file)
         process = self.blank(file.path)
         template = self._templates[file] = Template(process, self._interpreter.packages)
+        template.heavy_host = self._heavy.process
         process.send(hosting.Load(job.file, job.run.dag_id, job.ti.task_id))
         limits = LoadLimits(process)
         try:
@@ -120,8 +131,9 @@ class WarmHosts:
                     del self._unshared[next(iter(self._unshared))]
                 return process
             template.footprint = reply.footprint
+            template.importers = Importers(self.store, process, reply.first_imports)
             process.drain()
-            child = _take(process)  # first, or it would look idle
+            child = process.take_child()  # first, or it would look idle
             self._trim(_MOST_TEMPLATES)
             return child
         finally:
@@ -133,6 +145,8 @@ class WarmHosts:
     def _drop(self, file: DagFile, template: Template) -> None:
         if self._templates.get(file) is template:
             del self._templates[file]
+            if template.importers:
+                template.importers.retire()
             template.process.retire()
 
     def _trim(self, keep: int) -> None:
@@ -148,6 +162,8 @@ class WarmHosts:
         self._lean.tidy()
         for file, template in list(self._templates.items()):
             template.process.tidy()
+            if template.importers:
+                template.importers.tidy(moment - (0 if launching.queue().cause else IDLE_SECONDS))
             if template.process.busy or not template.footprint:
                 template.used = moment
             elif launching.queue().cause:  # work waits for what it holds
@@ -182,6 +198,20 @@ class WarmHosts:
             for host in filter(None, [self._lean, self._heavy.process]):
                 host.send(hosting.Preload(fresh))
 
+    def learn_hooks(self, file: DagFile, modules: list[str]) -> None:
+        """Only for a file that is forked from the heavy host in any case."""
+        if file.path not in self._needs_heavy or file.path in self._configuring:
+            return
+        if untried := [name for name in modules if name not in self._hooks]:
+            self._hooks.update(untried)
+            self._heavy.expect(untried)
+        template = self._templates.get(key := key_of(file))
+        is_older = (
+            template and template.footprint and template.heavy_host is not self._heavy.process
+        )
+        if template and is_older and self._heavy.has(modules):  # a new one will have them
+            self._drop(key, template)
+
     def close(self) -> None:
         self._heavy.close()
         self._lean.close()
@@ -190,12 +220,3 @@ class WarmHosts:
 async def _variables_hold(store: Store, footprint: Footprint, job: AttemptJob) -> bool:
     digests = footprint.variables
     return not (digests and await store.variables_changed(VariableDigests(digests, job)))
-
-
-def _take(parent: Process) -> Process:
-    child = parent.child()
-    if parent.loaded:  # each attempt's log shows what the top level printed
-        child.output[:0] = parent.output
-    # Forking the next spare comes after this child has been given its job.
-    asyncio.get_running_loop().call_soon(parent.restock)
-    return child

@@ -1,5 +1,6 @@
 """Tasks that are forked in a rush, from spares, find what a plain program would."""
 
+import contextlib
 import json
 
 import psutil
@@ -55,3 +56,26 @@ def test_each_has_its_own_process_threads_and_random_numbers(site):
             return 99
 
     site.wait_for(lambda: hosts() <= 4)  # the lean host, the template, and a spare of each
+
+
+def test_a_failure_ends_a_process_that_compiled_code_started(site):
+    site.write_dag(
+        "unseen",
+        """
+        import ctypes, os
+        from airflow.sdk import DAG, task
+
+        def leave_one():
+            command = f"setsid env -i sleep 600 & echo $! > {os.environ['FLOWCTL_HOME']}/pid"
+            ctypes.CDLL(None).system(command.encode())
+            raise ValueError("no")
+
+        with DAG("unseen", schedule=None):
+            task(leave_one, on_failure_callback=lambda context: None)()
+        """,
+    )
+    site.start_scheduler()
+    site.trigger("unseen")
+    assert site.finished("unseen").state == "failed"
+    with contextlib.suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int((site.home / "pid").read_text())).status() == "zombie"
