@@ -19,10 +19,10 @@ from flowctl.authoring.definition.dag import DAG
 from flowctl.authoring.secrets import hiding
 from flowctl.config import overlay
 from flowctl.host import libraries, ticks, xcom_purging
-from flowctl.host.files import first_imports, loading, parsing, pinning, written
+from flowctl.host.files import loading, parsing, pinning, written
 from flowctl.host.forking import Forker, usage
 from flowctl.host.runner_link import RunnerLink
-from flowctl.host.tasks import attempt, callbacks, children, impersonation, shutdown
+from flowctl.host.tasks import attempt, callbacks, children, first_imports, impersonation, shutdown
 from flowctl.host.watching.recording import Recording
 from flowctl.posix import streams, top_level
 from flowctl.posix.hot_pages import HotPages

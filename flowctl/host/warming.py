@@ -6,8 +6,8 @@ task several times what its code does. Filling a cache is such a write.
 
 from __future__ import annotations
 
-import importlib
 import io
+import pkgutil
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
@@ -77,7 +77,8 @@ def _rehearse_attempts() -> None:
     for _ in range(_ROUNDS // 6):
         jinja.render(dag.get_template_env(), text, False, {"macros": macros, "day": moment})
     # A failure, and a connection that is read, each look for secrets.
-    importlib.import_module("flowctl.rules.setting_secrets")
+    # The way to a hook compiles a pattern on first use.
+    pkgutil.resolve_name("flowctl.rules.setting_secrets")
 
 
 def _plain_attempt() -> tuple[AttemptJob, DAG]:
