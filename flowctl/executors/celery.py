@@ -20,8 +20,9 @@ TASK = "flowctl.run_attempt"
 
 # Without these a broker that drops packets would hold a publisher for ever.
 _REDIS = {"socket_timeout": 10, "socket_connect_timeout": 5, "health_check_interval": 10}
-# Celery's own names for these would be shared with every other program on the same Redis.
-_UNACKED = {
+# The scheduler sends again what a dead worker never claimed, so Redis need keep no copy. If one
+# is wanted, Celery's own names would be shared with every other program on the same Redis.
+_UNACKED = {"ack_emulation": False} | {
     f"{name}_key": f"flowctl.{name}" for name in ("unacked", "unacked_index", "unacked_mutex")
 }
 _AMQP = {"read_timeout": 10, "write_timeout": 10}

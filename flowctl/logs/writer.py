@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 _MOST_UNWRITTEN = 16_000_000
 _CHUNK = 1_000_000
+_MOST_HANDED_OUT = 64_000
 _CHUNK_EVERY = 0.5
 
 
@@ -45,6 +46,8 @@ class LogWriter:
         self._mid_line = False
         self._stored = 0  # the offset in the file up to which the database has it
         self._storing: asyncio.Task[None] | None = None
+        self._is_sending = False
+        self._handed_out: LogChunk | None = None
         self._hurry = asyncio.Event() if store else None
 
     async def open(self) -> None:
@@ -92,16 +95,40 @@ class LogWriter:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CHUNK_EVERY):
                     await self._hurry.wait()
-            while os.fstat(file).st_size > self._stored:
-                if not (data := os.pread(file, _CHUNK, self._stored)):  # it has been cut short
-                    break
-                ti, token = self._ti, secrets.token_hex(16)
-                await store.append_log(LogChunk(ti.pk, ti.try_number, token, data))
-                self._stored += len(data)
+            self._is_sending = True
+            if chunk := self._handed_out:
+                await store.append_log(chunk)
+                self._handed_out = None
+            while chunk := self._next_chunk(file):
+                await store.append_log(chunk)
+                self._stored += len(chunk.data)
         except (OSError, FlowctlError) as error:  # its run has been deleted
             log.warning("A log was not stored whole: %s", error)
         finally:
-            self._storing = None
+            self._storing, self._is_sending = None, False
+
+    def _next_chunk(self, file: int) -> LogChunk | None:
+        if not (data := os.pread(file, min(_CHUNK, self._left(file)), self._stored)):
+            return None
+        return LogChunk(self._ti.pk, self._ti.try_number, secrets.token_hex(16), data)
+
+    def _left(self, file: int) -> int:
+        return max(0, os.fstat(file).st_size - self._stored)  # it may have been cut short
+
+    def hand_out_end(self) -> LogChunk | None:
+        """All that the database lacks, if that is little, for a caller that is about to commit.
+
+        Unless it says that the `end_is_stored`, the chunk is also sent as any other is.
+        """
+        if self._file is None or not self._storing or self._is_sending or self._handed_out:
+            return None
+        with suppress(OSError):
+            if self._left(self._file) <= _MOST_HANDED_OUT and (end := self._next_chunk(self._file)):
+                self._handed_out, self._stored = end, self._stored + len(end.data)
+        return self._handed_out
+
+    def end_is_stored(self) -> None:
+        self._handed_out = None
 
     async def sync(self) -> None:
         """Wait until readers can see all that was written."""
@@ -121,7 +148,8 @@ class LogWriter:
                 if not self._unwritten:
                     break
         await self.sync()
-        if self._store and self._stored == os.fstat(self._file).st_size and _keeps_no_logs():
+        is_sent = self._store and not self._handed_out
+        if is_sent and self._stored == os.fstat(self._file).st_size and _keeps_no_logs():
             with suppress(OSError):  # the database has it until it is uploaded
                 log_files.remove_try(self._ti)
         os.close(self._file)

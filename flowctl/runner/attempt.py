@@ -319,11 +319,11 @@ class Attempt:
         level = "ERROR" if result.state is TaskState.FAILED else "INFO"
         words = "Task " + _ENDINGS.get(result.state, result.state)
         self._log.note(level, f"{words}: {result.reason}" if result.reason else words)
-        await self._log.sync()
-        if results.is_plain(result, self.details) and await self._context.reporter.hand_over(
-            Succeeded(self.job, result, self.details, self._caller.wrote)
+        if results.is_plain(result, self.details) and await results.store_plain(
+            self._context, Succeeded(self.job, result, self.details, self._caller.wrote), self._log
         ):
             return
+        await self._log.sync()
         current = await results.store(self._context, self.job, result, self.details, self._log.note)
         result.xcoms = []
         self._turn.end()

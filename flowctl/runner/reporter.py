@@ -24,6 +24,10 @@ class Reporter:
         self._tell: Callable[[News | Succeeded], None] | None = None
         self._handed_over: dict[int, asyncio.Future[bool]] = {}
 
+    @property
+    def is_connected(self) -> bool:
+        return self._tell is not None
+
     def connect(self, tell: Callable[[News | Succeeded], None]) -> None:
         self._tell = tell
 

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
+from flowctl.logs.writer import LogWriter
 from flowctl.rules import questions
 from flowctl.rules.masking import Masker
 from flowctl.rules.setting_secrets import platform_secrets
@@ -15,9 +16,9 @@ from flowctl.runner.retrying import until_done
 from flowctl.spec.dag import RETURN_KEY
 from flowctl.spec.errors import Invalid, first_line
 from flowctl.spec.jobs import AttemptJob, Result, lost_result
-from flowctl.spec.progress import Details, Ended
+from flowctl.spec.progress import Details, Ended, Succeeded
 from flowctl.spec.states import TaskState
-from flowctl.spec.store import Change, Finish
+from flowctl.spec.store import Change, Finish, LogChunk
 
 T = TypeVar("T")
 
@@ -65,6 +66,18 @@ async def write_with_retry(
     return await write()
 
 
+async def store_plain(context: RunnerContext, success: Succeeded, log: LogWriter) -> bool:
+    """Have it share a commit: the scheduler's, or that of its log's end. False unless it has."""
+    if not context.reporter.is_connected and (end := log.hand_out_end()):
+        with suppress(Exception):  # `store` then finds out which of the two is at fault
+            await _commit(context, success.job, success.result, success.details, end)
+            log.end_is_stored()
+            return True
+        return False
+    await log.sync()
+    return await context.reporter.hand_over(success)
+
+
 async def store(
     context: RunnerContext,
     job: AttemptJob,
@@ -93,9 +106,13 @@ async def store(
 
 
 async def _commit(
-    context: RunnerContext, job: AttemptJob, result: Result, details: Details
+    context: RunnerContext,
+    job: AttemptJob,
+    result: Result,
+    details: Details,
+    log: LogChunk | None = None,
 ) -> Ended:
-    finish = Finish(job=job, result=result, details=details, runner_id=context.runner_id)
+    finish = Finish(job=job, result=result, details=details, runner_id=context.runner_id, log=log)
     recorded = await context.reporter.record(context.store.finish, finish)
     if recorded.alerts_due:
         context.on_alerts_due()

@@ -11,7 +11,7 @@ from flowctl.spec.store import Store
 
 PREFIX = "/execution/"
 # A reply of any other type is a proxy's. The number is raised when the two ends no longer agree.
-MEDIA_TYPE = "application/vnd.flowctl.store.1+msgpack"
+MEDIA_TYPE = "application/vnd.flowctl.store.2+msgpack"
 GREET = "greet"
 OPERATIONS = frozenset(name for name in dir(Store) if not name.startswith("_"))
 LEASE_OPERATIONS = (GREET, "renew")  # at both ends they have threads of their own

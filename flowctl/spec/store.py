@@ -119,6 +119,8 @@ class Finish(Change, kw_only=True):
     result: Result
     details: Details | None = None
     runner_id: str | None = None  # which calls the callback, if the result says that it is next
+    # Only with a plain success: the end of its log, which so needs no commit of its own.
+    log: LogChunk | None = None
 
 
 class Fire(Change, kw_only=True):

@@ -166,6 +166,12 @@ def a_pause(bench, job):
 
 
 @case("finish")
+def a_success_with_the_end_of_its_log(bench, job):
+    end = m.LogChunk(job.ti.pk, job.ti.try_number, "end", b"done")
+    return m.Finish(job=job, result=Result(TaskState.SUCCESS), log=end)
+
+
+@case("finish")
 def a_success_with_an_xcom_and_an_asset(bench, job):
     made = {"xcoms": [XCom("return_value", "1")], "assets": [AssetUpdate(AssetRef("s", "s"))]}
     return m.Finish(job=job, result=Result(TaskState.SUCCESS, **made))

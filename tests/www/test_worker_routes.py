@@ -149,6 +149,9 @@ def test_a_message_is_believed_only_in_which_attempt_it_names(bench, job, owner)
     owner.ask(forged, r.PushXCom(XCom("k", "1")))
     with pytest.raises(Conflict):
         owner.append_log(m.LogChunk(job.ti.pk, 2, "another try", b"x"))
+    with pytest.raises(Conflict):
+        theirs = m.LogChunk(victim.ti.pk, 1, "another task", b"x")
+        owner.finish(m.Finish(job=job, result=Result(TaskState.SUCCESS), log=theirs))
     owner.finish(m.Finish(job=forged, result=Result(TaskState.FAILED), via_inbox=False))
     assert [row.ti_pk for row in bench.rows(xcom.select())] == [job.ti.pk]
     states = {row.id: row.state for row in bench.rows(task_instance.select())}

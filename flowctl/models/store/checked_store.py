@@ -181,11 +181,14 @@ class CheckedStore(m.Store):
             await self._sql.report(replace(message, job=job))
 
     async def append_log(self, message: m.LogChunk) -> None:
+        self._check_log(message)
+        await self._sql.append_log(message)
+
+    def _check_log(self, message: m.LogChunk) -> None:
         # A log's last lines may follow its attempt's end.
         since = now() - timedelta(seconds=services.lease_seconds("runner_lease"))
         if not self.claims.ran_try(message.ti_pk, message.try_number, since):
             raise _not_held()
-        await self._sql.append_log(message)
 
     async def pause(self, message: m.Pause) -> m.Recorded:
         if not (pause := self._live_change(message)):
@@ -199,6 +202,8 @@ class CheckedStore(m.Store):
             return m.Recorded(News(ended=[Ended(message.job.attempt_id, 0, 0, None)]))
         job, result = claimed.job, message.result
         worker_results.check(result)
+        if message.log:
+            self._check_log(message.log)
         finish = replace(message, job=job, runner_id=claimed.runner_id, via_inbox=True)
         with self._db.transaction():
             recorded = await self._sql.finish(finish)

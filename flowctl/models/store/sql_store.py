@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from flowctl.models.async_database import AsyncDatabase, BlockingDatabase, OneConnection
 from flowctl.models.database import Conn
+from flowctl.models.driver_errors import Stale
 from flowctl.models.secrets import kept_secrets, xcom_secrets
 from flowctl.models.store import answers
 from flowctl.models.transitions import attempts, inbox, log_chunks, outbox, pokes, results, services
@@ -17,7 +19,7 @@ from flowctl.spec.code import Manifest
 from flowctl.spec.errors import Conflict
 from flowctl.spec.footprint import Footprint
 from flowctl.spec.jobs import Resume
-from flowctl.spec.progress import News
+from flowctl.spec.progress import Details, News, Succeeded
 from flowctl.spec.records import RunInfo, TaskInfo
 
 
@@ -108,8 +110,7 @@ class SqlStore(m.Store):
         await self._db.write(report)
 
     async def append_log(self, message: m.LogChunk) -> None:
-        chunk = message.ti_pk, message.try_number, message.token, message.data
-        await self._db.write(lambda conn: log_chunks.add(conn, *chunk))
+        await self._db.write(lambda conn: _add_log(conn, message))
 
     async def pause(self, message: m.Pause) -> m.Recorded:
         def pause(conn: Conn) -> m.Recorded:
@@ -127,8 +128,20 @@ class SqlStore(m.Store):
             ended, due = results.finish(
                 conn, job, result, details=details, runner_id=message.runner_id
             )
+            if message.log:
+                _add_log(conn, message.log)
             return m.Recorded(News(ended=[ended]), due)
 
+        def finish_if_current(conn: Conn) -> m.Recorded:
+            assert message.log
+            success = Succeeded(message.job, message.result, message.details or Details(), True)
+            ended = results.finish_all(conn, [success])
+            _add_log(conn, message.log)
+            return m.Recorded(News(ended=ended), alerts_due=True)
+
+        if message.log and isinstance(self._db, AsyncDatabase):  # which can begin again
+            with suppress(Stale):
+                return await self._record(message, finish_if_current)
         return await self._record(message, finish)
 
     async def fire(self, message: m.Fire) -> m.Recorded:
@@ -169,3 +182,7 @@ class SqlStore(m.Store):
             return work(conn)
 
         return await self._db.write(record)
+
+
+def _add_log(conn: Conn, chunk: m.LogChunk) -> None:
+    log_chunks.add(conn, chunk.ti_pk, chunk.try_number, chunk.token, chunk.data)

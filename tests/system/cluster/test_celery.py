@@ -139,7 +139,11 @@ def test_no_worker_is_a_reason_and_a_worker_needs_no_dags_folder(cluster):
 
 @reads_redis
 def test_a_task_that_outlasts_the_visibility_timeout_runs_once(cluster, client):
-    options = {"VISIBILITY_TIMEOUT": "1", "UNACKED_RESTORE_INTERVAL": "0.1"}
+    options = {
+        "VISIBILITY_TIMEOUT": "1",
+        "UNACKED_RESTORE_INTERVAL": "0.1",
+        "ACK_EMULATION": "true",
+    }
     env = {f"FLOWCTL__CELERY_BROKER_TRANSPORT_OPTIONS__{k}": v for k, v in options.items()}
     cluster.start_worker("-q", "other", "-c", 3, env=env)
     deliveries = calls(client, "hset") + 1
@@ -160,8 +164,11 @@ def test_a_worker_that_dies_between_delivery_and_start_costs_no_try(cluster, cli
         doomed = cluster.start_worker("-q", "other", "-c", 1, machine="doomed", url=link.url)
         link.cut()
         cluster.open_gate("handed")
+        published = calls(client, "lpush")
         cluster.trigger("gated_other", "handed")
-        cluster.wait_for(lambda: client.hlen("flowctl.unacked"))
+        cluster.wait_for(
+            lambda: calls(client, "lpush") > published and not client.llen("other.flowctl")
+        )
         power_off(doomed)
     cluster.start_worker("-q", "other")
     cluster.succeeds("gated_other", "handed")
