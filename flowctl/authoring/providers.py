@@ -6,10 +6,13 @@ import functools
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowctl.authoring.exceptions import AirflowException
 from flowctl.spec.providers import how_to_install
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 # Used when no provider claims the type.
 BUILT_IN_HOOKS = {
@@ -47,18 +50,29 @@ class Provider(NamedTuple):
     data: dict[str, Any]
 
 
+def find_packages() -> list[tuple[str, str, EntryPoint]]:
+    """Each one's name, version and entry point. It runs none of their code."""
+    return _packages_on(tuple(sys.path))
+
+
 @functools.cache
-def _described() -> tuple[dict[str, Provider], dict[str, Exception]]:
+def _packages_on(_path: tuple[str, ...]) -> list[tuple[str, str, EntryPoint]]:
     from importlib.metadata import entry_points
 
+    points = entry_points(group="apache_airflow_provider")
+    found = [(point.dist.name, point.dist.version, point) for point in points if point.dist]
+    # flowctl is the standard provider, even where that wheel is installed.
+    return [each for each in found if not each[0].endswith("providers-standard")]
+
+
+@functools.cache
+def _described() -> tuple[dict[str, Provider], dict[str, Exception]]:
     found, failed = {}, {}
-    for point in entry_points(group="apache_airflow_provider"):
-        # flowctl is the standard provider, even where that wheel is installed.
-        if point.dist and not point.dist.name.endswith("providers-standard"):
-            try:
-                found[point.dist.name] = Provider(point.dist.version, dict(point.load()()))
-            except Exception as error:  # one must not stop the DAGs that use the others
-                failed[point.dist.name] = error
+    for name, version, point in find_packages():
+        try:
+            found[name] = Provider(version, dict(point.load()()))
+        except Exception as error:  # one must not stop the DAGs that use the others
+            failed[name] = error
     return found, failed
 
 

@@ -107,6 +107,8 @@ class Host:
             self._link.send(hosting.Loaded(footprint, imports))
         elif isinstance(message, hosting.Preload):
             forkable = libraries.preload(message.modules)
+            if libraries.preloaded:  # such a host is replaced when a package is installed
+                providers.find_packages()
             shutdown.disown()
             self._link.send(hosting.Preloaded(forkable))
         else:
