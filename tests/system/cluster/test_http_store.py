@@ -110,8 +110,11 @@ def test_a_task_asks_a_person_and_gets_the_answer(cluster):
 def test_a_request_whose_reply_is_lost_counts_once(cluster):
     for operation in "claim", "append_log", "finish":
         cluster.link.lose_reply_to_commit_of(f"POST /execution/{operation}")
+        cluster.trigger("gated", operation)
+        if operation == "append_log":  # a quick task's whole log goes with its result
+            cluster.wait_for(lambda: cluster.link.reply_was_lost)
         cluster.open_gate(operation)
-        cluster.succeeds("gated", cluster.trigger("gated", operation))
+        cluster.succeeds("gated", operation)
         assert cluster.link.reply_was_lost
         assert len(cluster.marks("start", operation)) == len(cluster.attempts("gated", "held")) == 1
         assert cluster.log("gated", "held").count("after the gate") == 1
