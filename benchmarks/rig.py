@@ -105,5 +105,9 @@ def hop_ms(times):
     return 1000 * statistics.median(after - before for before, after in pairwise(times))
 
 
+def mean_hop_ms(times):
+    return 1000 / per_second(times)
+
+
 def per_second(times):
     return (len(times) - 1) / (times[-1] - times[0])

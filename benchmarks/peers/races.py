@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from benchmarks import tasks
 from benchmarks.peers.systems import System
-from benchmarks.rig import ONCE, hop_ms, per_second
+from benchmarks.rig import ONCE, hop_ms, mean_hop_ms, per_second
 
 Figures = dict[str, float]
 
 LINE_TASKS, WIDE_TASKS = 30, 200
-HOP, FIRST_TASK, WIDE = "Python hop, ms", "Start to first task, s", "Independent tasks/s"
+HOP, WIDE = "Python hop, ms", "Independent tasks/s"
 
 GOOGLE = "from airflow.providers.google.cloud.operators.bigquery import BigQueryInsertJobOperator"
 DBT_PROFILE = "line: {{target: local, outputs: {{local: {{type: duckdb, path: {}/line.duckdb}}}}}}"
@@ -56,10 +56,18 @@ def _times(site: System, body: str, count: int, top: str = "") -> list[float]:
     return site.stamps(count)
 
 
+def of_line(times: list[float], began: float) -> Figures:
+    """A median hides work that is done for several tasks at once, so the mean is given too."""
+    return {
+        HOP: hop_ms(times),
+        "Mean Python hop, ms": mean_hop_ms(times),
+        "Start to first task, s": times[0] - began,
+    }
+
+
 def line(site: System, scale: float) -> Figures:
     count, began = round(LINE_TASKS * scale), time.time()
-    times = _times(site, tasks.LINE.format(count), count)
-    return {HOP: hop_ms(times), FIRST_TASK: times[0] - began}
+    return of_line(_times(site, tasks.LINE.format(count), count), began)
 
 
 def shell(site: System, scale: float) -> Figures:

@@ -5,9 +5,9 @@ import time
 from pathlib import Path
 
 from benchmarks.peers import environments
-from benchmarks.peers.races import FIRST_TASK, HOP, LINE_TASKS, WIDE, WIDE_TASKS, Figures
+from benchmarks.peers.races import LINE_TASKS, WIDE, WIDE_TASKS, Figures, of_line
 from benchmarks.peers.systems import SLOTS
-from benchmarks.rig import Rig, hop_ms, per_second
+from benchmarks.rig import Rig, per_second
 
 RACES = ("line", "wide")
 
@@ -82,6 +82,4 @@ def run(race: str, system: str, scale: float, home: Path, url: str) -> Figures:
         began = time.time()
         site.cli(script, race, count, SLOTS, url)
         times = site.stamps(count)
-    if race == "line":
-        return {HOP: hop_ms(times), FIRST_TASK: times[0] - began}
-    return {WIDE: per_second(times)}
+    return of_line(times, began) if race == "line" else {WIDE: per_second(times)}

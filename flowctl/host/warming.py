@@ -62,7 +62,7 @@ def _rehearse_reading() -> None:
 def _rehearse_attempts() -> None:
     moment = timezone.coerce_datetime(_MOMENT).in_timezone(timezone.default_timezone())
     serde.loads(serde.dumps([moment]))
-    job, dag = _plain_attempt()
+    job, dag = plain_attempt()
     for _ in range(_ROUNDS):
         with children.served():
             pinning.use_snapshot(job.file)
@@ -81,7 +81,7 @@ def _rehearse_attempts() -> None:
     pkgutil.resolve_name("flowctl.rules.setting_secrets")
 
 
-def _plain_attempt() -> tuple[AttemptJob, DAG]:
+def plain_attempt() -> tuple[AttemptJob, DAG]:
     """An attempt that takes the usual path, and asks for nothing and prints nothing."""
     dag = DAG(_NAME, schedule=None, auto_register=False)
     PythonOperator(task_id=_NAME, python_callable=lambda _: None, op_args=["{{ ds }}"], dag=dag)
