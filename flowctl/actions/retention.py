@@ -63,7 +63,7 @@ def in_words(counts: Counter[str]) -> str:
 def count(db: Database, before: datetime, extent: Extent = EVERYTHING) -> Counter[str]:
     """What `prune` would delete, less the events and versions that only its runs still use."""
     counts: Counter[str] = Counter()
-    for dag in _dags(db, extent):
+    for dag in _dags(db, before, extent):
         with db.read() as conn:
             counts["dag_run"] += len(_Pruner(conn, dag, before).expired(conn))
     with db.read() as conn:
@@ -75,7 +75,7 @@ def count(db: Database, before: datetime, extent: Extent = EVERYTHING) -> Counte
 def old_runs(db: Database, before: datetime, extent: Extent = EVERYTHING) -> int:
     """How many runs ended before a moment, whether or not they can go."""
     reader, old = Reader(db, ALL_DAGS), {"end_date": Between(lt=before)}
-    return sum(RUNS.count(reader, old | {"dag_pk": dag.id}) for dag in _dags(db, extent))
+    return sum(RUNS.count(reader, old | {"dag_pk": dag.id}) for dag in _dags(db, before, extent))
 
 
 def prune(
@@ -99,7 +99,7 @@ def prune(
             audit.record(conn, actor, "prune_history", before=before)
         return expired.delete(conn, keys)
 
-    for dag in _dags(db, extent):
+    for dag in _dags(db, before, extent):
         with db.read() as conn:
             pruner = _Pruner(conn, dag, before)
             found = pruner.expired(conn)
@@ -126,8 +126,10 @@ def prune_expired(db: Database) -> None:
         log.info("Deleted %s older than %s.", in_words(counts), wording.count(days, "day"))
 
 
-def _dags(db: Database, extent: Extent) -> list[DagRecord]:
-    found = DAGS.rows(Reader(db, ALL_DAGS)) if "dag_run" in extent.kinds else []
+def _dags(db: Database, before: datetime, extent: Extent) -> list[DagRecord]:
+    """Those with a run that ended before that moment."""
+    old = {"first_run_end_date": Between(lt=before)}
+    found = DAGS.rows(Reader(db, ALL_DAGS), old) if "dag_run" in extent.kinds else []
     return [dag for dag in found if extent.dags.include(dag.dag_id)]
 
 

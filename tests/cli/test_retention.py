@@ -13,6 +13,7 @@ from flowctl.spec.records import AssetUpdate
 from flowctl.spec.states import RunType
 from tests.cli.support import ADA, daily, day
 from tests.support.site import environment
+from tests.support.statements import statements
 
 
 def test_old_rows_go_and_what_is_needed_stays(flowctl, anywhere):
@@ -75,3 +76,12 @@ def test_retention_is_off_unless_it_is_set(stored):
     with environment({"FLOWCTL__SCHEDULER__RETENTION_DAYS": "30"}):
         retention.prune_expired(stored.db)
     assert [*stored.runs("d")] == ["day2", "day3"]
+
+
+def test_pruning_asks_nothing_about_dags_with_no_old_run(anywhere):
+    for number in range(30):
+        anywhere.dag(f"d{number}")
+        anywhere.run(f"d{number}", day(1))
+    with statements(anywhere.db) as seen:
+        assert not retention.prune(anywhere.db, day(1) - timedelta(days=1))
+    assert len(seen) < 20

@@ -121,6 +121,7 @@ def _of_last_run(column: Column) -> Column:
 ASSET_NAMES = asset.c.name + "\n" + asset.c.uri
 _ON_ASSETS = sa.select(asset_use.c.dag_pk).where(asset_use.c.role == "schedule")
 _HAS_ASSETS = dag.c.id.in_(_ON_ASSETS)
+_FIRST_END = sa.select(sa.func.min(dag_run.c.end_date)).where(dag_run.c.dag_pk == dag.c.id)
 _COMMIT = sa.select(snapshot.c.commit).where(snapshot.c.id == dag_version.c.snapshot_pk)
 
 DAGS = Listing(
@@ -143,6 +144,7 @@ DAGS = Listing(
         "has_asset_schedule": flag(_HAS_ASSETS),
         # The stored schedule leaves out its defaults, and the default kind is "never".
         "is_scheduled": flag(dag.c.schedule.contains('"kind":') | _HAS_ASSETS),
+        "first_run_end_date": _FIRST_END.scalar_subquery(),
         "last_run_state": _of_last_run(dag_run.c.state),
         "last_run_start_date": _of_last_run(dag_run.c.start_date),
         "last_run_end_date": _of_last_run(dag_run.c.end_date),
