@@ -101,8 +101,8 @@ class AttachedRunner:
             case progress.Reconcile():
                 unknown = [pk for pk in order.attempt_ids if pk not in self._runner.held]
                 self._runner.spawn(self._runner.give_back(unknown))
-            case progress.FindTicks():
-                self._runner.spawn(self._find_ticks(order))
+            case progress.AskDagCode():
+                self._runner.spawn(self._ask_dag_code(order))
             case progress.WatchersDeclared():
                 self._asset_watchers.wake()
             case progress.Look():
@@ -119,20 +119,22 @@ class AttachedRunner:
             return None
         return Failure("it is left to the next scheduler")
 
-    async def _find_ticks(self, order: progress.FindTicks) -> None:
+    async def _ask_dag_code(self, order: progress.AskDagCode) -> None:
         waited, most = 0.0, file_waits.limit()
-        while done := await self._ask_timetable(order.job):
+        while done := await self._ask_once(order.job):
             if not done.lost or (pause := file_waits.next_pause(waited, most)) is None:
-                self._link.send(progress.TicksFound(order.job.dag_id, order.serial, done))
+                self._link.send(progress.DagCodeAnswer(order.job.dag_id, order.serial, done))
                 return
             if isinstance(order.job, PlacementJob):
                 reason = file_waits.reason((done.error or "")[:_LONGEST_CAUSE], most)
-                self._link.send(progress.TicksFound(order.job.dag_id, order.serial, done, reason))
+                self._link.send(
+                    progress.DagCodeAnswer(order.job.dag_id, order.serial, done, reason)
+                )
             waited += pause
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._left.wait(), pause)
 
-    async def _ask_timetable(self, job: ScheduleJob) -> Done | None:
+    async def _ask_once(self, job: ScheduleJob) -> Done | None:
         """None once there is no scheduler to tell."""
         async with self._asking_of[job.file.path], self._asking:
             if self._left.is_set():

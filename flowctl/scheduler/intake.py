@@ -17,12 +17,12 @@ from flowctl.scheduler.tasks.capacity import Capacity
 from flowctl.scheduler.tasks.progress import TaskProgress
 from flowctl.spec.jobs import Message
 from flowctl.spec.progress import (
+    DagCodeAnswer,
     FolderRead,
     Look,
     Materialize,
     News,
     Succeeded,
-    TicksFound,
     WatchersDeclared,
 )
 from flowctl.spec.states import LIVE_STATES
@@ -97,7 +97,7 @@ class Intake:
                 for ended in message.ended:
                     self._tasks.take_in(ended)
                 self._agenda.check(message.released)
-            case TicksFound():
+            case DagCodeAnswer():
                 if not self._admission.placing.take(message):
                     self._planner.take_ticks(message)
             case FolderRead():

@@ -65,7 +65,7 @@ class NotStored(Message):
     attempt_ids: list[int]
 
 
-class TicksFound(Message):
+class DagCodeAnswer(Message):
     dag_id: str
     serial: int
     done: Done
@@ -97,7 +97,9 @@ class Reconcile(Message):
     attempt_ids: list[int]
 
 
-class FindTicks(Message):
+class AskDagCode(Message):
+    """For what only a DAG's own code can say: its ticks, run ids, partitions or placements."""
+
     serial: int
     job: ScheduleJob
 

@@ -36,7 +36,7 @@ from flowctl.rules.partitions.windows import (
 from flowctl.spec.dag import Schedule, TaskSpec
 from flowctl.spec.errors import Invalid
 from flowctl.spec.jobs import Done
-from flowctl.spec.progress import TicksFound
+from flowctl.spec.progress import DagCodeAnswer
 from flowctl.spec.records import AssetUpdate
 from flowctl.spec.scope import ALL_DAGS
 from tests.partitions.steps import A, B, by_assets, by_cron, keys, send, waits
@@ -258,7 +258,7 @@ def be_host(bench, mapper, dies_of=lambda asked: False):
         order = bench.orders.pop()
         asked = order.job.asked
         done = Done(error="killed") if dies_of(asked) else Done(answers=matcher.answer(asked))
-        bench.engine.hear([TicksFound(serial=order.serial, dag_id="d", done=done)])
+        bench.engine.hear([DagCodeAnswer(serial=order.serial, dag_id="d", done=done)])
         bench.settle()
 
 

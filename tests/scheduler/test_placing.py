@@ -6,7 +6,7 @@ from flowctl.models.transitions import attempts
 from flowctl.rules import reasons
 from flowctl.spec.dag import PodConfig, TaskSpec
 from flowctl.spec.jobs import Done
-from flowctl.spec.progress import FindTicks, TicksFound
+from flowctl.spec.progress import AskDagCode, DagCodeAnswer
 
 
 def placed(*names, **fields):
@@ -15,11 +15,11 @@ def placed(*names, **fields):
 
 def answer(bench, **changes):
     """Answer the open questions. Returns the tasks that they were about."""
-    questions = [each for each in bench.orders if isinstance(each, FindTicks)]
+    questions = [each for each in bench.orders if isinstance(each, AskDagCode)]
     bench.orders.clear()
     for each in questions:
         found = [replace(usual, **changes.get(ti.task_id, {})) for ti, usual in each.job.tries]
-        bench.engine.hear([TicksFound("d", each.serial, Done(placements=found))])
+        bench.engine.hear([DagCodeAnswer("d", each.serial, Done(placements=found))])
     bench.settle()
     return [ti.task_id for each in questions for ti, _ in each.job.tries]
 
@@ -74,8 +74,8 @@ def test_an_answer_from_before_a_clear_is_not_used(bench):
 def test_a_wait_for_the_file_has_its_reason_and_the_answer_still_counts(bench):
     bench.define(*placed("a"))
     run = bench.trigger()
-    [question] = [each for each in bench.orders if isinstance(each, FindTicks)]
-    bench.engine.hear([TicksFound("d", question.serial, Done(), "waiting for its DAG file")])
+    [question] = [each for each in bench.orders if isinstance(each, AskDagCode)]
+    bench.engine.hear([DagCodeAnswer("d", question.serial, Done(), "waiting for its DAG file")])
     bench.settle()
     assert bench.tasks(run)["a"].reason == "waiting for its DAG file"
     assert (answer(bench), bench.names) == (["a"], ["a"])
@@ -87,7 +87,7 @@ def test_tasks_that_are_judged_in_separate_steps_still_start_by_weight(bench, mo
     bench.set_pool("one", 1)
     bench.define(*placed("a", "b", pool="one"))
     bench.trigger()
-    first, second = (each for each in bench.orders if isinstance(each, FindTicks))
+    first, second = (each for each in bench.orders if isinstance(each, AskDagCode))
     for question, weight in (first, 1), (second, 9):
         bench.orders[:] = [question]
         [name] = answer(bench, a={"priority_weight": weight}, b={"priority_weight": weight})

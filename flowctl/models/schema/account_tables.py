@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sa
 
 from flowctl.models.columns import Moment, Name, Prose
-from flowctl.models.schema.tables import Id, Word, numbered, owner, required
+from flowctl.models.schema.parts import Id, Word, numbered, owner, required
 
 account = numbered(
     "account",

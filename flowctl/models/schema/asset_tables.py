@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sa
 
 from flowctl.models.columns import Key, Moment, Name, Prose
-from flowctl.models.schema.tables import (
+from flowctl.models.schema.parts import (
     Id,
     Word,
     index_if_set,

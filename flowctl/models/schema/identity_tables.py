@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sa
 
 from flowctl.models.columns import Moment, Name, Prose
-from flowctl.models.schema.tables import numbered, owner, required
+from flowctl.models.schema.parts import numbered, owner, required
 
 # An account that has one takes its roles from the provider's groups, and has no password.
 identity = numbered(

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from flowctl.models.columns import Name
 from flowctl.models.schema import account_tables  # noqa: F401 (its tables are named here)
-from flowctl.models.schema.tables import Id, Word, numbered, owner, required, table
+from flowctl.models.schema.parts import Id, Word, numbered, owner, required, table
 
 # A built-in role has a row too, but its grants are in spec.rights.
 role = numbered(

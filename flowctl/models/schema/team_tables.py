@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sa
 
 from flowctl.models.columns import Prose
-from flowctl.models.schema.tables import Id, Team, required, table
+from flowctl.models.schema.parts import Id, Team, required, table
 
 team = table("team", sa.Column("name", Team, primary_key=True))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sa
 
 from flowctl.models.columns import Moment, Name, Prose
-from flowctl.models.schema.tables import Word, numbered, owner, required, table
+from flowctl.models.schema.parts import Word, numbered, owner, required, table
 
 # A watcher that a DAG's current version declares.
 asset_watcher = numbered(

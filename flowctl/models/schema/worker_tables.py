@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sa
 
 from flowctl.models.columns import Moment, Name, Prose
-from flowctl.models.schema.tables import Id, Team, numbered, required, table
+from flowctl.models.schema.parts import Id, Team, numbered, required, table
 from flowctl.models.schema.team_tables import team
 
 worker_token = numbered(

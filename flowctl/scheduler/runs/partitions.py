@@ -20,7 +20,7 @@ from flowctl.scheduler.state.records import Dag, Sorting
 from flowctl.scheduler.state.registry import Registry
 from flowctl.spec.jobs import Done, PartitionsJob
 from flowctl.spec.partitions import REFUSED, Answers, Questions, WaitState
-from flowctl.spec.progress import FindTicks
+from flowctl.spec.progress import AskDagCode
 
 _AT_ONCE = 100  # events, and keys
 _LONGEST_FAULT = 1000
@@ -69,7 +69,7 @@ class PartitionSorter:
         for event in events:  # a mapper sees only keys
             event.extra, event.secret_spans = "{}", None
         job = PartitionsJob(file, dag.row.dag_id, asked, most)
-        self._outgoing.order(FindTicks(dag.sorting.serial, job))
+        self._outgoing.order(AskDagCode(dag.sorting.serial, job))
         return False
 
     def take_answer(self, dag: Dag, done: Done) -> None:

@@ -19,7 +19,7 @@ from flowctl.scheduler.state.records import Dag
 from flowctl.scheduler.state.registry import Registry
 from flowctl.scheduler.state.timers import Timers
 from flowctl.spec.jobs import TicksJob
-from flowctl.spec.progress import FindTicks, TicksFound
+from flowctl.spec.progress import AskDagCode, DagCodeAnswer
 from flowctl.spec.records import AssetEventInfo, RunInfo, Tick
 
 _AT_ONCE = 16  # then other DAGs have their turn
@@ -99,7 +99,7 @@ class Planner:
             pin = pins.of_version(self._journal.read(), dag.row.version_pk)
             file = jobs.pinned_file(pin, self._registry.spec(dag))
             self._outgoing.order(
-                FindTicks(dag.asked, TicksJob(file, dag.row.dag_id, last, *window))
+                AskDagCode(dag.asked, TicksJob(file, dag.row.dag_id, last, *window))
             )
         else:
             if last and schedule.timetable.kind == "continuous":
@@ -114,7 +114,7 @@ class Planner:
             self._journal.plan(dag, moved=moved)
             dag.shown = shown
 
-    def take_ticks(self, found: TicksFound) -> None:
+    def take_ticks(self, found: DagCodeAnswer) -> None:
         """The answer of a DAG's own timetable or mappers, unless it has been asked again since."""
         dag = self._registry.dag_named(found.dag_id)
         if dag and dag.sorting and dag.sorting.serial == found.serial:

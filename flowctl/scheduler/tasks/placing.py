@@ -16,7 +16,7 @@ from flowctl.scheduler.state.outgoing import Outgoing
 from flowctl.scheduler.state.records import Run, Ticket
 from flowctl.spec.dag import DEFAULT_POOL, Placement
 from flowctl.spec.jobs import AttemptJob, PlacementJob
-from flowctl.spec.progress import FindTicks, TicksFound
+from flowctl.spec.progress import AskDagCode, DagCodeAnswer
 
 
 class Placing:
@@ -60,9 +60,9 @@ class Placing:
             self._journal.explain(run, instance, reasons.BEING_PLACED)
         self._asked[serial := next(self._serials)] = tickets, others
         question = PlacementJob(job.file, run.info.dag_id, run.info, tries)
-        self._outgoing.order(FindTicks(serial, question))
+        self._outgoing.order(AskDagCode(serial, question))
 
-    def take(self, found: TicksFound) -> bool:
+    def take(self, found: DagCodeAnswer) -> bool:
         """False if it answers another's question."""
         if found.serial not in self._asked:
             return False
