@@ -190,6 +190,7 @@ def test_no_hot_query_scans_a_table(bench):
             attempts.launches(conn, [job.attempt_id]),
             outbox.due(conn),
         )
+    bench.do(attempts.claim, job.attempt_id, bench.id)
     bench.restart()
     bench.advance(seconds=61)
     bench.end("m[0]"), bench.end("m[1]"), bench.end("a", xcoms=[XCom("return_value", "[1]", 1)])
