@@ -62,7 +62,7 @@ class Why:
         self._dag = functools.cache(lambda dag_id: dags.get(reader, dag_id))
         self._run = functools.cache(lambda pk: RUNS.rows(reader, {"id": pk})[0])
         self._telling = functools.cache(
-            lambda pk: task_queries.first_by_state(reader, pk, _TELLING)
+            lambda run: task_queries.first_by_state(reader, run, _TELLING)
         )
         self._waits = functools.cache(self._read_waits)
         self._pool_wait = functools.cache(self._read_pool)
@@ -106,7 +106,7 @@ class Why:
             return min(failed, key=ended, default=None)
         if run.state != RunState.RUNNING or self.run_wait(run):
             return None
-        return self._telling(run.id)
+        return self._telling(run)
 
     @functools.cached_property
     def _lease(self) -> LeaseRecord:

@@ -15,6 +15,7 @@ from flowctl.models import columns
 from flowctl.models.queries.durations import Seconds
 from flowctl.models.queries.filters import Column, Like
 from flowctl.models.queries.reader import Reader, Record, select_for
+from flowctl.models.queries.runs import RunRecord
 from flowctl.models.queries.tasks import UNINDEXED_STATE
 from flowctl.models.schema.tables import attempt, task_instance
 from flowctl.spec.states import TaskState
@@ -123,9 +124,9 @@ def durations(reader: Reader, run_pk: int) -> dict[str, float]:
     return {task_id: max(0.0, (end - start).total_seconds()) for task_id, start, end in rows}
 
 
-def task_ends(reader: Reader, run_pk: int, now: datetime) -> dict[str, datetime]:
+def task_ends(reader: Reader, run: RunRecord, now: datetime) -> dict[str, datetime]:
     """When each task that began had ended, or `now` if it has not."""
-    rows = reader.shared_rows(_ENDS, run=run_pk)
+    rows = reader.shared_rows(_ENDS, run.edition, run=run.id)
     return {task_id: now if unfinished else end for task_id, end, unfinished in rows}
 
 

@@ -116,11 +116,16 @@ class Reader:
         with self.result(statement, values) as result:
             return result.all()
 
-    def shared_rows(self, statement: sa.Executable, **values: Hashable) -> Sequence[Row]:
-        """For a constant statement that passes over many rows, and that open pages all repeat."""
+    def shared_rows(
+        self, statement: sa.Executable, edition: Hashable = None, /, **values: Hashable
+    ) -> Sequence[Row]:
+        """For a constant statement that passes over many rows, and that open pages all repeat.
+
+        Only readers that have seen the same `edition` share, so none gets rows from before that.
+        """
         if self._arrived is None:
             return self.rows(statement, values)
-        key = self._identity, statement, *values.items()
+        key = self._identity, statement, edition, *values.items()
         return _SHARED.since(self._arrived, key, lambda: self.rows(statement, values))
 
     def column(self, statement: sa.Executable) -> list[Any]:

@@ -67,6 +67,11 @@ class RunRecord(Record, frozen=True):
     updated_at: datetime
     outcome: str  # what a person is told: its state, or "cancelled"
 
+    @property
+    def edition(self) -> tuple[int, datetime | None]:
+        """It changes when the run is cleared or marked, and when it ends."""
+        return self.revision, self.end_date
+
 
 class RecentRun(Record, frozen=True):
     id: int

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -147,17 +147,19 @@ def of_run(reader: Reader, run_pk: int) -> list[TaskRecord]:
     return TASKS.rows(reader, {"run_pk": run_pk}, ["id"])
 
 
-def state_counts(reader: Reader, run_pk: int) -> list[tuple[str, str | None, int]]:
-    """A task's id, a state, and how many of its instances are in it."""
-    rows = reader.shared_rows(_BY_STATE, run=run_pk)
+def state_counts(
+    reader: Reader, run_pk: int, edition: Hashable = None
+) -> list[tuple[str, str | None, int]]:
+    """A task's id, a state, and how many of its instances are in it. `edition` is the run's."""
+    rows = reader.shared_rows(_BY_STATE, edition, run=run_pk)
     return [(task_id, state, count) for task_id, state, count, _ in rows]
 
 
 def first_by_state(
-    reader: Reader, run_pk: int, states: Sequence[TaskState | None]
+    reader: Reader, run: RunRecord, states: Sequence[TaskState | None]
 ) -> TaskRecord | None:
     """A run's first instance in the first of the states that any is in."""
-    rows = reader.shared_rows(_BY_STATE, run=run_pk)
+    rows = reader.shared_rows(_BY_STATE, run.edition, run=run.id)
     found = [(states.index(state), pk) for _, state, _, pk in rows if state in states]
     return TASKS.first(reader, {"id": min(found)[1]}) if found else None
 

@@ -91,8 +91,9 @@ def of_runs(reader: Reader, runs: Collection[RunRecord]) -> dict[int, list[int]]
     """By run, the keys of its own version and of those that its tries ran, oldest first."""
     found = {run.id: {run.version_pk} for run in runs}
     # The tries of any other run all had its own version.
-    for batch in batches(run.id for run in runs if run.revision or not run.snapshot):
-        for run_pk, version_pk in reader.shared_rows(_OF_TRIES, runs=tuple(batch)):
+    for batch in batches(run for run in runs if run.revision or not run.snapshot):
+        pks, editions = zip(*((run.id, run.edition) for run in batch), strict=True)
+        for run_pk, version_pk in reader.shared_rows(_OF_TRIES, editions, runs=pks):
             found[run_pk].add(version_pk)
     return {run_pk: sorted(pks) for run_pk, pks in found.items()}
 

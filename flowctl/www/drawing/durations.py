@@ -40,7 +40,7 @@ def series(
     """Durations, unless `measure` is "running". By default, the highest median comes first."""
     columns = [
         (_of_run if run.end_date else _of_run.__wrapped__)(
-            reader, run.id, measure == "running", (run.revision, run.end_date)
+            reader, run.id, measure == "running", run.edition
         )
         for run in runs
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from flowctl.models.queries import tasks as task_queries
 from flowctl.models.queries.reader import Reader
@@ -49,12 +49,12 @@ def summary(tally: Tally) -> str:
 def by_task(reader: Reader, run: RunRecord) -> Mapping[str, Tally]:
     """A run that has ended changes only with its revision, so it is counted once."""
     count = _count if run.end_date else _count.__wrapped__
-    return count(reader, run.id, (run.revision, run.end_date))
+    return count(reader, run.id, run.edition)
 
 
 @functools.lru_cache(maxsize=512)
-def _count(reader: Reader, run_pk: int, _edition: object) -> dict[str, Tally]:
+def _count(reader: Reader, run_pk: int, edition: Hashable) -> dict[str, Tally]:
     parts: dict[str, list[Tally]] = defaultdict(list)
-    for task_id, state, count in task_queries.state_counts(reader, run_pk):
+    for task_id, state, count in task_queries.state_counts(reader, run_pk, edition):
         parts[sys.intern(task_id)].append(((state or WAITING, count),))
     return {task_id: merged(*tallies) for task_id, tallies in parts.items()}

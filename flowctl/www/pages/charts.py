@@ -152,7 +152,7 @@ def gantt_page(dag_id: str) -> Reply:
     tasks = [row for row in page.rows if not (since and row.end_date and row.end_date < since)]
     attempts = charts.attempt_times(reader, [row.id for row in tasks], since)
     moment = datetime.now(UTC)
-    ends = charts.task_ends(reader, run.id, moment)
+    ends = charts.task_ends(reader, run, moment)
     chart = gantt.chart(dags.spec_at(reader, run.version_pk), tasks, attempts, ends, moment)
     drawn = functools.partial(_tracks, run)
     return render(

@@ -2,9 +2,10 @@
 
 import time
 
-from flowctl.models.queries import tasks
+from flowctl.models.queries import runs, tasks
 from flowctl.models.queries.reader import Reader
 from flowctl.spec.scope import ALL_DAGS, NO_DAGS
+from flowctl.www.drawing import tallies
 from tests.support.statements import statements
 
 
@@ -24,3 +25,12 @@ def test_those_that_waited_share_a_read_and_a_later_one_sees_what_changed(bench)
     assert counts(arrived, pk=other.id) == [("a", "failed", 1)]
     bench.end("a")
     assert counts(None) == counts(time.monotonic()) == [("a", "success", 1)]
+
+
+def test_a_poll_that_has_seen_its_run_end_takes_no_count_from_before(bench):
+    bench.define("a")
+    run_id = bench.trigger().run_id
+    reader = Reader(bench.db, ALL_DAGS, time.monotonic())
+    assert tallies.by_task(reader, runs.get(reader, "d", run_id)) == {"a": (("running", 1),)}
+    bench.end("a")
+    assert tallies.by_task(reader, runs.get(reader, "d", run_id)) == {"a": (("success", 1),)}
