@@ -50,7 +50,7 @@ def show(dag_id: str, run_id: str, task_id: str) -> Reply:
     mine = {"run_pk": run.id, "task_id": task_id, "iteration": iteration}
     first = TASKS.first(reader, mine, ["map_index"])
     if first and map_index() < 0 and (first.map_index >= 0 or (first.iteration and not iteration)):
-        return _instances(reader, run, task_id, iteration)
+        return _instances(reader, run, first, iteration)
     task = tasks.get(reader, run, task_id, map_index(), iteration)
     number = forms.number(
         "try", min(live.held() or task.try_number, task.try_number), most=task.try_number
@@ -95,7 +95,10 @@ def show(dag_id: str, run_id: str, task_id: str) -> Reply:
     )
 
 
-def _instances(reader: Reader, run: RunRecord, task_id: str, iteration: int | None) -> str:
+def _instances(reader: Reader, run: RunRecord, first: TaskRecord, iteration: int | None) -> str:
+    # Outside a loop, an index gives the order, and a wide task needs no sorting.
+    task_id, is_looped = first.task_id, bool(first.iteration)
+    order = ["iteration", "map_index"] if is_looped else ["map_index"]
     mine = {"run_pk": run.id, "task_id": task_id, "iteration": iteration}
     if iteration:
         counts = TASKS.tally(reader, mine, "state").items()
@@ -103,7 +106,8 @@ def _instances(reader: Reader, run: RunRecord, task_id: str, iteration: int | No
     else:
         total = tallies.by_task(reader, run)[task_id]
     state = None if total[0][0] == tallies.WAITING else total[0][0]
-    telling = TASKS.first(reader, mine | {"state": [state]}, ["-iteration", "map_index"])
+    latest_first = ["-iteration", "map_index"] if is_looped else order
+    telling = TASKS.first(reader, mine | {"state": [state]}, latest_first)
     last = attempt_queries.last(reader, telling.id) if telling else None
     return render_template(
         "task/instances.html",
@@ -113,9 +117,7 @@ def _instances(reader: Reader, run: RunRecord, task_id: str, iteration: int | No
         total=total,
         iteration=iteration or 0,
         why=telling and viewer.why(reader).task(telling),
-        page=forms.listed(
-            reader, TASKS, mine | {"state": lists.task_states()}, ["iteration", "map_index"]
-        ),
+        page=forms.listed(reader, TASKS, mine | {"state": lists.task_states()}, order),
     )
 
 
