@@ -40,6 +40,7 @@ class _Write(ABC):
     """A row has a value for each `bindparam` of the `tests`. Its other values are for columns."""
 
     _title: str
+    _is_private = False
 
     def __init__(self, table: sa.Table, *tests: sa.ColumnElement[bool]) -> None:
         self._table, self._test = table, sa.and_(sa.true(), *tests)
@@ -79,7 +80,7 @@ class _Write(ABC):
             text = f"EXECUTE {name}(%(rows)s, %(count)s) /* {self._title} {self._table.name} */"
         else:
             text = text.replace("$1", "%(rows)s").replace("$2", "%(count)s")
-        pipeline.add(text, {"rows": json_rows.encode(rows), "count": len(rows)})
+        pipeline.add(text, {"rows": json_rows.encode(rows), "count": len(rows)}, self._is_private)
         if not pipeline.has_room:
             conn.exec_driver_sql("SELECT")
 
@@ -148,8 +149,10 @@ class Update(_Write):
 class Insert(_Write):
     _title = "INSERT INTO"
 
-    def __init__(self, table: sa.Table) -> None:
+    def __init__(self, table: sa.Table, *, is_private: bool = False) -> None:
+        """Rows that may hold a secret are private. No write that waits may depend on those."""
         super().__init__(table)
+        self._is_private = is_private
         self._statement = table.insert().inline()
 
     def _execute(self, conn: Conn, rows: Sequence[Values]) -> None:

@@ -15,10 +15,12 @@ from tests.support.statements import requests, statements
 on_postgres = pytest.mark.parametrize("new_url", ["postgres"], indirect=True)
 
 
-def succeed(bench, label=None, **details):
+def succeed(bench, label=None, value="1", **details):
     """All that run, in one step."""
     jobs, bench.running = list(bench.running.values()), {}
-    result = Result(TaskState.SUCCESS, xcoms=[XCom("return_value", "1")], map_label=label)
+    result = Result(
+        TaskState.SUCCESS, xcoms=[XCom("return_value", value)] if value else [], map_label=label
+    )
     bench.engine.hear(Succeeded(job, result, Details(**details), pushed=True) for job in jobs)
     return bench.engine.step(), jobs
 
@@ -30,10 +32,23 @@ def test_a_hop_is_one_request_once_its_code_is_known(bench, count):
     for number in range(count):
         bench.trigger(run_id=f"r{number}")
     with requests() as sent:
-        succeed(bench)
+        succeed(bench, value=None)
     assert bench.names == ["b"] * count
-    assert len(bench.rows(xcom.select())) == count
     assert len(sent) == 2  # these runs have no snapshot, so the newest is looked up
+
+
+@on_postgres
+@pytest.mark.parametrize("count", [1, 8])
+def test_no_request_that_a_guard_may_fail_holds_an_xcom(bench, count):
+    bench.define("a", "b", edges="a>b")
+    for number in range(count):
+        bench.trigger(run_id=f"r{number}")
+    with requests() as sent:
+        succeed(bench, value='"hunter2"')
+    assert [row.value for row in bench.rows(xcom.select())] == ['"hunter2"'] * count
+    [with_values] = [each for each in sent if "hunter2" in each]
+    assert "UPDATE" not in with_values
+    assert len(sent) == 3
 
 
 @pytest.mark.parametrize(

@@ -25,14 +25,14 @@ def statements(db):
 @contextmanager
 def requests():
     """What this process sends to PostgreSQL: an entry for each round trip."""
-    seen, execute = [], pipeline._Cursor.execute
+    seen, send = [], pipeline._Cursor._send
 
     def note(cursor, *statement):
         try:
-            execute(cursor, *statement)
+            send(cursor, *statement)
         finally:
             seen.append((cursor.query or b"").decode())
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pipeline._Cursor, "execute", note)
+        patch.setattr(pipeline._Cursor, "_send", note)
         yield seen

@@ -32,6 +32,7 @@ class Pipeline(extensions.connection):
         self.is_pooled = True  # if so, its next transaction may be in another session
         self.may_wait = False  # only in a transaction, whose commit sends what is left
         self.waiting: list[bytes] = []
+        self._private: set[int] = set()  # places in `waiting`
         self._bytes = 0
         self._prepared: dict[str, str] | None = {}  # names; None if the server's may differ
         self._planned = time.monotonic()
@@ -41,13 +42,22 @@ class Pipeline(extensions.connection):
     def has_room(self) -> bool:
         return self.may_wait and self._bytes < _MOST_WAITING
 
-    def add(self, statement: str, values: Any = None) -> None:
+    def add(self, statement: str, values: Any = None, is_private: bool = False) -> None:
         self.waiting.append(text := self._quoter.mogrify(statement, values))
+        if is_private:
+            self._private.add(len(self.waiting) - 1)
         self._bytes += len(text)
 
     def take(self) -> list[bytes]:
-        taken, self.waiting, self._bytes = self.waiting, [], 0
-        return taken
+        """The requests to send. What is private goes in a second, with the last statement.
+
+        A guard fails in the usual course of things, and the server then logs its whole request.
+        """
+        taken, later = self.waiting, self._private and {*self._private, len(self.waiting) - 1}
+        self.waiting, self._private, self._bytes = [], set(), 0
+        first = [text for place, text in enumerate(taken) if place not in later]
+        second = [taken[place] for place in sorted(later)]
+        return [b";\n".join(request) for request in (first, second) if request]
 
     def abandon(self) -> None:
         """Drop what waits. It is then not known which of the statements were prepared."""
@@ -58,7 +68,7 @@ class Pipeline(extensions.connection):
         """Its name, if it can have one. The server then neither parses nor plans it again."""
         if self.is_pooled:
             return None
-        if self._prepared is None or len(self._prepared) > _MOST_PREPARED:
+        if self._prepared is None or (len(self._prepared) > _MOST_PREPARED and not self._private):
             self.add("DEALLOCATE ALL")
             self._prepared = {}
         if time.monotonic() - self._planned > _PLAN_SECONDS:
@@ -102,11 +112,16 @@ class _Cursor(extensions.cursor):
                 query = pipeline.shortened(query)
             if marked[1] == UNHEARD and pipeline.has_room:
                 return pipeline.add(query, vars)
-        if pipeline.waiting:
-            pipeline.add(query, vars)  # if it refuses a value, the others still wait
-            query, vars = b";\n".join(pipeline.take()), None
+        if not pipeline.waiting:
+            return self._send(query, vars)
+        pipeline.add(query, vars)  # if it refuses a value, the others still wait
+        for request in pipeline.take():
+            self._send(request, None)
+
+    def _send(self, request: Any, vars: Any) -> None:
+        pipeline = self.connection
         try:
-            return super().execute(query, vars)
+            super().execute(request, vars)
         except BaseException as error:
             pipeline.abandon()
             if isinstance(

@@ -24,7 +24,7 @@ _INSERT = xcom.insert()
 _FORGET = xcom.delete().where(
     xcom.c.ti_pk == sa.bindparam("ti"), xcom.c.key.in_(sa.bindparam("keys", expanding=True))
 )
-_INSERT_EACH = Insert(xcom)
+_INSERT_EACH = Insert(xcom, is_private=True)
 _FORGET_EACH = Delete(xcom.c.ti_pk, xcom.c.key == sa.bindparam("name"))
 _SIZE = sa.func.length(xcom.c.value)
 _SHORT = 4000  # characters of a value that is never left out
