@@ -7,6 +7,7 @@ is treated as part of the DAG file.
 from __future__ import annotations
 
 import gc
+import importlib
 import os
 import sys
 import sysconfig
@@ -89,17 +90,13 @@ def keepable(names: Iterable[str]) -> list[str]:
 
 
 def preload(names: Iterable[str]) -> bool:
-    """Import the modules, and return whether this process can still be forked.
-
-    `a:b` stands for `from a import b`.
-    """
+    """Import the modules, and return whether this process can still be forked."""
     before = set(sys.modules)
     gc.disable()  # importing makes next to no garbage
     for name in names:
         with suppress(Exception):  # the file that needs it will show the error
-            module, *members = name.split(":")
-            if name not in sys.modules and module != _LINEAGE_PLUGIN and not _is_shadowed(module):
-                __import__(module, fromlist=members)
+            if name not in sys.modules and name != _LINEAGE_PLUGIN and not _is_shadowed(name):
+                importlib.import_module(name)
     gc.freeze()
     gc.enable()
     for name in sys.modules.keys() - before:
@@ -111,7 +108,18 @@ def preload(names: Iterable[str]) -> bool:
 
 def _is_shadowed(module: str) -> bool:
     """Whether importing it would run the user's code."""
-    package = module.partition(".")[0]
-    found = None if package in sys.modules else machinery.PathFinder.find_spec(package)
-    origin = found and found.origin
-    return bool(origin and not (is_library(origin) or is_installed(origin)))
+    name, folders = "", None
+    for part in module.split("."):
+        name = f"{name}.{part}".lstrip(".")
+        if name in sys.modules:
+            known = getattr(sys.modules[name], "__dict__", {})
+            origin, folders = known.get("__file__"), known.get("__path__")
+        elif found := machinery.PathFinder.find_spec(part, folders):
+            origin, folders = found.origin, found.submodule_search_locations
+        else:
+            return False
+        if origin:
+            return not (is_library(origin) or is_installed(origin))
+        # A namespace package may have folders both among the libraries and among the user's files.
+        folders = list(getattr(folders, "_path", folders) or ())
+    return False

@@ -57,6 +57,7 @@ class Host:
         self._link = RunnerLink(wire)
         self._forker: Forker | None = None
         self._hot_pages: HotPages | None = None
+        self._variables = _others_variables()
         self._loaded, self._test_mode = loaded, test_mode
         self._time_limit: float | None = None  # of its top level, if a policy gave one
         link.connect(self._link.ask)
@@ -111,6 +112,10 @@ class Host:
                 providers.find_packages()
             shutdown.disown()
             self._link.send(hosting.Preloaded(forkable))
+        elif isinstance(message, hosting.ImportFirst):
+            if not first_imports.load(message.modules):
+                shutdown.end_with(lambda: self._leave(hosting.Preloaded(forkable=False)))
+            self._link.send(hosting.Preloaded(forkable=True))
         else:
             return False
         return True
@@ -199,7 +204,8 @@ class Host:
         if not isinstance(message, Result):
             self._link.send(message)
             return
-        if providers.hooks_imported:
+        # A variable that was set meanwhile may be meant for a library, as it loads.
+        if providers.hooks_imported and _others_variables() == self._variables:
             self._link.send(hosting.HooksImported(libraries.keepable(providers.hooks_imported)))
         if shutdown.has_work():  # it must be done before any task that depends on this one starts
             self._link.send(hosting.Exiting(message))
@@ -308,6 +314,11 @@ class Host:
         self._link.receive = answers.get
         threading.Thread(target=sort, daemon=True).start()
         return orders.get
+
+
+def _others_variables() -> dict[str, str]:
+    own = "FLOWCTL_", "AIRFLOW_CTX_"
+    return {name: value for name, value in os.environ.items() if not name.startswith(own)}
 
 
 class TopLevelStopped(BaseException):

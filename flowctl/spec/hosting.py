@@ -45,6 +45,12 @@ class Preload(Message):
     modules: list[str]
 
 
+class ImportFirst(Message):
+    """To a template's fork, for `FirstImports.modules`. The reply is `Preloaded`."""
+
+    modules: tuple[str, ...]
+
+
 class Preloaded(Message):
     """Only a process with one thread may be forked."""
 
@@ -62,7 +68,7 @@ class Load(Message):
 class FirstImports(Struct):
     """The libraries that these tasks, each a DAG's id and its own, begin by importing."""
 
-    modules: tuple[str, ...]
+    modules: tuple[str, ...]  # `a:b` stands for `from a import b`
     tasks: set[tuple[str, str]]
 
 

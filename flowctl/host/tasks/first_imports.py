@@ -10,6 +10,7 @@ import dis
 import functools
 import inspect
 import sys
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType
@@ -17,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowctl.authoring import policies
 from flowctl.host import libraries
-from flowctl.host.tasks import impersonation, shutdown
+from flowctl.host.tasks import impersonation, open_files, shutdown
 from flowctl.spec.hosting import FirstImports
 
 if TYPE_CHECKING:
@@ -48,18 +49,35 @@ def of_tasks(dags: Iterable[DAG]) -> list[FirstImports]:
         for task in dag.tasks:
             if modules := _of_task(task):
                 tasks[modules].append(task)
-    # Loading libraries ends with disowning all that is to be cleaned up, the top level's too.
-    if (
-        not tasks
-        or shutdown.has_work()
-        or (policies.in_force and policies.in_force.has_context_vars)
-    ):
+    if policies.in_force and policies.in_force.has_context_vars:
         return []
     return [
         FirstImports(modules, {(task.dag_id, task.task_id) for task in alike})
         for modules, alike in tasks.items()
         if len(alike) > 1 or alike[0].get_needs_expansion()
     ]
+
+
+def load(modules: Iterable[str]) -> bool:
+    """Import them. False if forks would then differ from a task that did so for itself.
+
+    Exit handlers stay, so each fork calls them. A file or a temporary folder cannot be shared.
+    """
+    known, finalizers, files = len(sys.modules), shutdown.finalizers(), len(open_files.find())
+    try:
+        for name in modules:
+            module, *members = name.split(":")
+            __import__(module, fromlist=members)
+    except Exception:  # each task meets the error itself
+        return False
+    fresh = (getattr(each, "__dict__", {}) for each in list(sys.modules.values())[known:])
+    paths = filter(None, (each.get("__file__") for each in fresh))
+    return (
+        all(libraries.is_library(path) or libraries.is_installed(path) for path in paths)
+        and threading.active_count() == 1
+        and shutdown.finalizers() <= finalizers
+        and len(open_files.find()) <= files
+    )
 
 
 def _of_task(task: Any) -> tuple[str, ...]:
@@ -70,6 +88,7 @@ def _of_task(task: Any) -> tuple[str, ...]:
     if type(function) is not FunctionType or not (modules := _of_code(function.__code__)):
         return ()
     comes_earlier = task._pre_execute_hook or task.on_execute_callback
+    comes_earlier = comes_earlier or task.dag.user_defined_macros or task.dag.user_defined_filters
     return () if comes_earlier or impersonation.user_of(task) else modules
 
 
@@ -77,7 +96,7 @@ def _of_task(task: Any) -> tuple[str, ...]:
 def _of_code(code: CodeType) -> tuple[str, ...]:
     names = ["asyncio"] if code.co_flags & inspect.CO_COROUTINE else []
     for name, members in _opening_imports(code):
-        if not libraries.may_preload(name):
+        if not all(map(libraries.may_preload, [name, *(f"{name}.{each}" for each in members)])):
             break
         known = getattr(sys.modules.get(name), "__dict__", ())
         names += name, *(f"{name}:{member}" for member in members if member not in known)

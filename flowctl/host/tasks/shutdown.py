@@ -51,6 +51,11 @@ def disown() -> None:
     gc.freeze()
 
 
+def finalizers() -> int:
+    """How many are to be called at the exit."""
+    return sum(info.atexit for info in list(_finalize._registry.values()))
+
+
 def has_work() -> bool:
     """Whether there is anything to wait for, call or close. Most tasks leave nothing."""
     workers = sys.modules.get("multiprocessing.util")
@@ -58,7 +63,7 @@ def has_work() -> bool:
         atexit._ncallbacks()
         or threading.active_count() > 1
         or _logging._handlerList != _inherited_handlers
-        or any(info.atexit for info in list(_finalize._registry.values()))
+        or finalizers()
         or (workers and (workers._finalizer_registry or workers.process._children))
         or open_files.find()
     )

@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import dropwhile
 from pathlib import Path
 from types import CodeType
 
@@ -16,6 +17,8 @@ from flowctl.host import bytecode, libraries
 
 _IMPORT_NAME = dis.opmap["IMPORT_NAME"]
 _BY_NAME = frozenset(("import_module", "__import__", "import_string"))
+_ENVIRONMENT = frozenset(("environ", "putenv", "load_dotenv"))
+_ALWAYS_LOADED = sys.stdlib_module_names | {"airflow", "jinja2", "pendulum"}
 _DOTTED = re.compile(r"[^\W\d]\w*(\.\w+)*")
 
 
@@ -33,6 +36,22 @@ def follow(loaded: Iterable[str], note: Callable[[str], None]) -> None:
                     seen.add(place)
                     note(place)
                     pending[place] = True
+
+
+def sets_variable_first(top_levels: Iterable[CodeType]) -> bool:
+    """Whether a function turns to the environment, and then imports a library that may read it."""
+    pending = [code for top in top_levels for code in _inner(top)]
+    while pending:
+        pending += _inner(code := pending.pop())
+        if _ENVIRONMENT.intersection(code.co_names) and _IMPORT_NAME in code.co_code[::2]:
+            steps = dropwhile(
+                lambda step: step.opcode not in dis.hasname or step.argval not in _ENVIRONMENT,
+                dis.get_instructions(code),
+            )
+            names = (step.argval.partition(".")[0] for step in steps if step.opcode == _IMPORT_NAME)
+            if any(map(libraries.is_well_known, set(names) - _ALWAYS_LOADED)):
+                return True
+    return False
 
 
 def _is_users(folder: str) -> bool:

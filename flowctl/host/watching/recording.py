@@ -114,6 +114,10 @@ class Recording:
         footprint.libraries = libraries.keepable(
             fresh if self._keepable is None else set(fresh).intersection(self._keepable)
         )
+        if later_imports.sets_variable_first(
+            code for code, _ in self._calls.ran if code.co_name == "<module>"
+        ):
+            footprint.configures_libraries = True
         footprint.proven = not footprint.volatile
         _forget_missing_folders()
         return footprint

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -12,12 +11,11 @@ from flowctl.runner.dispatch import Caller
 from flowctl.runner.hosts.load_limits import see_loaded
 from flowctl.runner.hosts.process import Process
 from flowctl.runner.per_loop import per_loop
-from flowctl.spec.hosting import Exited, Preload, Preloaded, Running
+from flowctl.spec.hosting import Exited, ImportFirst, Preload, Preloaded, Running
 from flowctl.spec.jobs import CallbackJob, Done, Message, ScheduleJob
 from flowctl.spec.requests import PullElement, PullXComs, PushXCom, ReleaseSlot, Request
 from flowctl.spec.store import HostStore
 
-_PRELOAD_LIMIT = 120.0
 # Any reply to a pull may be large, and the database can read faster than the replies are sent.
 _pulls = per_loop(lambda: asyncio.Semaphore(3))
 
@@ -62,10 +60,12 @@ async def converse_within(
         return None
 
 
-async def preload(store: HostStore, process: Process, modules: Sequence[str]) -> bool:
+async def preload(
+    store: HostStore, process: Process, order: Preload | ImportFirst, seconds: float
+) -> bool:
     """Have a process import libraries. False, and it is killed, if it cannot be forked after."""
-    process.send(Preload(list(modules)))
-    if await converse_within(store, process, _PRELOAD_LIMIT) != Preloaded(forkable=True):
+    process.send(order)
+    if await converse_within(store, process, seconds) != Preloaded(forkable=True):
         await process.kill()
         return False
     process.drain()

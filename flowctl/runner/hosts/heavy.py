@@ -9,9 +9,11 @@ from collections.abc import Callable, Collection
 from flowctl.runner.hosts import conversation
 from flowctl.runner.hosts.process import Process
 from flowctl.spec.footprint import stamp
+from flowctl.spec.hosting import Preload
 from flowctl.spec.store import HostStore
 
 _IDLE_SECONDS = 900.0
+_PRELOAD_LIMIT = 120.0
 _MOST_GENERATIONS = 6  # each keeps its parent alive, and shares most of its memory
 
 
@@ -88,7 +90,7 @@ class HeavyHost:
         packages = stamp(self._folder)
         parent = self.current() if self._generation < _MOST_GENERATIONS else None
         process = parent.child() if parent else self._lean_fork()
-        if not await conversation.preload(self._store, process, modules):
+        if not await conversation.preload(self._store, process, Preload(modules), _PRELOAD_LIMIT):
             return False
         if self.process:
             self.process.retire()

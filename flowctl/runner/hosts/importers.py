@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 
 from flowctl.runner.hosts import conversation
 from flowctl.runner.hosts.process import Process
-from flowctl.spec.hosting import FirstImports
+from flowctl.spec.hosting import FirstImports, ImportFirst
 from flowctl.spec.jobs import AttemptJob
 from flowctl.spec.store import HostStore
 
 _MOST = 8  # of one template
+# Attempts that wait have no clock yet, and cannot be stopped. After this each imports for itself.
+_PATIENCE = 5.0
 
 
 @dataclass
@@ -37,9 +39,9 @@ class Importers:
         if not modules or job.listeners:  # they are called before the task's function
             return self._template
         if modules not in self._importers and len(self._importers) < _MOST:
-            process = self._template.take_child()
-            loading = asyncio.create_task(conversation.preload(self._store, process, modules))
-            self._importers[modules] = _Importer(process, loading)
+            process, order = self._template.take_child(), ImportFirst(modules)
+            loading = conversation.preload(self._store, process, order, _PATIENCE)
+            self._importers[modules] = _Importer(process, asyncio.create_task(loading))
         importer = self._importers.get(modules)
         if importer is None or not await asyncio.shield(importer.is_ready):
             return self._template

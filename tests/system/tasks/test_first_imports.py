@@ -1,5 +1,8 @@
 """A library that tasks open by importing is loaded once, and only where that changes nothing."""
 
+import os
+import textwrap
+
 import pytest
 
 from tests.support.site import Site
@@ -123,3 +126,101 @@ with DAG("hooks", schedule=None):
 
     assert answer() == [7, False]
     site.wait_for(lambda: answer() == [7, True])
+
+
+OWN_MODULE = """
+import os, uuid
+open(os.environ["FLOWCTL_HOME"] + "/loads", "a").write(__name__ + "\\n")
+BATCH = uuid.uuid4().hex
+"""
+THREE_OF_EACH = """
+with DAG("d", schedule=None):
+    items = task(lambda: [0, 1, 2], task_id="first")()
+    for function in functions:
+        task(function, execution_timeout=limit).expand(n=items)
+    # A short run of a quick file would not be worth a shared load.
+    items >> [task(lambda: None, task_id=name)() for name in "abcdef"]
+"""
+
+
+def run_three_of_each(site, text, limit=None):
+    site.env["PYTHONPATH"] = str(site.home / "site-packages")
+    site.write_dag("d", f"{HEADER}limit = {limit}\n{textwrap.dedent(text)}{THREE_OF_EACH}")
+    site.start_scheduler()
+    site.trigger("d")
+    return site.finished("d")
+
+
+def test_the_users_own_package_with_a_librarys_name_is_loaded_by_each_task(site):
+    site.write("dags/snowflake/util.py", OWN_MODULE)
+    site.write("dags/databricks/util.py", OWN_MODULE)
+    site.write("dags/databricks/__init__.py", "")
+    text = """
+    import databricks
+    def in_namespace(n):
+        from snowflake import util
+        return util.BATCH
+    def in_loaded(n):
+        import databricks.util
+        return databricks.util.BATCH
+    functions = in_namespace, in_loaded
+    """
+    assert run_three_of_each(site, text).state == "success"
+    names = [f"{task}[{n}]" for task in ("in_namespace", "in_loaded") for n in range(3)]
+    assert len({site.xcom("d", name) for name in names}) == 6
+    assert len((site.home / "loads").read_text().split()) == 6
+
+
+def test_what_a_library_leaves_to_clean_up_is_each_tasks(site):
+    site.write("site-packages/docker.py", "import atexit; atexit.register(print, 'Goodbye')")
+    site.write("site-packages/bs4.py", "import tempfile; FOLDER = tempfile.TemporaryDirectory()")
+    site.write("site-packages/lxml.py", "print('Loading'); raise OSError('no')")
+    text = """
+    def handler(n):
+        import docker
+        return inherited("docker")
+    def folder(n):
+        import bs4
+        return bs4.FOLDER.name
+    def broken(n):
+        import lxml
+    functions = handler, folder, broken
+    """
+    run_three_of_each(site, text)
+    folders = {site.xcom("d", f"folder[{n}]") for n in range(3)}
+    assert len(folders) == 3 and not any(map(os.path.exists, folders))
+    for n in range(3):
+        assert site.xcom("d", f"handler[{n}]") is True
+        assert site.log("d", f"handler[{n}]").count("Goodbye\n") == 1
+        assert site.log("d", f"broken[{n}]").count("Loading\n") == 1
+
+
+def test_a_library_that_hangs_as_it_loads_meets_the_tasks_timeout(site):
+    site.write("site-packages/docker.py", "import time; time.sleep(1000)")
+    text = """
+    def hangs(n):
+        import docker
+    functions = [hangs]
+    """
+    assert run_three_of_each(site, text, 1).state == "failed"
+    assert all("execution_timeout" in site.tasks("d")[f"hangs[{n}]"].reason for n in range(3))
+
+
+def test_a_function_that_sets_a_variable_gets_no_library_that_another_file_loaded(site):
+    site.write_dag("other", f"import aiohttp, numpy{HEADER}with DAG('other'): task(print)()")
+    site.write_dag(
+        "sets",
+        f"""import numpy{HEADER}
+def read():
+    os.environ["AIOHTTP_NO_EXTENSIONS"] = "1"
+    import aiohttp.helpers
+    return aiohttp.helpers.NO_EXTENSIONS
+
+with DAG("sets", schedule=None):
+    task(read)()
+""",
+    )
+    site.start_scheduler()
+    for dag_id in "other", "sets", "sets":
+        site.finished(dag_id, run_id := site.trigger(dag_id))
+        assert dag_id == "other" or site.xcom("sets", "read", run_id=run_id) is True
