@@ -59,7 +59,7 @@ class Failures:
     def _sort_by_node(self, run_pk: int) -> dict[Node, list[TaskRecord]]:
         found = defaultdict(list)
         for task in self.of_run(run_pk):
-            for node in {(task.task_id, None), node_of(task)}:
+            for node in (task.task_id, None), (task.task_id, task.map_index):
                 found[node].append(task)
         return found
 

@@ -10,12 +10,13 @@ from flowctl.models.queries import dags, runs, tasks
 from flowctl.models.queries.reader import Reader
 from flowctl.models.queries.run_parts import StoredParts
 from flowctl.models.schema.tables import leader
-from flowctl.models.transitions import scheduling
+from flowctl.models.transitions import changes, scheduling
 from flowctl.rules import upstream_reasons
 from flowctl.rules.graph import graph_of
 from flowctl.rules.run_graph import RunGraph
 from flowctl.spec.dag import GroupSpec, Length, TaskSpec
 from flowctl.spec.scope import ALL_DAGS
+from flowctl.spec.states import TaskState
 from tests.support.wide_runs import wide
 
 
@@ -89,3 +90,16 @@ def test_the_instances_that_one_failure_ruled_out_share_the_search_for_it(bench,
     sentences = [why.task(task) for task in tasks.of_run(reader, run.id) if task.task_id == "each"]
     assert len(sentences) == 30 and len(searches) == 1
     assert all(each.endswith("upstream task first failed: no rows.") for each in sentences)
+
+
+def test_a_failure_in_a_nest_is_the_cause_even_before_it_is_expanded(bench):
+    later = Length(op="xcom", task_id="source", key="return_value")
+    groups = [
+        GroupSpec("out", expand=Length(op="literal", count=2)),
+        GroupSpec("in", "out", expand=later),
+    ]
+    specs = [TaskSpec("inner", group_id="in"), TaskSpec("after", group_id="out")]
+    bench.define("source", *specs, groups=groups, edges="source>inner inner>after")
+    run = bench.trigger()
+    bench.do(changes.mark, run.id, [bench.tasks()["inner"].id], TaskState.FAILED, "by hand")
+    assert said(bench, "after[0]").endswith("upstream task inner failed: by hand.")
