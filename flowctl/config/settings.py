@@ -32,6 +32,7 @@ _PREFIX = "FLOWCTL__"
 _SWITCHES = {**configparser.ConfigParser.BOOLEAN_STATES, "t": True, "f": False}
 WEIGHT_RULES = ("downstream", "upstream", "absolute")
 _AIRFLOWS_XCOM = re.compile(r"airflow\.(models|sdk)[\w.]*\.(Base)?XCom")
+_TRANSPORT = "celery_broker_transport_options"
 _MOVED_SECTIONS = {"kubernetes": "kubernetes_executor"}
 
 
@@ -250,6 +251,12 @@ class Settings:
             # Other sections belong to providers and to DAG authors.
             if airflow_variables.is_core_section(name[0]) and not option_of(name)
         ]
+        timeout = self.given.get((_TRANSPORT, "visibility_timeout"))
+        if timeout and (_TRANSPORT, "ack_emulation") not in self.given:
+            unknown.append(
+                f"{timeout[1]}: visibility_timeout changes nothing, since the scheduler itself "
+                "sends again what no worker has claimed."
+            )
         if idle := self._left_as(Use.NO_EFFECT):
             unknown.append(f"flowctl has no such settings, so these change nothing in it: {idle}.")
         return unknown

@@ -53,3 +53,10 @@ def test_a_default_that_was_read_gives_way_to_a_later_value():
     with config.overriding({("core", "parallelism"): "3"}):
         assert config.get("core", "parallelism") == config.get("CORE", "Parallelism") == "3"
     assert config.get("core", "parallelism") == "32"
+
+
+def test_a_visibility_timeout_is_reported_unless_celery_is_told_to_use_it(tmp_path):
+    text = "[celery_broker_transport_options]\nvisibility_timeout = 60\n"
+    [sentence] = read(tmp_path, text).unknown()
+    assert sentence.startswith("flowctl.cfg: visibility_timeout changes nothing")
+    assert read(tmp_path, f"{text}ack_emulation = true").unknown() == []
