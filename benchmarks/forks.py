@@ -7,7 +7,7 @@ import tempfile
 
 BARE = "from os import fork"
 HOST = """
-from flowctl.posix import lone_fork
+from flowctl.posix import lone_fork, own_memory
 lone_fork.prepare()
 from flowctl import compat
 from flowctl.host import process, warming
@@ -15,6 +15,7 @@ from flowctl.host.tasks import attempt
 compat.install()
 compat.preload()
 warming.warm()
+own_memory.gather()
 fork, (job, dag) = lone_fork.fork, warming.plain_attempt()
 """
 LOOP = """

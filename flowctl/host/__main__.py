@@ -19,6 +19,7 @@ from flowctl.host import task_logging
 from flowctl.host.files import loading
 from flowctl.host.process import Host
 from flowctl.host.tasks import children, spawned
+from flowctl.posix import own_memory
 from flowctl.posix.wire import Wire
 from flowctl.telemetry import switches
 
@@ -38,6 +39,7 @@ if is_warm:
         with suppress(ImportError):  # a service refuses to start without the libraries
             importlib.import_module("flowctl.telemetry.traces").warm()
     gc.collect()
+    own_memory.gather()
 else:
     gc.freeze()
 gc.enable()

@@ -14,10 +14,11 @@ import re
 import sys
 from contextlib import suppress
 
+from flowctl.posix import own_memory
+
 _MOST_PAGES = 1024  # all that one system call takes
 _SAMPLES = 2  # a page counts only if each of them wrote it
 _POPULATE_WRITE = 23
-_PRIVATE = re.compile(rb"^(\w+)-(\w+) rw-p ", re.MULTILINE)
 # In `pagemap`, this top byte of an entry means present, and mapped by this process alone.
 _OWN = re.compile(b"\x81")
 _ENTRY, _TOP_BYTE = 8, 7 if sys.byteorder == "little" else 0
@@ -38,9 +39,7 @@ class HotPages:
 
     def __init__(self) -> None:
         self._notes = _Notes.from_buffer(mmap.mmap(-1, ctypes.sizeof(_Notes)))
-        self._maps = b""
-        with suppress(OSError), open("/proc/self/maps", "rb") as file:
-            self._maps = file.read() if _advise else b""
+        self._spans = own_memory.spans() if _advise else []
 
     def copy(self) -> None:
         notes = self._notes
@@ -55,7 +54,7 @@ class HotPages:
     def note(self) -> None:
         """In a child that has done its job. If two do it at once, the guess is only worse."""
         notes = self._notes
-        if notes.samples >= _SAMPLES or not self._maps:
+        if notes.samples >= _SAMPLES or not self._spans:
             return
         with suppress(OSError):
             pages = self._written()
@@ -69,8 +68,8 @@ class HotPages:
         """Among those that every child starts with."""
         pages: set[int] = set()
         with open("/proc/self/pagemap", "rb", buffering=0) as file:
-            for span in _PRIVATE.findall(self._maps):
-                first, end = (int(address, 16) // mmap.PAGESIZE for address in span)
+            for span in self._spans:
+                first, end = span.start // mmap.PAGESIZE, span.stop // mmap.PAGESIZE
                 entries = os.pread(file.fileno(), (end - first) * _ENTRY, first * _ENTRY)
                 found = _OWN.finditer(entries[_TOP_BYTE::_ENTRY])
                 pages.update((first + each.start()) * mmap.PAGESIZE for each in found)
