@@ -57,7 +57,7 @@ class Failures:
         return max(filter(may_be, found), key=lambda each: (ended(each), -each.id), default=None)
 
     def _sort_by_node(self, run_pk: int) -> dict[Node, list[TaskRecord]]:
-        found = defaultdict(list)
+        found: dict[Node, list[TaskRecord]] = defaultdict(list)
         for task in self.of_run(run_pk):
             for node in (task.task_id, None), (task.task_id, task.map_index):
                 found[node].append(task)

@@ -76,8 +76,7 @@ def _rehearse_attempts() -> None:
     text = "{% for n in [1] %}{{ macros.ds_add(day | ds, n) }} {{ macros['json'] }}{% endfor %}"
     for _ in range(_ROUNDS // 6):
         jinja.render(dag.get_template_env(), text, False, {"macros": macros, "day": moment})
-    # A failure, and a connection that is read, each look for secrets.
-    # The way to a hook compiles a pattern on first use.
+    # Each failure needs this module, and each hook the pattern that this call compiles.
     pkgutil.resolve_name("flowctl.rules.setting_secrets")
 
 
