@@ -238,11 +238,10 @@ def running(context: Context) -> Iterator[None]:
     before = _exported()
     for name, value in _own_vars(context, in_env_var_format=True).items():
         os.environ[name] = value
-    _stack.append(context)
     try:
-        yield
+        with set_current_context(context):
+            yield
     finally:
-        _stack.pop()
         for name in _exported():
             del os.environ[name]
         os.environ.update(before)
